@@ -1,0 +1,48 @@
+package kafkatest
+
+import "cmp"
+
+// DefaultVersion is the Kafka release that a cluster runs unless told otherwise.
+const DefaultVersion = "4.4.0"
+
+// SuperUser is the user that a cluster with [Options.Users] allows everything.
+const SuperUser = "admin"
+
+const superUserPassword = "admin-secret"
+
+// Options describes a cluster. The zero value is one open broker.
+type Options struct {
+	// Brokers is the number of brokers, 1 by default. Their IDs count from 1.
+	Brokers int
+	// Properties are broker settings. They win over the harness's own.
+	Properties map[string]string
+	// Version is a release with KRaft, [DefaultVersion] by default.
+	Version string
+	// Users maps names to passwords. If it has any, clients must log in with
+	// SASL/PLAIN, and ACLs apply to everyone but [SuperUser].
+	Users map[string]string
+	// Tuned trades start-up time and memory for throughput.
+	Tuned bool
+}
+
+func (o Options) withDefaults() Options {
+	o.Brokers = cmp.Or(o.Brokers, 1)
+	o.Version = cmp.Or(o.Version, DefaultVersion)
+	return o
+}
+
+func (o Options) secured() bool { return len(o.Users) > 0 }
+
+func (o Options) password(user string) string {
+	if user == SuperUser {
+		return cmp.Or(o.Users[user], superUserPassword)
+	}
+	return o.Users[user]
+}
+
+func (o Options) jvmFlags() []string {
+	if o.Tuned {
+		return []string{"-Xms1g", "-Xmx1g", "-XX:+UseParallelGC"}
+	}
+	return []string{"-Xms128m", "-Xmx512m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1"}
+}
