@@ -1,0 +1,86 @@
+package batch
+
+import "encoding/binary"
+
+// Builder builds one dense v2 batch with CreateTime timestamps. The zero value
+// is ready. It is for one goroutine at a time, starts none and needs no closing.
+type Builder struct {
+	records       []byte
+	count         int32
+	baseTimestamp int64
+	maxTimestamp  int64
+	deflater      deflater
+}
+
+// Reset empties the builder for the next batch.
+func (w *Builder) Reset() {
+	w.records, w.count = recycle(w.records), 0
+}
+
+// Add copies in the next record. The body is a [Record.Body].
+func (w *Builder) Add(timestamp int64, body []byte) {
+	if w.count == 0 {
+		w.baseTimestamp, w.maxTimestamp = timestamp, timestamp
+	}
+	w.maxTimestamp = max(w.maxTimestamp, timestamp)
+
+	const attributes = 0
+	out := binary.AppendVarint(w.records, int64(w.recordLength(timestamp, body)))
+	out = append(out, attributes)
+	out = binary.AppendVarint(out, w.timestampDelta(timestamp))
+	out = binary.AppendVarint(out, int64(w.count))
+	w.records = append(out, body...)
+	w.count++
+}
+
+// Count is the number of records added.
+func (w *Builder) Count() int32 { return w.count }
+
+// Size is the batch's size without compression, header included. Finish never
+// returns more.
+func (w *Builder) Size() int { return HeaderSize + len(w.records) }
+
+// SizeWith is what Size would be after Add with the same arguments.
+func (w *Builder) SizeWith(timestamp int64, body []byte) int {
+	length := w.recordLength(timestamp, body)
+	return w.Size() + varintSize(int64(length)) + length
+}
+
+// Finish appends the batch to dst[:0], with base offset 0 and no producer. It
+// uses c only if that is smaller. The builder keeps its records, so Finish may
+// be called again. Brokers refuse a batch with no records.
+func (w *Builder) Finish(dst []byte, c Codec) Batch {
+	var header [HeaderSize]byte
+	out, ok := w.deflater.deflate(append(dst[:0], header[:]...), w.records, c)
+	if !ok || len(out) >= w.Size() {
+		out, c = append(out[:HeaderSize], w.records...), None
+	}
+	baseTimestamp, maxTimestamp := w.baseTimestamp, w.maxTimestamp
+	if w.count == 0 {
+		baseTimestamp, maxTimestamp = -1, -1
+	}
+	b := Batch(out)
+	b.putInt32(lengthAt, int32(len(b)-prefixSize))
+	b[magicAt] = currentMagic
+	b[attributesAt+1] = byte(c)
+	b.putInt32(lastOffsetDeltaAt, max(w.count-1, 0))
+	b.putInt64(baseTimestampAt, baseTimestamp)
+	b.putInt64(maxTimestampAt, maxTimestamp)
+	b.putInt32(countAt, w.count)
+	b.Stamp(Producer{ID: -1, Epoch: -1, Sequence: -1})
+	return b
+}
+
+// timestampDelta may wrap around. The reader's addition then wraps back.
+func (w *Builder) timestampDelta(timestamp int64) int64 {
+	if w.count == 0 {
+		return 0
+	}
+	return timestamp - w.baseTimestamp
+}
+
+// recordLength is the size of the next record after its length field.
+func (w *Builder) recordLength(timestamp int64, body []byte) int {
+	const attributesSize = 1
+	return attributesSize + varintSize(w.timestampDelta(timestamp)) + varintSize(int64(w.count)) + len(body)
+}

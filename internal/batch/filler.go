@@ -1,0 +1,14 @@
+package batch
+
+// Filler returns a batch of count records with a null key, a null value and
+// timestamp 1, to use up offsets. It is compressed with zstd unless that is no
+// smaller. Building it is costly: keep it, and stamp it for each write.
+func Filler(count int32) Batch {
+	const timestamp = 1
+	body := append(appendBytes(appendBytes(nil, nil), nil), 0)
+	var w Builder
+	for range count {
+		w.Add(timestamp, body)
+	}
+	return w.Finish(nil, Zstd)
+}
