@@ -1,0 +1,7 @@
+// Package coordinator holds the [Store] in which a mirror keeps its state, and
+// the two built-in backends: a compacted topic on the destination
+// ([TopicStore], the default) and a map for tests ([MemoryStore]).
+//
+// A backend sees only opaque, versioned values. It needs to know nothing of
+// what a mirror stores in them.
+package coordinator

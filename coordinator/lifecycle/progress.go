@@ -1,0 +1,79 @@
+package lifecycle
+
+import "time"
+
+// Reading is an offset and the time at which it was last seen to hold. The
+// zero Reading is unknown, which is not the same as offset 0.
+type Reading struct {
+	Offset int64     `json:"offset"`
+	At     time.Time `json:"at"`
+}
+
+// Known reports whether there is an offset at all.
+func (r Reading) Known() bool { return !r.At.IsZero() }
+
+// Bottleneck is what keeps a partition from catching up.
+type Bottleneck string
+
+// The bottlenecks. A partition that has caught up has the empty one.
+const (
+	// BySource means that the writer waits for fetches.
+	BySource Bottleneck = "source"
+	// ByOpenTransaction means that the rest lies behind an undecided transaction on the source.
+	ByOpenTransaction Bottleneck = "open transaction"
+	// ByDestination means that fetched records wait for the destination.
+	ByDestination Bottleneck = "destination"
+	// ByPadding means that fetched records wait for the markers that fill gaps.
+	ByPadding Bottleneck = "padding"
+	// ByFiller means that the destination is being advanced to the source's first offset.
+	ByFiller Bottleneck = "filler"
+)
+
+// Progress is how the copy of one partition stands.
+type Progress struct {
+	TopicPartition
+	State State `json:"state"`
+	// Source is the source's high watermark. It is unknown while the source does not answer.
+	Source Reading `json:"source,omitzero"`
+	// Destination is the end of the destination's log.
+	Destination Reading `json:"destination,omitzero"`
+	// Position is the next source offset to copy. It is valid when Destination
+	// is known, and equals it while offsets are identical.
+	Position   int64      `json:"position"`
+	HeldBackBy Bottleneck `json:"heldBackBy,omitempty"`
+	// RetryAttempt counts the attempts that have failed in a row.
+	RetryAttempt int `json:"retryAttempt,omitempty"`
+	// Fault is the passing error that is being retried, if any.
+	Fault string `json:"fault,omitempty"`
+	// Failure is set in state FAILED.
+	Failure *Failure `json:"failure,omitempty"`
+}
+
+// Lag is the number of source offsets still to copy. It is unknown unless both
+// ends are known and nothing puts the copy in doubt.
+func (p Progress) Lag() (offsets int64, known bool) {
+	if !p.Source.Known() || !p.Destination.Known() || p.State == Failed || p.Position > p.Source.Offset {
+		return 0, false
+	}
+	return p.Source.Offset - p.Position, true
+}
+
+// Skipped is something that a metadata sync left undone on purpose.
+type Skipped struct {
+	// Subject is the topic, config key, group or ACL.
+	Subject string `json:"subject"`
+	Reason  string `json:"reason"`
+}
+
+// SyncStatus is how one kind of metadata sync stands.
+type SyncStatus struct {
+	Kind string `json:"kind"`
+	// LastSuccess is when the last round without an error began. It is zero if there was none.
+	LastSuccess time.Time `json:"lastSuccess,omitzero"`
+	// LastError stays after later rounds succeed: compare LastErrorAt with LastSuccess.
+	LastError   string    `json:"lastError,omitempty"`
+	LastErrorAt time.Time `json:"lastErrorAt,omitzero"`
+	// Skipped is what the last round left undone. MoreSkipped counts what did not fit.
+	Skipped     []Skipped `json:"skipped,omitempty"`
+	MoreSkipped int       `json:"moreSkipped,omitempty"`
+}

@@ -1,0 +1,57 @@
+// Package cluster makes the raw Kafka requests that a mirror needs, each with
+// a time limit and typed results. It holds no policy.
+package cluster
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+const (
+	// Timeout bounds one request, on top of any time that it asks the broker to wait.
+	Timeout = 15 * time.Second
+	// maxReplyBytes leaves room for the largest batch that a broker takes by default, 100 MiB.
+	maxReplyBytes = 128 << 20
+)
+
+// ErrNoAnswer means that a reply left out something that the request asked for.
+var ErrNoAnswer = errors.New("the broker's reply has no answer for it")
+
+// Client is a franz-go client with the requests of this package.
+type Client struct{ *kgo.Client }
+
+// Options adds to a user's options those that the promises depend on.
+func Options(user []kgo.Opt) []kgo.Opt {
+	defaults := []kgo.Opt{
+		kgo.ClientID("clustermirror"),
+		kgo.DisableClientMetrics(),
+		kgo.BrokerMaxReadBytes(maxReplyBytes),
+	}
+	return slices.Concat(defaults, user, []kgo.Opt{kgo.RequiredAcks(kgo.AllISRAcks())})
+}
+
+// Dial makes a client. It connects on first use.
+func Dial(user []kgo.Opt) (Client, error) {
+	client, err := kgo.NewClient(Options(user)...)
+	return Client{client}, err
+}
+
+// ask sends a request to one broker, once: franz-go does not resend it after any byte was written.
+func ask[R kmsg.Response](ctx context.Context, c Client, broker int32, request kmsg.Request) (reply R, err error) {
+	ctx, cancel := context.WithTimeout(ctx, 2*Timeout)
+	defer cancel()
+	response, err := c.Broker(int(broker)).Request(ctx, request)
+	if err != nil {
+		return reply, err
+	}
+	reply, ok := response.(R)
+	if !ok {
+		return reply, ErrNoAnswer
+	}
+	return reply, nil
+}

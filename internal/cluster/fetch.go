@@ -1,0 +1,162 @@
+package cluster
+
+import (
+	"context"
+	"math"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/clustermirror/clustermirror/coordinator/lifecycle"
+)
+
+// topicIDsVersion is the first Fetch and Produce version that names topics by ID alone.
+const topicIDsVersion = 13
+
+// Isolation says whether a fetch stops at the first undecided transaction.
+type Isolation int8
+
+// The isolation levels, as on the wire.
+const (
+	ReadUncommitted Isolation = 0
+	ReadCommitted   Isolation = 1
+)
+
+// Want asks for a log's batches from an offset on.
+type Want struct {
+	Log
+	Offset   int64
+	MaxBytes int32
+}
+
+// Aborted is a transaction whose records a reader must drop.
+type Aborted struct{ ProducerID, FirstOffset int64 }
+
+// Fetched is one partition's part of a reply.
+type Fetched struct {
+	// Batches aliases the reply's buffer, and may end inside a batch.
+	Batches                  []byte
+	Aborted                  []Aborted
+	HighWatermark, StableEnd int64
+	Err                      error
+}
+
+// Session is a fetch session with one broker: each request names only the
+// partitions whose wishes changed. The zero Session is ready for use.
+type Session struct {
+	id, epoch int32
+	known     map[lifecycle.TopicPartition]Want
+}
+
+// Fetch asks one leader for committed batches. A partition that is missing from
+// the result has nothing new. After an error the next call starts a new session.
+func (s *Session) Fetch(ctx context.Context, c Client, wants []Want, maxBytes int32, maxWait time.Duration) (map[lifecycle.TopicPartition]Fetched, error) {
+	if s.id == 0 || s.epoch == 0 {
+		s.epoch, s.known = 0, make(map[lifecycle.TopicPartition]Want, len(wants))
+	}
+	request := fetchRequest(ReadCommitted, s.changed(wants), maxBytes)
+	request.MaxWaitMillis, request.MinBytes = int32(maxWait.Milliseconds()), 1
+	request.SessionID, request.SessionEpoch = s.id, s.epoch
+	request.ForgottenTopics = s.forget(wants)
+
+	reply, err := ask[*kmsg.FetchResponse](ctx, c, wants[0].Leader, request)
+	if err == nil {
+		err = kerr.ErrorForCode(reply.ErrorCode)
+	}
+	if err != nil {
+		s.Reset()
+		return nil, err
+	}
+	s.id, s.epoch = reply.SessionID, s.epoch%math.MaxInt32+1
+	return fetchedOf(reply, wants), nil
+}
+
+// Reset makes the next request a full one, which also closes the broker's side of the session.
+func (s *Session) Reset() { s.epoch = 0 }
+
+func (s *Session) changed(wants []Want) []Want {
+	var changed []Want
+	for _, want := range wants {
+		if known, ok := s.known[want.TopicPartition]; !ok || known != want {
+			s.known[want.TopicPartition] = want
+			changed = append(changed, want)
+		}
+	}
+	return changed
+}
+
+func (s *Session) forget(wants []Want) []kmsg.FetchRequestForgottenTopic {
+	if len(s.known) == len(wants) {
+		return nil
+	}
+	wanted := make(map[lifecycle.TopicPartition]bool, len(wants))
+	for _, want := range wants {
+		wanted[want.TopicPartition] = true
+	}
+	var forgotten []kmsg.FetchRequestForgottenTopic
+	for tp, known := range s.known {
+		if !wanted[tp] {
+			delete(s.known, tp)
+			forgotten = append(forgotten, kmsg.FetchRequestForgottenTopic{Topic: tp.Topic, TopicID: known.TopicID, Partitions: []int32{tp.Partition}})
+		}
+	}
+	return forgotten
+}
+
+// Fetch reads from one log without waiting. The first batch comes whole, whatever its size.
+func (c Client) Fetch(ctx context.Context, want Want, isolation Isolation) (Fetched, error) {
+	request := fetchRequest(isolation, []Want{want}, want.MaxBytes)
+	reply, err := ask[*kmsg.FetchResponse](ctx, c, want.Leader, request)
+	if err == nil {
+		err = kerr.ErrorForCode(reply.ErrorCode)
+	}
+	if err != nil {
+		return Fetched{}, err
+	}
+	fetched, answered := fetchedOf(reply, []Want{want})[want.TopicPartition]
+	if !answered {
+		return Fetched{}, ErrNoAnswer
+	}
+	return fetched, fetched.Err
+}
+
+func fetchRequest(isolation Isolation, wants []Want, maxBytes int32) *kmsg.FetchRequest {
+	request := kmsg.NewPtrFetchRequest()
+	request.ReplicaID, request.SessionEpoch = -1, -1
+	request.IsolationLevel, request.MaxBytes = int8(isolation), maxBytes
+	for _, group := range groupBy(wants, func(want Want) string { return want.Topic }) {
+		topic := kmsg.FetchRequestTopic{Topic: group[0].Topic, TopicID: group[0].TopicID}
+		for _, want := range group {
+			partition := kmsg.NewFetchRequestTopicPartition()
+			partition.Partition, partition.CurrentLeaderEpoch = want.Partition, want.Epoch
+			partition.FetchOffset, partition.PartitionMaxBytes = want.Offset, want.MaxBytes
+			topic.Partitions = append(topic.Partitions, partition)
+		}
+		request.Topics = append(request.Topics, topic)
+	}
+	return request
+}
+
+func fetchedOf(reply *kmsg.FetchResponse, wants []Want) map[lifecycle.TopicPartition]Fetched {
+	results := make(map[lifecycle.TopicPartition]Fetched)
+	names := make(map[TopicID]string)
+	if reply.Version >= topicIDsVersion && len(reply.Topics) > 0 {
+		for _, want := range wants {
+			names[want.TopicID] = want.Topic
+		}
+	}
+	for _, topic := range reply.Topics {
+		if reply.Version >= topicIDsVersion {
+			topic.Topic = names[topic.TopicID]
+		}
+		for _, p := range topic.Partitions {
+			fetched := Fetched{Batches: p.RecordBatches, HighWatermark: p.HighWatermark, StableEnd: p.LastStableOffset, Err: kerr.ErrorForCode(p.ErrorCode)}
+			for _, aborted := range p.AbortedTransactions {
+				fetched.Aborted = append(fetched.Aborted, Aborted{aborted.ProducerID, aborted.FirstOffset})
+			}
+			results[lifecycle.TopicPartition{Topic: topic.Topic, Partition: p.Partition}] = fetched
+		}
+	}
+	return results
+}

@@ -1,0 +1,132 @@
+package cluster
+
+import (
+	"context"
+	"encoding/base64"
+	"errors"
+	"fmt"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/clustermirror/clustermirror/coordinator/lifecycle"
+)
+
+// ErrTooOld means that a cluster predates leader epochs in requests.
+var ErrTooOld = errors.New("the cluster is older than Kafka 2.1, the oldest that can be mirrored safely: upgrade it")
+
+// leaderEpochsVersion is the first Metadata version with leader epochs, from Kafka 2.1.
+const leaderEpochsVersion = 7
+
+// TopicID tells a topic from an earlier one of the same name. It is zero before Kafka 2.8.
+type TopicID [16]byte
+
+// String spells the ID as Kafka's tools do.
+func (id TopicID) String() string { return base64.RawURLEncoding.EncodeToString(id[:]) }
+
+// MarshalText spells the ID as Kafka's tools do.
+func (id TopicID) MarshalText() ([]byte, error) { return []byte(id.String()), nil }
+
+// UnmarshalText reads what MarshalText wrote.
+func (id *TopicID) UnmarshalText(text []byte) error {
+	raw, err := base64.RawURLEncoding.DecodeString(string(text))
+	if err != nil || len(raw) != len(id) {
+		return fmt.Errorf("%q is not a topic ID", text)
+	}
+	*id = TopicID(raw)
+	return nil
+}
+
+// Replaced reports whether current is known to be another topic than id.
+func (id TopicID) Replaced(current TopicID) bool {
+	return id != TopicID{} && current != TopicID{} && id != current
+}
+
+// Log is a partition as served by one leader in one leader epoch.
+type Log struct {
+	lifecycle.TopicPartition
+	TopicID TopicID
+	// Leader is negative while there is none.
+	Leader, Epoch int32
+}
+
+// Topic is one topic's metadata.
+type Topic struct {
+	ID       TopicID
+	Internal bool
+	// Logs is indexed by partition.
+	Logs []Log
+	Err  error
+}
+
+// Metadata is one broker's view of its cluster.
+type Metadata struct {
+	ClusterID string
+	Brokers   int
+	Topics    map[string]Topic
+}
+
+// Log finds a partition that has a leader.
+func (m Metadata) Log(tp lifecycle.TopicPartition) (Log, error) {
+	topic, listed := m.Topics[tp.Topic]
+	switch {
+	case topic.Err != nil:
+		return Log{}, topic.Err
+	case !listed || int(tp.Partition) >= len(topic.Logs):
+		return Log{}, kerr.UnknownTopicOrPartition
+	case topic.Logs[tp.Partition].Leader < 0:
+		return Log{}, kerr.LeaderNotAvailable
+	}
+	return topic.Logs[tp.Partition], nil
+}
+
+// Describe asks afresh for the named topics, or only for the cluster's identity if there are none.
+func (c Client) Describe(ctx context.Context, topics ...string) (Metadata, error) {
+	request := kmsg.NewPtrMetadataRequest()
+	request.Topics = make([]kmsg.MetadataRequestTopic, len(topics))
+	for i := range topics {
+		request.Topics[i].Topic = &topics[i]
+	}
+	return c.metadata(ctx, request)
+}
+
+// DescribeAll asks afresh for every topic that the client may see.
+func (c Client) DescribeAll(ctx context.Context) (Metadata, error) {
+	return c.metadata(ctx, kmsg.NewPtrMetadataRequest())
+}
+
+func (c Client) metadata(ctx context.Context, request *kmsg.MetadataRequest) (Metadata, error) {
+	ctx, cancel := context.WithTimeout(ctx, Timeout)
+	defer cancel()
+	request.AllowAutoTopicCreation = false
+	reply, err := request.RequestWith(ctx, c)
+	switch {
+	case err != nil:
+		return Metadata{}, err
+	case reply.Version < leaderEpochsVersion:
+		return Metadata{}, ErrTooOld
+	case reply.ClusterID == nil || *reply.ClusterID == "":
+		return Metadata{}, errors.New("the broker does not know its cluster ID yet")
+	}
+	metadata := Metadata{ClusterID: *reply.ClusterID, Brokers: len(reply.Brokers), Topics: make(map[string]Topic, len(reply.Topics))}
+	for _, topic := range reply.Topics {
+		if topic.Topic != nil {
+			metadata.Topics[*topic.Topic] = topicOf(topic)
+		}
+	}
+	return metadata, nil
+}
+
+func topicOf(reply kmsg.MetadataResponseTopic) Topic {
+	topic := Topic{ID: reply.TopicID, Internal: reply.IsInternal, Err: kerr.ErrorForCode(reply.ErrorCode), Logs: make([]Log, len(reply.Partitions))}
+	for i := range topic.Logs {
+		topic.Logs[i] = Log{TopicPartition: lifecycle.TopicPartition{Topic: *reply.Topic, Partition: int32(i)}, TopicID: topic.ID, Leader: -1}
+	}
+	for _, partition := range reply.Partitions {
+		if partition.Partition >= 0 && int(partition.Partition) < len(topic.Logs) {
+			log := &topic.Logs[partition.Partition]
+			log.Leader, log.Epoch = partition.Leader, partition.LeaderEpoch
+		}
+	}
+	return topic
+}

@@ -1,0 +1,133 @@
+package cluster
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/clustermirror/clustermirror/coordinator/lifecycle"
+)
+
+// Append is one batch for one log.
+type Append struct {
+	Log
+	Batch []byte
+}
+
+// Produce sends batches to their common leader, once, and gives each one's base offset.
+func (c Client) Produce(ctx context.Context, appends []Append) Offsets {
+	request := kmsg.NewPtrProduceRequest()
+	request.Acks, request.TimeoutMillis = -1, int32(Timeout.Milliseconds())
+	logs := make([]Log, 0, len(appends))
+	names := make(map[TopicID]string)
+	for _, group := range groupBy(appends, func(a Append) string { return a.Topic }) {
+		topic := kmsg.ProduceRequestTopic{Topic: group[0].Topic, TopicID: group[0].TopicID}
+		names[group[0].TopicID] = group[0].Topic
+		for _, a := range group {
+			topic.Partitions = append(topic.Partitions, kmsg.ProduceRequestTopicPartition{Partition: a.Partition, Records: a.Batch})
+			logs = append(logs, a.Log)
+		}
+		request.Topics = append(request.Topics, topic)
+	}
+	reply, err := ask[*kmsg.ProduceResponse](ctx, c, appends[0].Leader, request)
+	if err != nil {
+		return complete(logs, nil, err)
+	}
+	answers := make(Offsets, len(appends))
+	for _, topic := range reply.Topics {
+		if reply.Version >= topicIDsVersion {
+			topic.Topic = names[topic.TopicID]
+		}
+		for _, p := range topic.Partitions {
+			answers[lifecycle.TopicPartition{Topic: topic.Topic, Partition: p.Partition}] = Offset{Offset: p.BaseOffset, Err: ErrorOf(p.ErrorCode, p.ErrorMessage)}
+		}
+	}
+	return complete(logs, answers, nil)
+}
+
+// ErrorOf joins an error code with the broker's own words.
+func ErrorOf(code int16, message *string) error {
+	err := kerr.ErrorForCode(code)
+	if err == nil || message == nil || *message == "" {
+		return err
+	}
+	return fmt.Errorf("%w (%.500s)", err, *message)
+}
+
+// Padding is a run of markers for one log.
+type Padding struct {
+	Log
+	ProducerID    int64
+	ProducerEpoch int16
+	Count         int64
+}
+
+// Pad sends markers to their common leader, once. The answers carry no offset,
+// and success for a run of several does not prove that all were written.
+func (c Client) Pad(ctx context.Context, paddings []Padding) Offsets {
+	request := kmsg.NewPtrWriteTxnMarkersRequest()
+	logs := make([]Log, len(paddings))
+	for i, padding := range paddings {
+		logs[i] = padding.Log
+		marker := kmsg.WriteTxnMarkersRequestMarker{
+			ProducerID: padding.ProducerID, ProducerEpoch: padding.ProducerEpoch, Committed: true,
+			Topics: []kmsg.WriteTxnMarkersRequestMarkerTopic{{Topic: padding.Topic, Partitions: []int32{padding.Partition}}},
+		}
+		for range padding.Count {
+			request.Markers = append(request.Markers, marker)
+		}
+	}
+	reply, err := ask[*kmsg.WriteTxnMarkersResponse](ctx, c, paddings[0].Leader, request)
+	if err != nil {
+		return complete(logs, nil, err)
+	}
+	answers := make(Offsets, len(paddings))
+	for _, marker := range reply.Markers {
+		for _, topic := range marker.Topics {
+			for _, p := range topic.Partitions {
+				tp := lifecycle.TopicPartition{Topic: topic.Topic, Partition: p.Partition}
+				if answers[tp].Err == nil {
+					answers[tp] = Offset{Err: kerr.ErrorForCode(p.ErrorCode)}
+				}
+			}
+		}
+	}
+	return complete(logs, answers, nil)
+}
+
+// NewProducerID gets an ID that no other producer of the cluster has.
+func (c Client) NewProducerID(ctx context.Context, broker int32) (int64, error) {
+	reply, err := ask[*kmsg.InitProducerIDResponse](ctx, c, broker, kmsg.NewPtrInitProducerIDRequest())
+	if err != nil {
+		return 0, err
+	}
+	return reply.ProducerID, kerr.ErrorForCode(reply.ErrorCode)
+}
+
+// ProducerState is what a leader remembers of one producer.
+type ProducerState struct {
+	Epoch int16
+	// LastSequence is -1 if the epoch has no batch yet.
+	LastSequence int32
+}
+
+// Producers gives, by producer ID, what the leader remembers.
+func (c Client) Producers(ctx context.Context, log Log) (map[int64]ProducerState, error) {
+	request := kmsg.NewPtrDescribeProducersRequest()
+	request.Topics = []kmsg.DescribeProducersRequestTopic{{Topic: log.Topic, Partitions: []int32{log.Partition}}}
+	reply, err := ask[*kmsg.DescribeProducersResponse](ctx, c, log.Leader, request)
+	if err != nil {
+		return nil, err
+	}
+	if len(reply.Topics) != 1 || len(reply.Topics[0].Partitions) != 1 {
+		return nil, ErrNoAnswer
+	}
+	partition := reply.Topics[0].Partitions[0]
+	states := make(map[int64]ProducerState, len(partition.ActiveProducers))
+	for _, producer := range partition.ActiveProducers {
+		states[producer.ProducerID] = ProducerState{Epoch: int16(producer.ProducerEpoch), LastSequence: producer.LastSequence}
+	}
+	return states, ErrorOf(partition.ErrorCode, partition.ErrorMessage)
+}

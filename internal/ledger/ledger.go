@@ -1,0 +1,109 @@
+// Package ledger gives the records that mirrors keep in a store their keys,
+// their types and their format version.
+package ledger
+
+import (
+	"context"
+	"fmt"
+	"net/url"
+	"strconv"
+
+	"github.com/clustermirror/clustermirror/coordinator"
+	"github.com/clustermirror/clustermirror/coordinator/lifecycle"
+)
+
+// Ledger is the state of all mirrors into one destination. Its keys start with
+// that cluster's ID, so one store can serve several clusters.
+type Ledger struct {
+	store  coordinator.Store
+	prefix string
+	// Definitions is keyed by mirror name.
+	Definitions Table[Definition]
+	// Claims is keyed by topic.
+	Claims Table[Claim]
+}
+
+// Open does no I/O.
+func Open(store coordinator.Store, destinationClusterID string) Ledger {
+	prefix := url.PathEscape(destinationClusterID) + "/"
+	return Ledger{
+		store:       store,
+		prefix:      prefix,
+		Definitions: Table[Definition]{store, prefix + "definitions/"},
+		Claims:      Table[Claim]{store, prefix + "claims/"},
+	}
+}
+
+// Book is the state of one mirror.
+type Book struct {
+	store  coordinator.Store
+	prefix string
+	// Topics is keyed by topic.
+	Topics Table[Topic]
+	// Partitions is keyed by PartitionName.
+	Partitions Table[Partition]
+	// Hosts is keyed by host ID.
+	Hosts Table[Host]
+	// Reports is keyed by host ID, a slash and a page number.
+	Reports Table[Report]
+}
+
+// Book does no I/O.
+func (l Ledger) Book(mirror string) Book {
+	prefix := l.prefix + "mirrors/" + mirror + "/"
+	return Book{
+		store:      l.store,
+		prefix:     prefix,
+		Topics:     Table[Topic]{l.store, prefix + "topics/"},
+		Partitions: Table[Partition]{l.store, prefix + "partitions/"},
+		Hosts:      Table[Host]{l.store, prefix + "hosts/"},
+		Reports:    Table[Report]{l.store, prefix + "reports/"},
+	}
+}
+
+// PartitionName is a partition's name in Book.Partitions.
+func PartitionName(tp lifecycle.TopicPartition) string {
+	return tp.Topic + "/" + strconv.Itoa(int(tp.Partition))
+}
+
+// Snapshot is one complete read of a Book. It is shared, so nobody changes it.
+type Snapshot struct {
+	Topics     map[string]Row[Topic]
+	Partitions map[string]Row[Partition]
+	Hosts      map[string]Row[Host]
+	Reports    map[string]Row[Report]
+}
+
+// Read lists the whole book, and decodes only what changed since an earlier snapshot.
+func (b Book) Read(ctx context.Context, earlier Snapshot) (Snapshot, error) {
+	entries, err := b.store.List(ctx, b.prefix)
+	if err != nil {
+		return Snapshot{}, fmt.Errorf("listing state: %w", err)
+	}
+	return Snapshot{
+		Topics:     b.Topics.pick(entries, earlier.Topics),
+		Partitions: b.Partitions.pick(entries, earlier.Partitions),
+		Hosts:      b.Hosts.pick(entries, earlier.Hosts),
+		Reports:    b.Reports.pick(entries, earlier.Reports),
+	}, nil
+}
+
+// Partition gives a partition's record. One that was left by an earlier
+// destination topic of the same name counts as missing.
+func (s Snapshot) Partition(tp lifecycle.TopicPartition) Row[Partition] {
+	row := s.Partitions[PartitionName(tp)]
+	if row.Err == nil && row.Value.DestinationID != s.Topics[tp.Topic].Value.DestinationID {
+		return Row[Partition]{}
+	}
+	return row
+}
+
+// Filling reports whether a partition of the topic may hold filler now.
+func (s Snapshot) Filling(topic string) bool {
+	for partition := range s.Topics[topic].Value.Partitions {
+		if s.Partition(lifecycle.TopicPartition{Topic: topic, Partition: partition}).Value.FillTo > 0 {
+			return true
+		}
+	}
+	return false
+}

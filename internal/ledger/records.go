@@ -1,0 +1,96 @@
+package ledger
+
+import (
+	"time"
+
+	"github.com/clustermirror/clustermirror/coordinator/lifecycle"
+	"github.com/clustermirror/clustermirror/internal/cluster"
+	"github.com/clustermirror/clustermirror/internal/offsetmap"
+)
+
+// Definition registers a mirror. It holds no secret.
+type Definition struct {
+	SourceClusterID string   `json:"sourceClusterId"`
+	SourceBootstrap []string `json:"sourceBootstrap"`
+}
+
+// Claim says which mirror a destination topic belongs to, or last belonged to.
+type Claim struct {
+	Mirror string `json:"mirror"`
+}
+
+// Topic is a mirror's record of one topic.
+type Topic struct {
+	// State is what the operator asked for: MIRRORING unless paused or stopped.
+	State lifecycle.State `json:"state"`
+	// Ready says that the destination's topic is prepared, so copying may begin.
+	Ready bool `json:"ready"`
+	// Failure says why the topic could not be made ready. It is tried again each round.
+	Failure *lifecycle.Failure `json:"failure,omitempty"`
+	// SourceID is zero on sources before Kafka 2.8.
+	SourceID      cluster.TopicID `json:"sourceId"`
+	DestinationID cluster.TopicID `json:"destinationId"`
+	// Partitions counts the source's partitions, and once Ready, those that both clusters have.
+	Partitions int32 `json:"partitions"`
+	// Lineage lists the clusters that the records came through, the source last.
+	Lineage    []string `json:"lineage,omitempty"`
+	Translated bool     `json:"translated,omitempty"`
+	Settings   Settings `json:"settings"`
+}
+
+// Copying reports whether hosts should copy the topic.
+func (t Topic) Copying() bool { return t.Ready && t.State == lifecycle.Mirroring }
+
+// Partition is what the copy of one partition must remember. Its position is
+// not here: the destination's log is the checkpoint.
+type Partition struct {
+	DestinationID cluster.TopicID `json:"destinationId"`
+	// ProducerIDs lists the IDs that the mirror has written with, the current one last.
+	ProducerIDs []int64 `json:"producerIds"`
+	// ProducerEpoch is the highest epoch that the current ID may have sent.
+	ProducerEpoch int16         `json:"producerEpoch"`
+	Segments      offsetmap.Map `json:"segments,omitempty"`
+	// SourceEpochs lists the latest source leader epochs that were copied.
+	SourceEpochs []EpochStart `json:"sourceEpochs,omitempty"`
+	// FillTo is above 0 from before the first filler record until the last trim.
+	FillTo     int64      `json:"fillTo,omitempty"`
+	Checkpoint Checkpoint `json:"checkpoint,omitzero"`
+	// PaddedHoles counts the markers spent on compaction holes.
+	PaddedHoles int64 `json:"paddedHoles,omitempty"`
+	// Lost lists source offsets that were dropped before they were read.
+	Lost []lifecycle.Range `json:"lost,omitempty"`
+	// Failure is kept for causes whose evidence could vanish, and halts the partition on every host.
+	Failure *lifecycle.Failure `json:"failure,omitempty"`
+}
+
+// EpochStart says from which source offset on records carry a leader epoch, or -1 for none.
+type EpochStart struct {
+	Epoch  int32 `json:"epoch"`
+	Offset int64 `json:"offset"`
+}
+
+// Checkpoint spares a resume the reading of a long run of markers.
+type Checkpoint struct {
+	// End is a destination offset below which the log is known to be right.
+	End int64 `json:"end"`
+	// DataEnd is the offset after the last data batch below End, or 0.
+	DataEnd int64 `json:"dataEnd"`
+}
+
+// Host is a running host's hold on its share of a mirror. It is written again
+// several times a lease, so a version that stays for a whole lease is a dead host's.
+type Host struct {
+	// Slots has a bit for each slot that the host may be writing for.
+	Slots       uint64    `json:"slots"`
+	LeaseMillis int64     `json:"leaseMs"`
+	At          time.Time `json:"at"`
+}
+
+// Report is one page of a host's status, for other processes to read.
+type Report struct {
+	At time.Time `json:"at"`
+	// ValidMillis is how long after At the figures may be shown as current.
+	ValidMillis int64                  `json:"validMs"`
+	Partitions  []lifecycle.Progress   `json:"partitions,omitempty"`
+	Syncs       []lifecycle.SyncStatus `json:"syncs,omitempty"`
+}

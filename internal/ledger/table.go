@@ -1,0 +1,149 @@
+package ledger
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/clustermirror/clustermirror/coordinator"
+	"github.com/clustermirror/clustermirror/coordinator/lifecycle"
+)
+
+// format is the version of every record that this release writes.
+const format = 1
+
+type envelope[T any] struct {
+	Format int `json:"format"`
+	Data   T   `json:"data"`
+}
+
+// Row is a record with the version to name when replacing it.
+type Row[T any] struct {
+	Value   T
+	Version coordinator.Version
+	// Err is set in a listing for a record that cannot be read, so that it blocks no other.
+	Err error
+}
+
+// Exists reports whether the store had the record.
+func (r Row[T]) Exists() bool { return r.Version != coordinator.Absent }
+
+func decode[T any](entry coordinator.Entry) Row[T] {
+	row := Row[T]{Version: entry.Version}
+	var outer envelope[json.RawMessage]
+	err := json.Unmarshal(entry.Value, &outer)
+	switch {
+	case err != nil:
+	case outer.Format > format:
+		row.Err = fmt.Errorf("%w: %s has format %d and this release reads up to %d: upgrade this program",
+			lifecycle.ErrUnreadableState, entry.Key, outer.Format, format)
+	case outer.Format < 1:
+		err = errors.New("it has no format version")
+	default:
+		err = json.Unmarshal(outer.Data, &row.Value)
+	}
+	if err != nil {
+		return Row[T]{Version: entry.Version, Err: fmt.Errorf("%w: %s is damaged (%w): restore it from a backup",
+			lifecycle.ErrUnreadableState, entry.Key, err)}
+	}
+	return row
+}
+
+// Table is the records of one type under one key prefix.
+type Table[T any] struct {
+	store  coordinator.Store
+	prefix string
+}
+
+// Get gives a Row that does not exist, and no error, for a missing record.
+func (t Table[T]) Get(ctx context.Context, name string) (Row[T], error) {
+	entry, err := t.store.Get(ctx, t.prefix+name)
+	if errors.Is(err, coordinator.ErrNotFound) {
+		return Row[T]{}, nil
+	}
+	if err != nil {
+		return Row[T]{}, fmt.Errorf("reading state: %w", err)
+	}
+	row := decode[T](entry)
+	return row, row.Err
+}
+
+// List gives every record by name.
+func (t Table[T]) List(ctx context.Context) (map[string]Row[T], error) {
+	entries, err := t.store.List(ctx, t.prefix)
+	if err != nil {
+		return nil, fmt.Errorf("listing state: %w", err)
+	}
+	return t.pick(entries, nil), nil
+}
+
+// pick decodes this table's entries, taking unchanged ones from an earlier listing.
+func (t Table[T]) pick(entries []coordinator.Entry, earlier map[string]Row[T]) map[string]Row[T] {
+	rows := make(map[string]Row[T], len(earlier))
+	for _, entry := range entries {
+		name, ours := strings.CutPrefix(entry.Key, t.prefix)
+		if !ours {
+			continue
+		}
+		row := earlier[name]
+		if row.Version != entry.Version {
+			row = decode[T](entry)
+		}
+		rows[name] = row
+	}
+	return rows
+}
+
+// Put replaces the expected version, or returns coordinator.ErrConflict.
+func (t Table[T]) Put(ctx context.Context, name string, expected coordinator.Version, value T) (Row[T], error) {
+	data, err := json.Marshal(envelope[T]{Format: format, Data: value})
+	if err != nil {
+		return Row[T]{}, err
+	}
+	version, err := t.store.Swap(ctx, t.prefix+name, expected, data)
+	if err != nil {
+		return Row[T]{}, fmt.Errorf("storing %s%s: %w", t.prefix, name, err)
+	}
+	return Row[T]{Value: value, Version: version}, nil
+}
+
+// ErrUnchanged is what a change passed to Update returns to store nothing.
+var ErrUnchanged = errors.New("unchanged")
+
+// Update reads a record, lets change edit its Value, and stores it. It starts
+// again when another writer came between.
+func (t Table[T]) Update(ctx context.Context, name string, change func(*Row[T]) error) (Row[T], error) {
+	for {
+		row, err := t.Get(ctx, name)
+		if err != nil {
+			return row, err
+		}
+		if err := change(&row); errors.Is(err, ErrUnchanged) {
+			return row, nil
+		} else if err != nil {
+			return row, err
+		}
+		row, err = t.Put(ctx, name, row.Version, row.Value)
+		if !errors.Is(err, coordinator.ErrConflict) {
+			return row, err
+		}
+	}
+}
+
+// Set stores a record that has only one writer, whatever it held.
+func (t Table[T]) Set(ctx context.Context, name string, value T) (Row[T], error) {
+	return t.Update(ctx, name, func(row *Row[T]) error {
+		row.Value = value
+		return nil
+	})
+}
+
+// Delete removes the expected version, or returns coordinator.ErrConflict.
+func (t Table[T]) Delete(ctx context.Context, name string, expected coordinator.Version) error {
+	if err := t.store.Delete(ctx, t.prefix+name, expected); err != nil {
+		return fmt.Errorf("deleting %s%s: %w", t.prefix, name, err)
+	}
+	return nil
+}

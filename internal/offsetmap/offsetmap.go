@@ -1,0 +1,107 @@
+// Package offsetmap maps a partition's source offsets to destination offsets.
+package offsetmap
+
+import (
+	"slices"
+	"sort"
+)
+
+// MaxSegments bounds a map, and with it the stored record that holds it.
+const MaxSegments = 2048
+
+// Segment says that the source offsets from Source on lie one after another
+// from Destination on, until the next segment starts on either side.
+type Segment struct {
+	Source, Destination int64
+	// Thinned marks a segment that has swallowed later ones: only its start is exact.
+	Thinned bool
+}
+
+// Map is a list of segments that rises on both sides. Below the first segment,
+// and so in the zero Map, offsets are identical. Methods never change a Map in place.
+type Map []Segment
+
+// covering gives the last segment that does not start beyond a point, and the index after it.
+func (m Map) covering(startsBeyond func(Segment) bool) (Segment, int) {
+	next := sort.Search(len(m), func(i int) bool { return startsBeyond(m[i]) })
+	if next == 0 {
+		return Segment{}, 0
+	}
+	return m[next-1], next
+}
+
+// Translate gives the destination offset from which a consumer reads what it
+// would have read from the source offset. An inexact answer is too low, so the
+// consumer reads records again and never skips one. The caller must cap the
+// answer at a log end that it read before it read the map.
+func (m Map) Translate(source int64) (destination int64, exact bool) {
+	segment, next := m.covering(func(s Segment) bool { return s.Source > source })
+	if segment.Thinned {
+		return segment.Destination, source == segment.Source
+	}
+	destination = segment.Destination + source - segment.Source
+	if next < len(m) {
+		destination = min(destination, m[next].Destination)
+	}
+	return destination, true
+}
+
+// Position gives the source offset whose record belongs at a destination offset.
+// An inexact answer is too low.
+func (m Map) Position(destination int64) (source int64, exact bool) {
+	segment, next := m.covering(func(s Segment) bool { return s.Destination > destination })
+	if segment.Thinned {
+		return segment.Source, destination == segment.Destination
+	}
+	source = segment.Source + destination - segment.Destination
+	if next < len(m) {
+		source = min(source, m[next].Source)
+	}
+	return source, true
+}
+
+// Continues reports whether the last segment already puts source at destination.
+func (m Map) Continues(source, destination int64) bool {
+	var last Segment
+	if len(m) > 0 {
+		last = m[len(m)-1]
+	}
+	return !last.Thinned && destination-source == last.Destination-last.Source
+}
+
+// Identical reports whether every offset maps to itself.
+func (m Map) Identical() bool {
+	return !slices.ContainsFunc(m, func(s Segment) bool { return s.Thinned || s.Source != s.Destination })
+}
+
+// Extend adds rising segments. They replace any that start at or after the
+// first of them on the source, and past MaxSegments the oldest are thinned.
+func (m Map) Extend(segments ...Segment) Map {
+	if len(segments) == 0 {
+		return m
+	}
+	_, keep := m.covering(func(s Segment) bool { return s.Source >= segments[0].Source })
+	extended := slices.Concat(m[:keep], segments)
+	for len(extended) > MaxSegments {
+		extended = extended.thin()
+	}
+	return extended
+}
+
+// thin joins the older half of the segments in pairs, so that the precision of
+// an answer falls with its age.
+func (m Map) thin() Map {
+	old := len(m) / 4 * 2
+	thinned := make(Map, 0, len(m)-old/2)
+	for i := 0; i < old; i += 2 {
+		thinned = append(thinned, Segment{Source: m[i].Source, Destination: m[i].Destination, Thinned: true})
+	}
+	return append(thinned, m[old:]...)
+}
+
+// Until drops the segments that start beyond the destination's end: they were
+// stored ahead of records that never arrived.
+func (m Map) Until(end int64) Map {
+	_, keep := m.covering(func(s Segment) bool { return s.Destination > end })
+	return m[:keep:keep]
+}
