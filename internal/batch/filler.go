@@ -5,7 +5,7 @@ package batch
 // smaller. Building it is costly: keep it, and stamp it for each write.
 func Filler(count int32) Batch {
 	const timestamp = 1
-	body := append(appendBytes(appendBytes(nil, nil), nil), 0)
+	body := AppendBody(nil, nil, nil)
 	var w Builder
 	for range count {
 		w.Add(timestamp, body)

@@ -76,7 +76,6 @@ func scanWrapped(messages []byte) (count int, lastOffset int64, ok bool) {
 // framing is shorter than the message's, so writing never overtakes reading.
 func overwriteWithBody(message Batch) []byte {
 	key, value, _ := legacyKeyValue(message)
-	const noHeaders = 0
-	body := append(appendBytes(appendBytes(message[:0], key), value), noHeaders)
+	body := AppendBody(message[:0], key, value)
 	return body[:len(body):len(body)]
 }

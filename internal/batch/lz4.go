@@ -116,7 +116,8 @@ func appendLZ4(dst, src []byte, compressor *lz4.Compressor) []byte {
 	for block := range slices.Chunk(src, lz4Window) {
 		bound := lz4.CompressBlockBound(len(block))
 		dst = slices.Grow(dst, 4+bound)
-		n, err := compressor.CompressBlock(block, dst[len(dst)+4:][:bound])
+		at := len(dst) + 4
+		n, err := compressor.CompressBlock(block, dst[at:at+bound])
 		if err != nil || n == 0 || n >= len(block) {
 			dst = append(binary.LittleEndian.AppendUint32(dst, uint32(len(block))|lz4StoredBit), block...)
 			continue

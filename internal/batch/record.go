@@ -51,6 +51,13 @@ func (r Record) Headers() []Header {
 	return headers
 }
 
+// AppendBody appends the [Record.Body] of a record with no headers. A nil key
+// or value is null.
+func AppendBody(dst, key, value []byte) []byte {
+	const headerCount = 0
+	return append(appendBytes(appendBytes(dst, key), value), headerCount)
+}
+
 // wireRecord is a v2 record, still relative to its batch.
 type wireRecord struct {
 	timestampDelta int64
