@@ -1,0 +1,52 @@
+package contract
+
+import (
+	"encoding/binary"
+	"io"
+	"net"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+// A connection separates sending a request from reading its reply.
+type connection struct {
+	net.Conn
+	p partition
+}
+
+// connect returns a connection that the leader has already accepted.
+func (p partition) connect() connection {
+	p.t.Helper()
+	conn, err := net.Dial("tcp", p.cluster.Addrs()[p.leader-1])
+	must(p.t, err)
+	p.t.Cleanup(func() { _ = conn.Close() })
+	must(p.t, conn.SetDeadline(time.Now().Add(time.Minute)))
+	c := connection{conn, p}
+	c.send(new(kmsg.ApiVersionsRequest), 0)
+	c.receive(new(kmsg.ApiVersionsResponse), 0)
+	return c
+}
+
+func (c connection) send(req kmsg.Request, version int16) {
+	c.p.t.Helper()
+	req.SetVersion(version)
+	_, err := c.Write(kmsg.NewRequestFormatter(kmsg.FormatterClientID("contract")).AppendRequest(nil, req, 0))
+	must(c.p.t, err)
+}
+
+func (c connection) receive(resp kmsg.Response, version int16) {
+	c.p.t.Helper()
+	var size int32
+	must(c.p.t, binary.Read(c, binary.BigEndian, &size))
+	frame := make([]byte, size)
+	_, err := io.ReadFull(c, frame)
+	must(c.p.t, err)
+
+	resp.SetVersion(version)
+	header := 4 // The correlation ID.
+	if resp.IsFlexible() {
+		header++ // No tags.
+	}
+	must(c.p.t, resp.ReadFrom(frame[header:]))
+}
