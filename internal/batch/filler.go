@@ -1,5 +1,7 @@
 package batch
 
+import "github.com/klauspost/compress/zstd"
+
 // Filler returns a batch of count records with a null key, a null value and
 // timestamp 1, to use up offsets. It is compressed with zstd unless that is no
 // smaller. Building it is costly: keep it, and stamp it for each write.
@@ -7,6 +9,10 @@ func Filler(count int32) Batch {
 	const timestamp = 1
 	body := AppendBody(nil, nil, nil)
 	var w Builder
+	// This level does best on large fillers. Failing that, Finish makes its own encoder.
+	if encoder, err := newZstdEncoder(zstd.SpeedDefault); err == nil {
+		w.deflater.zstd = encoder
+	}
 	for range count {
 		w.Add(timestamp, body)
 	}

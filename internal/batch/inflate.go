@@ -140,6 +140,8 @@ func (f *inflater) inflateSnappyBlock(block []byte) error {
 	return nil
 }
 
+const zstdMaxBlock = 128 << 10
+
 // inflateZstd bounds the decoder by its output buffer, and starts over with a
 // larger one when that is too small. The decoder's own memory limit would also
 // refuse small batches that merely declare a large window, as Java's do. The
@@ -166,7 +168,8 @@ func (f *inflater) inflateZstd(src []byte) (err error) {
 		case err == nil:
 			f.out = append(f.out, out...) // no copy where out is still in dst
 			return nil
-		case !errors.Is(err, zstd.ErrDecoderSizeExceeded):
+		case !errors.Is(err, zstd.ErrDecoderSizeExceeded) && len(dst)-len(out) >= zstdMaxBlock:
+			// With less room, the decoder reports a block that does not fit as damage.
 			return err
 		case len(dst) == f.limit:
 			return ErrTooLarge

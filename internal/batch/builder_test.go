@@ -1,0 +1,59 @@
+package batch_test
+
+import (
+	"bytes"
+	"math"
+	"slices"
+	"testing"
+
+	"github.com/clustermirror/clustermirror/internal/batch"
+	"github.com/clustermirror/clustermirror/internal/batch/batchtest"
+)
+
+func TestBuilderKeepsAnyTimestamps(t *testing.T) {
+	var builder batch.Builder
+	for _, timestamps := range [][]int64{{-1}, {5, -1, 9, 0}, {math.MinInt64, math.MaxInt64, 0}, {math.MaxInt64, -1, math.MinInt64}} {
+		builder.Reset()
+		var want []batchtest.Record
+		for i, timestamp := range timestamps {
+			builder.Add(timestamp, batch.AppendBody(nil, nil, []byte{}))
+			want = append(want, batchtest.Record{Offset: int64(i), Timestamp: timestamp, Value: []byte{}})
+		}
+		b := builder.Finish([]byte("overwritten"), batch.None)
+		got, err := readAll(batch.NewReader(0), b)
+		if err != nil || b.MaxTimestamp() != slices.Max(timestamps) || len(b) != builder.Size() || b.ProducerID() != -1 {
+			t.Fatalf("%v: max timestamp %d, %v", timestamps, b.MaxTimestamp(), err)
+		}
+		wantRecords(t, "rebuilt", got, want)
+	}
+}
+
+func TestBuilderCompressesOnlyWhenSmaller(t *testing.T) {
+	var tiny, large batch.Builder
+	tiny.Add(1, batch.AppendBody(nil, nil, []byte("x")))
+	large.Add(1, batch.AppendBody(nil, nil, bytes.Repeat([]byte("x"), 200_000)))
+	for _, codec := range codecs {
+		if got := tiny.Finish(nil, codec).Codec(); got != batch.None {
+			t.Errorf("a tiny batch asked for %v and got %v", codec, got)
+		}
+		if got := large.Finish(nil, codec).Codec(); got != codec {
+			t.Errorf("a large batch asked for %v and got %v", codec, got)
+		}
+	}
+}
+
+func TestFiller(t *testing.T) {
+	for _, count := range []int32{1, 1000, 10_000, 100_000, 1_000_000} {
+		filler := batch.Filler(count)
+		perRecord := float64(len(filler)-batch.HeaderSize) / float64(count)
+		t.Logf("%d records: %.2f bytes each", count, perRecord)
+		if !mustNext(t, filler).CanPassThrough() || filler.Count() != count || count >= 100_000 && (filler.Codec() != batch.Zstd || perRecord > 1) {
+			t.Errorf("%d records take %d bytes of %v", count, len(filler), filler.Codec())
+		}
+	}
+	want := make([]batchtest.Record, 1000)
+	for i := range want {
+		want[i] = batchtest.Record{Offset: int64(i), Timestamp: 1}
+	}
+	wantRecords(t, "filler", consume(t, batch.Filler(1000)), want)
+}
