@@ -1,0 +1,104 @@
+package coordinator
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"strconv"
+	"strings"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+func (c topicConfig) replicas(brokers int) int {
+	if c.replicationFactor > 0 {
+		return c.replicationFactor
+	}
+	return min(3, brokers)
+}
+
+// topicSafetyConfigs are those that the store's promises rest on.
+func topicSafetyConfigs(replicas int) map[string]*string {
+	return map[string]*string{
+		"cleanup.policy":                 new("compact"),
+		"min.insync.replicas":            new(strconv.Itoa(max(1, replicas-1))),
+		"unclean.leader.election.enable": new("false"),
+	}
+}
+
+func topicTuningConfigs() map[string]*string {
+	return map[string]*string{
+		// The cleaner leaves the active segment alone, and every process reads it.
+		"segment.bytes": new("16777216"),
+		"segment.ms":    new("3600000"),
+		// Writers read back before the evidence of who won is cleaned.
+		"min.compaction.lag.ms": new("60000"),
+		// No reader depends on seeing a tombstone.
+		"delete.retention.ms": new("600000"),
+		"max.message.bytes":   new("1048588"),
+		// A host with a wrong clock neither is refused nor holds up the cleaner.
+		"message.timestamp.type": new("LogAppendTime"),
+	}
+}
+
+// create makes the topic. A later round finds it.
+func (l *topicLog) create(ctx context.Context) error {
+	replicas := l.config.replicas(len(l.route.brokers))
+	configs := topicTuningConfigs()
+	maps.Copy(configs, topicSafetyConfigs(replicas))
+	err := l.createWith(ctx, replicas, configs)
+	if errors.Is(err, kerr.PolicyViolation) || errors.Is(err, kerr.InvalidConfig) {
+		// Managed clusters restrict what may be tuned.
+		err = l.createWith(ctx, replicas, topicSafetyConfigs(replicas))
+	}
+	switch {
+	case errors.Is(err, kerr.TopicAlreadyExists):
+		return errors.New("the topic is being created or deleted")
+	case isTopicRefusal(err):
+		return fmt.Errorf("creating it with replication factor %d: %w; let this principal create it, "+
+			"or create it yourself with one partition and cleanup.policy=compact", replicas, err)
+	default:
+		return err
+	}
+}
+
+func (l *topicLog) createWith(ctx context.Context, replicas int, configs map[string]*string) error {
+	ctx, cancel := context.WithTimeout(ctx, topicRequestTimeout)
+	defer cancel()
+	response, err := kadm.NewClient(l.client).CreateTopic(ctx, 1, int16(replicas), configs, l.config.name)
+	if err != nil && response.ErrMessage != "" {
+		return fmt.Errorf("%w (%s)", err, response.ErrMessage)
+	}
+	return err
+}
+
+func (l *topicLog) checkConfigs(ctx context.Context) error {
+	request := kmsg.NewPtrDescribeConfigsRequest()
+	request.Resources = []kmsg.DescribeConfigsRequestResource{{
+		ResourceType: kmsg.ConfigResourceTypeTopic,
+		ResourceName: l.config.name,
+		ConfigNames:  []string{"cleanup.policy"},
+	}}
+	response, err := topicRequest[*kmsg.DescribeConfigsResponse](ctx, l, l.route.leader, request)
+	if err != nil {
+		return err
+	}
+	if len(response.Resources) != 1 {
+		return errTopicNoAnswer
+	}
+	resource := response.Resources[0]
+	// The right to describe configs is optional.
+	if err := kerr.ErrorForCode(resource.ErrorCode); err != nil && !errors.Is(err, kerr.TopicAuthorizationFailed) {
+		return fmt.Errorf("describing the topic's configs: %w", err)
+	}
+	for _, config := range resource.Configs {
+		if config.Name == "cleanup.policy" && config.Value != nil && strings.Contains(*config.Value, "delete") {
+			return topicRefusal{fmt.Errorf("its cleanup.policy is %q, so retention would erase the state; "+
+				"set cleanup.policy=compact on it", *config.Value)}
+		}
+	}
+	return nil
+}

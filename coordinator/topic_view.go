@@ -1,0 +1,202 @@
+package coordinator
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// topicView is the store's state as of some offset of the topic. It does no I/O.
+//
+// A writer that sees a key at generation g appends a record for g+1. The rule
+// for all readers is: the first record of a key's highest generation wins.
+// Compaction cannot change that answer, because:
+//
+//   - no record key is used twice, not even by a retry, so the cleaner never
+//     replaces a record with a later one;
+//   - only losers and superseded records get tombstones;
+//   - a deletion is a generation like any other and stays, so a slow loser
+//     cannot bring a key back, and a reader that misses tombstones loses nothing.
+//
+// Part of the way through a cleaned log the view may be wrong, as it can take a
+// loser for the winner. It is right again at the log's end.
+type topicView struct {
+	next      int64 // the offset to read next
+	lastEpoch int32 // the leader epoch of the last batch read, or -1
+	holes     int   // how often offsets were found missing
+
+	winners    map[string]topicRecord
+	garbage    map[string]struct{}     // record keys that still need a tombstone
+	unreadable map[string]topicProblem // by record key
+	claims     map[string]*topicClaim  // this process's writes in progress
+}
+
+// topicProblem is a record that cannot be read. It blocks its key, or all keys
+// if it names none, since it may be the winner.
+type topicProblem struct {
+	key    string
+	offset int64
+	err    error
+}
+
+func newTopicView(start int64) *topicView {
+	return &topicView{
+		next:       start,
+		lastEpoch:  -1,
+		winners:    make(map[string]topicRecord),
+		garbage:    make(map[string]struct{}),
+		unreadable: make(map[string]topicProblem),
+		claims:     make(map[string]*topicClaim),
+	}
+}
+
+// skipTo notes that the log holds nothing more below offset.
+func (v *topicView) skipTo(offset int64) {
+	if offset > v.next {
+		v.next = offset
+		v.holes++
+	}
+}
+
+// apply takes in the next record. A nil value is a tombstone.
+func (v *topicView) apply(offset int64, recordKey string, recordValue []byte) {
+	if offset < v.next {
+		return
+	}
+	v.skipTo(offset)
+	v.next++
+	delete(v.garbage, recordKey)
+	delete(v.unreadable, recordKey)
+	if recordValue == nil {
+		if attempt, ok := parseTopicAttempt(recordKey); ok && v.winners[attempt.key].topicAttempt == attempt {
+			delete(v.winners, attempt.key)
+		}
+		return
+	}
+	record, err := decodeTopicRecord(recordKey, recordValue)
+	if err != nil {
+		v.unreadable[recordKey] = topicProblem{key: record.key, offset: offset, err: err}
+		return
+	}
+	v.contest(record)
+}
+
+func (v *topicView) contest(record topicRecord) {
+	winner, exists := v.winners[record.key]
+	switch {
+	case !exists || record.topicAttempt == winner.topicAttempt:
+	case record.generation > winner.generation:
+		v.garbage[winner.recordKey()] = struct{}{}
+	default:
+		v.garbage[record.recordKey()] = struct{}{}
+		return
+	}
+	v.winners[record.key] = record
+	if claim := v.claims[record.key]; claim != nil && claim.generation == record.generation && claim.holes == v.holes {
+		claim.winner = record.version
+	}
+}
+
+func (v *topicView) version(key string) Version {
+	if winner := v.winners[key]; !winner.deleted {
+		return winner.version
+	}
+	return Absent
+}
+
+func (v *topicView) get(key string) (Entry, error) {
+	if err := v.checkKey(key); err != nil {
+		return Entry{}, err
+	}
+	if v.version(key) == Absent {
+		return Entry{}, ErrNotFound
+	}
+	return v.winners[key].entry(), nil
+}
+
+func (v *topicView) list(prefix string) ([]Entry, error) {
+	matches := func(key string) bool { return strings.HasPrefix(key, prefix) }
+	if err := v.checkReadable(matches); err != nil {
+		return nil, err
+	}
+	var entries []Entry
+	for key, winner := range v.winners {
+		if matches(key) && !winner.deleted {
+			entries = append(entries, winner.entry())
+		}
+	}
+	slices.SortFunc(entries, func(a, b Entry) int { return strings.Compare(a.Key, b.Key) })
+	return entries, nil
+}
+
+func (r topicRecord) entry() Entry {
+	return Entry{Key: r.key, Value: bytes.Clone(r.value), Version: r.version}
+}
+
+func (v *topicView) checkKey(key string) error {
+	return v.checkReadable(func(other string) bool { return other == key })
+}
+
+func (v *topicView) checkReadable(matches func(key string) bool) error {
+	for recordKey, problem := range v.unreadable {
+		switch {
+		case problem.key != "" && !matches(problem.key):
+		case errors.Is(problem.err, errNewerTopicFormat):
+			return fmt.Errorf("record %.200q at offset %d was %w; upgrade this program", recordKey, problem.offset, problem.err)
+		default:
+			return fmt.Errorf("record %.200q at offset %d is damaged: %w; "+
+				"produce a corrected record or a tombstone with that record key", recordKey, problem.offset, problem.err)
+		}
+	}
+	return nil
+}
+
+// topicClaim follows one write's contest for a generation.
+type topicClaim struct {
+	topicAttempt
+	view  *topicView
+	holes int
+	// winner is set if the view saw the contest with no hole before it. That
+	// settles it even if the key has moved on since.
+	winner Version
+}
+
+// claim starts a contest for the key's next generation. The view must be at the
+// log's end, and the key unclaimed.
+func (v *topicView) claim(key string, version Version) *topicClaim {
+	attempt := topicAttempt{key: key, generation: v.winners[key].generation + 1, version: version}
+	v.claims[key] = &topicClaim{topicAttempt: attempt, view: v, holes: v.holes}
+	return v.claims[key]
+}
+
+func (c *topicClaim) release() { delete(c.view.claims, c.key) }
+
+var (
+	errTopicOutcomeCleaned = errors.New("the outcome of the write is unknown: the key has changed again, and compaction has removed the evidence")
+	errTopicOutcomeReset   = errors.New("the outcome of the write is unknown: the topic was deleted or lost records meanwhile")
+)
+
+// outcome tells how the claim ended, given a view at the log's end. If it is
+// not decided, nobody's record has landed yet.
+func (v *topicView) outcome(c *topicClaim) (decided bool, err error) {
+	if c.view != v {
+		return true, errTopicOutcomeReset
+	}
+	winner := c.winner
+	if winner == Absent {
+		switch current := v.winners[c.key]; current.generation {
+		case c.generation - 1:
+			return false, nil
+		case c.generation:
+			winner = current.version
+		default:
+			return true, errTopicOutcomeCleaned
+		}
+	}
+	if winner != c.version {
+		return true, ErrConflict
+	}
+	return true, nil
+}

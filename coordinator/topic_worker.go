@@ -1,0 +1,161 @@
+package coordinator
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/cenkalti/backoff/v4"
+	"github.com/twmb/franz-go/pkg/kerr"
+)
+
+// topicWorker is the one goroutine that talks to the topic. It works in rounds:
+// read to the log's end, answer what can be answered, append one batch for the
+// rest. Calls that arrive during a round share the next one.
+type topicWorker struct {
+	log     *topicLog
+	pending []*topicCall
+
+	wake    chan struct{}
+	cancel  context.CancelFunc
+	stopped chan struct{}
+
+	mu      sync.Mutex
+	arrived []*topicCall
+	fault   error // why the last round failed, for callers that give up
+}
+
+func startTopicWorker(log *topicLog) *topicWorker {
+	ctx, cancel := context.WithCancel(context.Background())
+	w := &topicWorker{log: log, wake: make(chan struct{}, 1), cancel: cancel, stopped: make(chan struct{})}
+	go func() {
+		defer close(w.stopped)
+		defer log.client.Close()
+		w.run(ctx)
+	}()
+	return w
+}
+
+func (w *topicWorker) stop() {
+	w.cancel()
+	<-w.stopped
+}
+
+func (w *topicWorker) do(ctx context.Context, call *topicCall) topicReply {
+	if err := ctx.Err(); err != nil {
+		return topicReply{err: err}
+	}
+	call.ctx, call.reply = ctx, make(chan topicReply, 1)
+	w.mu.Lock()
+	w.arrived = append(w.arrived, call)
+	w.mu.Unlock()
+	select {
+	case w.wake <- struct{}{}:
+	default:
+	}
+	select {
+	case reply := <-call.reply:
+		return reply
+	case <-w.stopped:
+		return topicReply{err: errStoreClosed}
+	case <-ctx.Done():
+		return topicReply{err: w.withFault(ctx.Err())}
+	}
+}
+
+func (w *topicWorker) withFault(err error) error {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.fault == nil {
+		return err
+	}
+	return fmt.Errorf("%w; the last fault was: %w", err, w.fault)
+}
+
+func (w *topicWorker) run(ctx context.Context) {
+	retry := backoff.WithContext(backoff.NewExponentialBackOff(
+		backoff.WithInitialInterval(5*time.Millisecond),
+		backoff.WithMaxInterval(500*time.Millisecond),
+		backoff.WithMaxElapsedTime(0),
+	), ctx)
+	for ctx.Err() == nil {
+		if len(w.pending) == 0 {
+			select {
+			case <-w.wake:
+			case <-ctx.Done():
+				return
+			}
+		}
+		// This fails only when ctx has ended.
+		_ = backoff.Retry(func() error { return w.step(ctx) }, retry)
+	}
+}
+
+// step takes in the new calls and runs one round. It returns passing faults.
+func (w *topicWorker) step(ctx context.Context) error {
+	w.mu.Lock()
+	w.pending, w.arrived = append(w.pending, w.arrived...), nil
+	w.mu.Unlock()
+	if w.prune(); len(w.pending) == 0 {
+		return nil
+	}
+	affected, err := w.round(ctx)
+	w.mu.Lock()
+	w.fault = err
+	w.mu.Unlock()
+	if !isTopicRefusal(err) {
+		return err
+	}
+	for _, call := range affected {
+		call.finish(topicReply{err: err})
+	}
+	w.prune()
+	return nil
+}
+
+// round returns, with an error, the calls that the error concerns.
+func (w *topicWorker) round(ctx context.Context) (affected []*topicCall, err error) {
+	if err := w.log.catchUp(ctx); err != nil {
+		return w.pending, err
+	}
+	for _, call := range w.pending {
+		if reply, ok := call.answer(w.log.view); ok {
+			call.finish(reply)
+		}
+	}
+	if w.prune(); len(w.pending) == 0 {
+		return nil, nil
+	}
+	if !w.log.route.exists {
+		return w.pending, w.log.create(ctx)
+	}
+	// Whether or not this append lands, the next round's read tells who won.
+	writers, writes := planTopicWrites(w.log.view, w.pending)
+	return writers, w.log.append(ctx, writes)
+}
+
+// prune drops the calls that were answered or given up.
+func (w *topicWorker) prune() {
+	w.pending = slices.DeleteFunc(w.pending, func(call *topicCall) bool {
+		if err := call.ctx.Err(); err != nil && !call.done {
+			call.finish(topicReply{err: w.withFault(err)})
+		}
+		return call.done
+	})
+}
+
+// topicRefusal is an error that waiting will not mend.
+type topicRefusal struct{ error }
+
+func (r topicRefusal) Unwrap() error { return r.error }
+
+func isTopicRefusal(err error) bool {
+	if _, ok := errors.AsType[topicRefusal](err); ok {
+		return true
+	}
+	brokerErr, ok := errors.AsType[*kerr.Error](err)
+	return ok && !brokerErr.Retriable
+}
