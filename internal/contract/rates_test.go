@@ -32,10 +32,12 @@ func measure(b *testing.B, perStep int, unit string, step func()) {
 
 func BenchmarkMarkersInBulk(b *testing.B) {
 	for _, replicas := range []int{1, 3} {
-		b.Run(fmt.Sprint("replicas=", replicas), func(b *testing.B) {
-			p := newPartition(b, tunedBrokers(b, replicas))
-			measure(b, markersPerRequest, "markers", func() { p.pad(atEpoch(0), markersPerRequest) })
-		})
+		for _, markers := range []int{100, 300, markersPerRequest} {
+			b.Run(fmt.Sprintf("replicas=%d/markers=%d", replicas, markers), func(b *testing.B) {
+				p := newPartition(b, tunedBrokers(b, replicas))
+				measure(b, markers, "markers", func() { p.pad(atEpoch(0), markers) })
+			})
+		}
 	}
 }
 
