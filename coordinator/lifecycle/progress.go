@@ -7,10 +7,12 @@ import "time"
 type Reading struct {
 	Offset int64     `json:"offset"`
 	At     time.Time `json:"at"`
+	// Stale means that the offset held at that time, and nobody can say whether it still does.
+	Stale bool `json:"stale,omitempty"`
 }
 
-// Known reports whether there is an offset at all.
-func (r Reading) Known() bool { return !r.At.IsZero() }
+// Known reports whether the offset can be taken as current.
+func (r Reading) Known() bool { return !r.At.IsZero() && !r.Stale }
 
 // Bottleneck is what keeps a partition from catching up.
 type Bottleneck string

@@ -45,13 +45,31 @@ func Dial(user []kgo.Opt) (Client, error) {
 func ask[R kmsg.Response](ctx context.Context, c Client, broker int32, request kmsg.Request) (reply R, err error) {
 	ctx, cancel := context.WithTimeout(ctx, 2*Timeout)
 	defer cancel()
-	response, err := c.Broker(int(broker)).Request(ctx, request)
-	if err != nil {
+	return typed[R](c.Broker(int(broker)).Request(ctx, request))
+}
+
+// Change sends a request that changes a cluster and is safe to repeat, if mayWrite allows it.
+func Change[R kmsg.Response](ctx context.Context, c Client, request kmsg.Request, mayWrite func() error) (reply R, err error) {
+	if err := mayWrite(); err != nil {
 		return reply, err
 	}
+	ctx, cancel := context.WithTimeout(ctx, 2*Timeout)
+	defer cancel()
+	return typed[R](c.Request(ctx, request))
+}
+
+func typed[R kmsg.Response](response kmsg.Response, err error) (R, error) {
 	reply, ok := response.(R)
-	if !ok {
-		return reply, ErrNoAnswer
+	if err == nil && !ok {
+		err = ErrNoAnswer
 	}
-	return reply, nil
+	return reply, err
+}
+
+// OrNoAnswer gives the error for an item that a request's reply, if there was one, left out.
+func OrNoAnswer(err error) error {
+	if err == nil {
+		return ErrNoAnswer
+	}
+	return err
 }

@@ -71,14 +71,11 @@ func perLeader(logs []Log, askLeader func([]Log) (Offsets, error)) Offsets {
 
 // complete gives exactly one answer for each log, whatever the reply held.
 func complete(logs []Log, answers Offsets, err error) Offsets {
-	if err == nil {
-		err = ErrNoAnswer
-	}
 	completed := make(Offsets, len(logs))
 	for _, log := range logs {
 		answer, answered := answers[log.TopicPartition]
 		if !answered {
-			answer.Err = err
+			answer.Err = OrNoAnswer(err)
 		}
 		completed[log.TopicPartition] = answer
 	}

@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -9,6 +10,9 @@ import (
 
 	"github.com/clustermirror/clustermirror/coordinator/lifecycle"
 )
+
+// ErrRestamped means that a batch was written, but with the broker's time in place of its own.
+var ErrRestamped = errors.New("the destination replaced the records' timestamps, because its topic was switched to LogAppendTime")
 
 // Append is one batch for one log.
 type Append struct {
@@ -41,7 +45,11 @@ func (c Client) Produce(ctx context.Context, appends []Append) Offsets {
 			topic.Topic = names[topic.TopicID]
 		}
 		for _, p := range topic.Partitions {
-			answers[lifecycle.TopicPartition{Topic: topic.Topic, Partition: p.Partition}] = Offset{Offset: p.BaseOffset, Err: ErrorOf(p.ErrorCode, p.ErrorMessage)}
+			answer := Offset{Offset: p.BaseOffset, Err: ErrorOf(p.ErrorCode, p.ErrorMessage)}
+			if answer.Err == nil && p.LogAppendTime > 0 {
+				answer.Err = ErrRestamped
+			}
+			answers[lifecycle.TopicPartition{Topic: topic.Topic, Partition: p.Partition}] = answer
 		}
 	}
 	return complete(logs, answers, nil)

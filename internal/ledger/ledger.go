@@ -34,6 +34,39 @@ func Open(store coordinator.Store, destinationClusterID string) Ledger {
 	}
 }
 
+// Holder is the mirror that a topic belongs to or last belonged to, and its record of the topic.
+type Holder struct {
+	Mirror string
+	Topic
+}
+
+// Holders gives the holder of each topic that has one.
+func (l Ledger) Holders(ctx context.Context) (map[string]Holder, error) {
+	claims, err := l.Claims.List(ctx)
+	if err != nil {
+		return nil, err
+	}
+	books := make(map[string]map[string]Row[Topic])
+	holders := make(map[string]Holder, len(claims))
+	for topic, claim := range claims {
+		if claim.Err != nil {
+			return nil, claim.Err
+		}
+		mirror := claim.Value.Mirror
+		if books[mirror] == nil {
+			if books[mirror], err = l.Book(mirror).Topics.List(ctx); err != nil {
+				return nil, err
+			}
+		}
+		if row := books[mirror][topic]; row.Err != nil {
+			return nil, row.Err
+		} else if row.Exists() {
+			holders[topic] = Holder{Mirror: mirror, Topic: row.Value}
+		}
+	}
+	return holders, nil
+}
+
 // Book is the state of one mirror.
 type Book struct {
 	store  coordinator.Store

@@ -38,6 +38,11 @@ type Topic struct {
 	Settings   Settings `json:"settings"`
 }
 
+// Live reports whether the mirror writes to the destination's topic, or is about to.
+func (t Topic) Live() bool {
+	return t.State != "" && t.State != lifecycle.Stopped && (t.Ready || t.Failure == nil)
+}
+
 // Copying reports whether hosts should copy the topic.
 func (t Topic) Copying() bool { return t.Ready && t.State == lifecycle.Mirroring }
 
@@ -52,6 +57,8 @@ type Partition struct {
 	Segments      offsetmap.Map `json:"segments,omitempty"`
 	// SourceEpochs lists the latest source leader epochs that were copied.
 	SourceEpochs []EpochStart `json:"sourceEpochs,omitempty"`
+	// Origin is where the source's log started when the mirror first looked.
+	Origin int64 `json:"origin,omitempty"`
 	// FillTo is above 0 from before the first filler record until the last trim.
 	FillTo     int64      `json:"fillTo,omitempty"`
 	Checkpoint Checkpoint `json:"checkpoint,omitzero"`

@@ -1,9 +1,30 @@
 package ledger
 
+import "time"
+
+// Config is a topic's configs. No key is in both maps.
+type Config struct {
+	// Set holds the values that are set on the topic, and Inherited those that come from its cluster.
+	Set       map[string]string `json:"set,omitempty"`
+	Inherited map[string]string `json:"inherited,omitempty"`
+}
+
 // Settings is what a mirror knows of one topic's configs.
 type Settings struct {
-	// Source holds the source's true values, which the destination gets at failover.
-	Source map[string]string `json:"source,omitempty"`
+	// Source holds the source's true values, but for pending changes. The destination gets them all at failover.
+	Source Config `json:"source"`
+	// Pending holds, by key, the source's changes that could destroy data and are waiting out their delay.
+	Pending map[string]PendingChange `json:"pending,omitempty"`
+	// Owned lists the keys that the mirror has set on the destination. It removes no others.
+	Owned []string `json:"owned,omitempty"`
+	// Holding says that the destination's cleanup may be switched off at present.
+	Holding bool `json:"holding,omitempty"`
 	// MaxBatchBytes is the destination's max.message.bytes when it was last read.
 	MaxBatchBytes int32 `json:"maxBatchBytes,omitempty"`
+}
+
+// PendingChange is a value that the source has had since some time.
+type PendingChange struct {
+	Value string    `json:"value"`
+	Since time.Time `json:"since"`
 }

@@ -1,0 +1,110 @@
+package align
+
+import (
+	"math"
+	"slices"
+
+	"github.com/clustermirror/clustermirror/coordinator/lifecycle"
+	"github.com/clustermirror/clustermirror/internal/appender"
+	"github.com/clustermirror/clustermirror/internal/batch"
+	"github.com/clustermirror/clustermirror/internal/cluster"
+	"github.com/clustermirror/clustermirror/internal/ledger"
+	"github.com/clustermirror/clustermirror/internal/route"
+)
+
+const (
+	// lastEpoch leaves room for the epochs that one alignment and a failover may still reserve.
+	lastEpoch = math.MaxInt16 - 16
+	// keptLost bounds a record. Older ranges are joined, so the total is never understated.
+	keptLost = 64
+)
+
+// rewind drops what was stored ahead of a log's end: the write never landed, or the log lost its tail.
+func rewind(record ledger.Partition, end int64) (_ ledger.Partition, position int64, exact bool) {
+	record.Segments = record.Segments.Until(end)
+	position, exact = record.Segments.Position(end)
+	if record.Checkpoint.End > end {
+		record.Checkpoint = ledger.Checkpoint{}
+	}
+	if ahead := slices.IndexFunc(record.SourceEpochs, func(e ledger.EpochStart) bool { return e.Offset >= position }); ahead >= 0 {
+		record.SourceEpochs = record.SourceEpochs[:ahead]
+	}
+	return record, position, exact
+}
+
+// forkOf gives the offset up to which the source still has what was copied, from
+// its answer about the last epoch copied. If it has lost that whole epoch, it
+// answers with an earlier one, which may have ended sooner in our copy.
+func forkOf(epochs []ledger.EpochStart, answer cluster.Offset) int64 {
+	fork := answer.Offset
+	for _, start := range epochs {
+		if start.Epoch > answer.Epoch {
+			return min(fork, start.Offset)
+		}
+	}
+	return fork
+}
+
+// producerOf continues what the broker knows, so that a late twin of the last batch
+// cannot land as well. A broker that has forgotten the producer takes any sequence,
+// and then the one that the log shows is the twin's.
+func producerOf(record ledger.Partition, known map[int64]cluster.ProducerState, last header) batch.Producer {
+	id := record.ProducerIDs[len(record.ProducerIDs)-1]
+	if state, ok := known[id]; ok {
+		return batch.Producer{ID: id, Epoch: state.Epoch, Sequence: appender.NextSequence(state.LastSequence, 1)}
+	}
+	switch {
+	case last.offsets.Len() == 0 || last.producerID != id:
+		return batch.Producer{ID: id, Epoch: record.ProducerEpoch}
+	case last.control:
+		return batch.Producer{ID: id, Epoch: last.epoch}
+	}
+	return batch.Producer{ID: id, Epoch: last.epoch, Sequence: appender.NextSequence(last.sequence, last.offsets.Len())}
+}
+
+// leadIn gives the gap between the position and the source's start. Filler has to
+// be trimmed, and everything before it too, so it is only for an empty destination.
+func leadIn(at route.Cursor, sourceStart int64, empty, translated bool) route.Span {
+	gap := route.Span{Kind: route.Lost, Epoch: route.NoEpoch, From: at.Source, To: sourceStart}
+	if empty && !translated && at.Source == at.Destination {
+		gap.Kind = route.Trimmed
+	}
+	return gap
+}
+
+// addLost joins a range with the last one if they touch.
+func addLost(lost []lifecycle.Range, added lifecycle.Range) []lifecycle.Range {
+	lost = slices.Clone(lost)
+	if n := len(lost); n > 0 && added.From <= lost[n-1].To {
+		lost[n-1] = lifecycle.Range{From: min(lost[n-1].From, added.From), To: max(lost[n-1].To, added.To)}
+		return lost
+	}
+	if len(lost) == keptLost {
+		lost[1].From, lost = lost[0].From, lost[1:]
+	}
+	return append(lost, added)
+}
+
+// noteLeadIn records a gap below the source's start. What was gone before the
+// mirror first looked is not lost.
+func noteLeadIn(record ledger.Partition, gap route.Span, fresh bool) ledger.Partition {
+	if fresh {
+		record.Origin = gap.To
+	}
+	if lost := (lifecycle.Range{From: max(gap.From, record.Origin), To: gap.To}); lost.Len() > 0 {
+		record.Lost = addLost(record.Lost, lost)
+	}
+	if gap.Kind == route.Trimmed {
+		record.FillTo = gap.To
+	}
+	return record
+}
+
+// neverRead gives the offset below which the tail may stand for records that were
+// never read. A new source leader can have an earlier start than the old one.
+func neverRead(record ledger.Partition) int64 {
+	if n := len(record.Lost); n > 0 {
+		return max(record.Origin, record.Lost[n-1].To)
+	}
+	return record.Origin
+}

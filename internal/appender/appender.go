@@ -1,0 +1,177 @@
+// Package appender decides what one partition may write next, and what must be
+// stored first, so that no write can land twice. It does no I/O.
+package appender
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/clustermirror/clustermirror/internal/batch"
+	"github.com/clustermirror/clustermirror/internal/ledger"
+	"github.com/clustermirror/clustermirror/internal/offsetmap"
+	"github.com/clustermirror/clustermirror/internal/route"
+)
+
+const (
+	// checkpointMarkers bounds, at about 8 MB, the markers that a resume must read back over.
+	checkpointMarkers = 100_000
+	// keptEpochs is how many source leader changes back an unclean election can be placed exactly.
+	keptEpochs = 64
+)
+
+// Appender is one partition's writer from an alignment to the first write with
+// an unknown outcome. After that it is thrown away.
+type Appender struct {
+	// Record is the partition's stored record, with any change that Prepare asked to store.
+	Record   ledger.Partition
+	Cursor   route.Cursor
+	Producer batch.Producer
+	// DataEnd is the offset after the last data batch, or 0.
+	DataEnd int64
+
+	// fenced is set once a marker has raised the epoch, which shuts out strays from before the alignment.
+	fenced          bool
+	sinceCheckpoint int64
+	unstored        bool
+}
+
+// Limits bounds one write's padding.
+type Limits struct {
+	// Markers is the partition's share of one request.
+	Markers int64
+	// Budget is padding.max.offsets.
+	Budget int64
+}
+
+// Step is a write that is ready to be sent.
+type Step struct {
+	route.Write
+	// StoreFirst means that Record must be in the store before the write is sent.
+	StoreFirst bool
+	// ReadEnd means that the reply proves too little, and the log's end must be read.
+	ReadEnd bool
+}
+
+// BudgetError means that a gap would take more markers than are allowed.
+type BudgetError struct {
+	Kind            route.Kind
+	Markers, Budget int64
+}
+
+func (e BudgetError) Error() string {
+	return fmt.Sprintf("it takes at least %d markers and the budget is %d", e.Markers, e.Budget)
+}
+
+// Prepare stamps a batch, or cuts padding down to what may be sent at once.
+func (a *Appender) Prepare(write route.Write, limits Limits) (Step, error) {
+	step := Step{Write: write}
+	a.noteEpoch(write)
+	switch write.Route {
+	case route.Skip:
+		// Nothing lands, so a change can wait for the next write.
+		return step, nil
+	case route.Padding:
+		if err := a.checkBudget(write, limits.Budget); err != nil {
+			return Step{}, err
+		}
+		a.preparePadding(&step, limits.Markers)
+	default:
+		write.Batch.Stamp(a.Producer)
+	}
+	a.noteSegments(write)
+	step.StoreFirst, a.unstored = a.unstored, false
+	return step, nil
+}
+
+func (a *Appender) checkBudget(write route.Write, budget int64) error {
+	markers := write.Offsets()
+	if write.Kind == route.Hole {
+		markers += a.Record.PaddedHoles
+	}
+	if write.Kind != route.Transactional && markers > budget {
+		return BudgetError{Kind: write.Kind, Markers: markers, Budget: budget}
+	}
+	return nil
+}
+
+// preparePadding keeps a gap's last marker out of any run. Whatever part of a run
+// lands late, there is then still room for the marker that fences it.
+func (a *Appender) preparePadding(step *Step, share int64) {
+	count := max(1, min(step.Offsets()-1, share))
+	if !a.fenced {
+		count = 1
+		a.Record.ProducerEpoch++
+		a.Producer.Epoch, a.Producer.Sequence = a.Record.ProducerEpoch, 0
+		a.unstored = true
+	}
+	if a.sinceCheckpoint >= checkpointMarkers {
+		a.Record.Checkpoint, a.sinceCheckpoint = ledger.Checkpoint{End: a.Cursor.Destination, DataEnd: a.DataEnd}, 0
+		a.unstored = true
+	}
+	step.To = route.Cursor{Source: step.From.Source + count, Destination: step.From.Destination + count}
+	step.ReadEnd = count > 1 || !a.fenced
+}
+
+func (a *Appender) noteEpoch(write route.Write) {
+	epochs := a.Record.SourceEpochs
+	if write.Epoch == EpochAt(epochs, write.From.Source) {
+		return
+	}
+	epochs = epochs[max(0, len(epochs)+1-keptEpochs):]
+	a.Record.SourceEpochs = append(slices.Clone(epochs), ledger.EpochStart{Epoch: write.Epoch, Offset: write.From.Source})
+	a.unstored = true
+}
+
+func (a *Appender) noteSegments(write route.Write) {
+	segments := write.Jumps
+	if !a.Record.Segments.Continues(write.From.Source, write.From.Destination) {
+		first := offsetmap.Segment{Source: write.From.Source, Destination: write.From.Destination}
+		segments = slices.Concat([]offsetmap.Segment{first}, segments)
+	}
+	if len(segments) > 0 {
+		a.Record.Segments = a.Record.Segments.Extend(segments...)
+		a.unstored = true
+	}
+}
+
+// EpochAt gives the source leader epoch that was stored for an offset.
+func EpochAt(epochs []ledger.EpochStart, offset int64) int32 {
+	for _, start := range slices.Backward(epochs) {
+		if start.Offset <= offset {
+			return start.Epoch
+		}
+	}
+	return route.NoEpoch
+}
+
+// ErrMisplaced means that the log did not end where the appender thought.
+var ErrMisplaced = errors.New("the destination's log is not where the last write left it")
+
+// Acknowledge takes the broker's answer: a batch's base offset, or the log's end
+// if the step asked for it to be read.
+func (a *Appender) Acknowledge(step Step, offset int64) error {
+	switch {
+	case step.Batch != nil && offset != step.From.Destination:
+		return fmt.Errorf("%w: a batch for offset %d was acknowledged at %d", ErrMisplaced, step.From.Destination, offset)
+	case step.ReadEnd && offset != step.To.Destination:
+		return fmt.Errorf("%w: padding up to offset %d left the end at %d", ErrMisplaced, step.To.Destination, offset)
+	case step.Batch != nil:
+		a.Producer.Sequence = NextSequence(a.Producer.Sequence, step.Offsets())
+		a.DataEnd = step.To.Destination
+	case step.Route == route.Padding:
+		a.fenced = true
+		a.sinceCheckpoint += step.Offsets()
+		if step.Kind == route.Hole {
+			a.Record.PaddedHoles += step.Offsets()
+		}
+	}
+	a.Cursor = step.To
+	return nil
+}
+
+// NextSequence wraps as brokers do.
+func NextSequence(sequence int32, records int64) int32 {
+	return int32((int64(sequence) + records) & math.MaxInt32)
+}

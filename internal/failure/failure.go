@@ -1,0 +1,157 @@
+// Package failure words every reason for which a partition or a topic is FAILED,
+// with its remedy, and says which of them a mirror keeps trying.
+package failure
+
+import (
+	"fmt"
+
+	"github.com/clustermirror/clustermirror/coordinator/lifecycle"
+)
+
+// Side names a cluster in a message.
+type Side string
+
+// The two clusters.
+const (
+	Source      Side = "source"
+	Destination Side = "destination"
+)
+
+const (
+	recopy    = "copy the topic again with --recover --policy rebuild"
+	reconcile = "export the stranded records with --export-stranded, then run --recover --policy append or rebuild"
+	goesOn    = "; copying then goes on by itself"
+)
+
+// Divergence reports whether the destination holds what the source does not. Such
+// a failure is stored and halts its partition until a person acts, because its
+// evidence could vanish. Every other is tried again, and ends once its cause is mended.
+func Divergence(f *lifecycle.Failure) bool {
+	return f.Cause == lifecycle.ErrForeignWrite || f.Cause == lifecycle.ErrDiverged
+}
+
+// Whole stands for all partitions of a topic.
+func Whole(topic string) lifecycle.TopicPartition {
+	return lifecycle.TopicPartition{Topic: topic, Partition: lifecycle.None}
+}
+
+func at(tp lifecycle.TopicPartition, offset int64, cause lifecycle.Cause, detail, remedy string) *lifecycle.Failure {
+	return &lifecycle.Failure{Topic: tp.Topic, Partition: tp.Partition, Offset: offset, Cause: cause, Detail: detail, Remedy: remedy}
+}
+
+// ForeignWrite is for destination offsets that another producer wrote.
+func ForeignWrite(tp lifecycle.TopicPartition, offsets lifecycle.Range) *lifecycle.Failure {
+	return at(tp, offsets.From, lifecycle.ErrForeignWrite,
+		fmt.Sprintf("another producer wrote to the destination within offsets %s", offsets),
+		"stop that producer, "+reconcile)
+}
+
+// Diverged is for logs that disagree at a source offset.
+func Diverged(tp lifecycle.TopicPartition, offset int64, what string) *lifecycle.Failure {
+	return at(tp, offset, lifecycle.ErrDiverged, what, reconcile)
+}
+
+// Truncated is for a source that no longer has offsets that were copied.
+func Truncated(tp lifecycle.TopicPartition, copied lifecycle.Range, sourceEnd int64) *lifecycle.Failure {
+	return Diverged(tp, copied.From, fmt.Sprintf(
+		"the source has dropped offsets %s after they were copied, as in an unclean election, and holds in their place: %s",
+		copied, lifecycle.Range{From: copied.From, To: sourceEnd}))
+}
+
+// Recreated is for a topic whose ID has changed.
+func Recreated(tp lifecycle.TopicPartition, side Side, was, is fmt.Stringer) *lifecycle.Failure {
+	remedy := recopy
+	if side == Source {
+		remedy = "keep the copy with --stop, or discard it and " + recopy
+	}
+	return at(tp, lifecycle.None, lifecycle.ErrTopicRecreated,
+		fmt.Sprintf("the %s's topic had ID %s and now has %s", side, was, is), remedy)
+}
+
+// Deleted is for a topic that is gone.
+func Deleted(tp lifecycle.TopicPartition, side Side) *lifecycle.Failure {
+	remedy := recopy
+	if side == Source {
+		remedy = "end the mirroring of this topic with --stop, which keeps the copy"
+	}
+	return at(tp, lifecycle.None, lifecycle.ErrTopicDeleted, fmt.Sprintf("the %s no longer has it", side), remedy)
+}
+
+// ClusterChanged is for an address that leads to another cluster.
+func ClusterChanged(tp lifecycle.TopicPartition, side Side, was, is string) *lifecycle.Failure {
+	return at(tp, lifecycle.None, lifecycle.ErrClusterChanged,
+		fmt.Sprintf("the %s was cluster %s and is now cluster %s", side, was, is),
+		"point the host at the first cluster again, or keep the copy with --stop and give the new cluster a mirror of its own")
+}
+
+// Corrupt is for a source batch that cannot be read.
+func Corrupt(tp lifecycle.TopicPartition, offset int64, err error) *lifecycle.Failure {
+	return at(tp, offset, lifecycle.ErrCorruptBatch, fmt.Sprintf("the source's batch cannot be read: %v", err),
+		"move the source's leader to a sound replica, or delete the source's records up to the end of that batch"+goesOn)
+}
+
+// TooLarge is for a record that is over the destination's size limit even alone.
+func TooLarge(tp lifecycle.TopicPartition, offset int64, bytes int, why error) *lifecycle.Failure {
+	return at(tp, offset, lifecycle.ErrRefused,
+		fmt.Sprintf("the destination refuses a record whose batch takes %d bytes: %v", bytes, why),
+		fmt.Sprintf("raise max.message.bytes, and segment.bytes if it is lower, of the destination's topic to at least %d%s", bytes, goesOn))
+}
+
+// RecordRefused is for a batch that the destination finds invalid.
+func RecordRefused(tp lifecycle.TopicPartition, offset int64, why error) *lifecycle.Failure {
+	return at(tp, offset, lifecycle.ErrRefused, fmt.Sprintf("the destination refuses the batch: %v", why),
+		"change the destination topic's setting that refuses it, such as cleanup.policy for a null key or message.timestamp.before.max.ms for an old record"+goesOn)
+}
+
+// MarkersRefused is for a destination that takes no padding.
+func MarkersRefused(tp lifecycle.TopicPartition, offset int64, why error) *lifecycle.Failure {
+	return at(tp, offset, lifecycle.ErrRefused, fmt.Sprintf("the destination refuses the marker that would fill this gap: %v", why),
+		"grant the mirror's principal Alter on the destination cluster, or add the topic to topics.translated"+goesOn)
+}
+
+// Unauthorized is for a missing right on a topic.
+func Unauthorized(tp lifecycle.TopicPartition, offset int64, why error) *lifecycle.Failure {
+	return at(tp, offset, lifecycle.ErrRefused, why.Error(),
+		"grant the mirror's principal Read and DescribeConfigs on the source's topic, and those with Write, Delete and AlterConfigs on the destination's"+goesOn)
+}
+
+// OverBudget is for gaps that would take too many markers. What names the gaps.
+func OverBudget(tp lifecycle.TopicPartition, offset int64, what string, markers, budget int64) *lifecycle.Failure {
+	const markerBytes = 78
+	return at(tp, offset, lifecycle.ErrPaddingBudget,
+		fmt.Sprintf("%s would take about %d markers in one partition (%.1f MB a replica), and padding.max.offsets is %d",
+			what, markers, float64(markers)*markerBytes/1e6, budget),
+		"raise padding.max.offsets, or add the topic to topics.translated, which gives up identical offsets")
+}
+
+// Unreadable is for a stored record that is damaged or newer than this release.
+func Unreadable(tp lifecycle.TopicPartition, err error) *lifecycle.Failure {
+	return at(tp, lifecycle.None, lifecycle.ErrUnreadableState, err.Error(), "do as that says: the record is left as it is")
+}
+
+// Occupied is for a destination topic that has records of its own.
+func Occupied(topic, what string) *lifecycle.Failure {
+	return at(Whole(topic), lifecycle.None, lifecycle.ErrTopicConflict,
+		"the destination already has this topic, "+what+"; it was left untouched",
+		"delete the destination's topic if it is not needed, or add it to topics.exclude")
+}
+
+// Claimed is for a topic that another live mirror writes.
+func Claimed(topic, owner string) *lifecycle.Failure {
+	return at(Whole(topic), lifecycle.None, lifecycle.ErrTopicConflict,
+		fmt.Sprintf("mirror %q already copies a topic of this name to the destination", owner),
+		"add it to topics.exclude of one mirror, or stop it in the other")
+}
+
+// Loop is for a topic whose records came from the destination.
+func Loop(topic, mirror, destinationID string) *lifecycle.Failure {
+	return at(Whole(topic), lifecycle.None, lifecycle.ErrLoop,
+		fmt.Sprintf("the source's topic is itself a copy, by mirror %q, of records from the destination (cluster %s)", mirror, destinationID),
+		"add it to topics.exclude, or stop it in that mirror before mirroring it back")
+}
+
+// CreationRefused is for a topic that the destination will not create or grow.
+func CreationRefused(topic string, why error) *lifecycle.Failure {
+	return at(Whole(topic), lifecycle.None, lifecycle.ErrRefused, fmt.Sprintf("the destination refuses to prepare the topic: %v", why),
+		"give the mirror's principal Create, Alter, AlterConfigs and DescribeConfigs on it, and check replication.factor and the destination's topic policy"+goesOn)
+}
