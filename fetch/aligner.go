@@ -1,0 +1,200 @@
+package fetch
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/clustermirror/clustermirror/coordinator/lifecycle"
+	"github.com/clustermirror/clustermirror/internal/align"
+	"github.com/clustermirror/clustermirror/internal/cluster"
+	"github.com/clustermirror/clustermirror/internal/failure"
+	"github.com/clustermirror/clustermirror/internal/ledger"
+)
+
+const alignersPerPair = 16
+
+// brokerPair is a source leader and a destination leader. Each pair has aligners
+// of its own, so that a silent broker ties up none that others need.
+type brokerPair [2]int32
+
+type aligners struct {
+	waiting []located
+	running int
+}
+
+type located struct {
+	partition *partition
+	logs      [2]cluster.Log
+}
+
+func (e *engine) client(s side) cluster.Client {
+	return [...]cluster.Client{e.source, e.destination}[s]
+}
+
+func (e *engine) clusterID(s side) string {
+	return [...]string{e.config.SourceClusterID, e.config.DestinationClusterID}[s]
+}
+
+// dispatch finds the leaders of all partitions that are due, with one request to each cluster.
+func (e *engine) dispatch() {
+	for {
+		select {
+		case <-e.ctx.Done():
+			return
+		case <-e.someDue:
+		}
+		e.mu.Lock()
+		due := e.due
+		e.due = nil
+		e.mu.Unlock()
+		if len(due) == 0 {
+			continue
+		}
+
+		var metadata [2]cluster.Metadata
+		var errs [2]error
+		var asking sync.WaitGroup
+		for s := range destinationSide + 1 {
+			asking.Go(func() {
+				if metadata[s], errs[s] = e.client(s).Describe(e.ctx, topicsOf(due)...); errs[s] != nil {
+					errs[s] = fmt.Errorf("reaching the %s: %w", s.name(), errs[s])
+				}
+			})
+		}
+		asking.Wait()
+
+		e.mu.Lock()
+		for _, p := range due {
+			if !p.released {
+				e.enqueue(p, metadata, errs)
+			}
+		}
+		e.mu.Unlock()
+	}
+}
+
+func topicsOf(partitions []*partition) []string {
+	topics := make(map[string]bool)
+	for _, p := range partitions {
+		topics[p.task.Topic] = true
+	}
+	return slices.Collect(maps.Keys(topics))
+}
+
+func (e *engine) enqueue(p *partition, metadata [2]cluster.Metadata, errs [2]error) {
+	found := located{partition: p}
+	for s := range destinationSide + 1 {
+		if errs[s] == nil {
+			found.logs[s], errs[s] = p.hints.locate(p.task, s, e.clusterID(s), metadata[s], time.Now())
+		}
+	}
+	if err := errors.Join(errs[:]...); err != nil {
+		e.realign(p, explain(p.task.TopicPartition, lifecycle.None, err))
+		return
+	}
+	pair := brokerPair{found.logs[sourceSide].Leader, found.logs[destinationSide].Leader}
+	if e.aligners[pair] == nil {
+		e.aligners[pair] = &aligners{}
+	}
+	group := e.aligners[pair]
+	group.waiting = append(group.waiting, found)
+	if group.running < alignersPerPair {
+		group.running++
+		e.running.Go(func() { e.alignWaiting(group) })
+	}
+}
+
+func (e *engine) alignWaiting(group *aligners) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	for len(group.waiting) > 0 && e.ctx.Err() == nil {
+		next := group.waiting[0]
+		group.waiting = group.waiting[1:]
+		p := next.partition
+		if p.released {
+			continue
+		}
+		p.busy = true
+		e.mu.Unlock()
+		result, err := e.align(next)
+		e.mu.Lock()
+		p.busy = false
+		if err != nil || p.released || e.ctx.Err() != nil {
+			e.realign(p, explain(p.task.TopicPartition, lifecycle.None, err))
+		} else {
+			e.attach(next, result)
+		}
+	}
+	group.running--
+}
+
+func (e *engine) align(at located) (align.Result, error) {
+	p := at.partition
+	destination := align.Side{Client: e.destination, Log: at.logs[destinationSide]}
+	stored, err := align.Load(e.ctx, e.records, destination.Log)
+	if err != nil {
+		return align.Result{}, err
+	}
+	if stored.Value.Failure != nil {
+		p.hints.misplaced = nil
+		return align.Result{}, stored.Value.Failure
+	}
+	extent, err := align.Settled(e.ctx, destination)
+	if err != nil {
+		return align.Result{}, fmt.Errorf("reading the destination's end: %w", err)
+	}
+	// Nothing was ever sent without a stored producer ID.
+	p.hints.inDoubt = p.hints.inDoubt && len(stored.Value.ProducerIDs) > 0
+	if err := p.hints.awaitQuiet(extent.To, time.Now()); err != nil {
+		return align.Result{}, err
+	}
+	result, err := align.Job{
+		Source: align.Side{Client: e.source, Log: at.logs[sourceSide]}, Destination: destination,
+		Records: e.records, Extent: extent, Translated: p.task.Translated,
+		NewEpoch: p.hints.sequenceRefusals > 1 && p.hints.refusedAt == extent.To,
+		MayWrite: e.mayWrite,
+	}.Run(e.ctx, stored)
+	if err == nil && p.hints.misplaced != nil {
+		err = p.hints.misplaced
+	}
+	if found, ok := errors.AsType[*lifecycle.Failure](err); ok && failure.Divergence(found) {
+		e.storeFailure(destination.Log, found)
+	}
+	return result, err
+}
+
+// storeFailure keeps a divergence, whose evidence retention could remove. If the
+// store is away, the next alignment finds the same and tries again.
+func (e *engine) storeFailure(log cluster.Log, found *lifecycle.Failure) {
+	row, err := align.Load(e.ctx, e.records, log)
+	if err == nil {
+		err = e.mayWrite()
+	}
+	if err == nil {
+		row.Value.Failure = found
+		_, err = e.records.Put(e.ctx, ledger.PartitionName(log.TopicPartition), row.Version, row.Value)
+	}
+	if err != nil {
+		e.config.Logger.Warn("could not store a failure", "partition", log.String(), "error", err)
+	}
+}
+
+// explain turns an error that retrying will not end into a failure.
+func explain(tp lifecycle.TopicPartition, offset int64, err error) error {
+	if _, failed := errors.AsType[*lifecycle.Failure](err); failed {
+		return err
+	}
+	switch {
+	case errors.Is(err, lifecycle.ErrUnreadableState):
+		return failure.Unreadable(tp, err)
+	case errors.Is(err, kerr.TopicAuthorizationFailed):
+		return failure.Unauthorized(tp, offset, err)
+	}
+	return err
+}

@@ -1,0 +1,119 @@
+package fetch
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/clustermirror/clustermirror/coordinator/lifecycle"
+	"github.com/clustermirror/clustermirror/internal/cluster"
+	"github.com/clustermirror/clustermirror/internal/failure"
+)
+
+const (
+	// quietPeriod is how long a log's end must stand still after a write with an
+	// unknown outcome. A broker that wakes from a pause serves the stray and our
+	// first questions at the same moment, and a marker has no sequence to stop a twin.
+	quietPeriod = 300 * time.Millisecond
+	// missingFor is how long a topic must be unknown to count as deleted: news of a new one takes time to spread.
+	missingFor = 3 * time.Second
+	// defaultBatchBytes is a broker's default limit.
+	defaultBatchBytes = 1 << 20
+)
+
+var errNotQuiet = errors.New("waiting for a stray write")
+
+// hints is what one stream or alignment of a partition passes on to the next.
+type hints struct {
+	// inDoubt is set while a write may still be on its way.
+	inDoubt    bool
+	quietEnd   int64
+	quietSince time.Time
+
+	// sequenceRefusals counts refusals in a row at the destination offset refusedAt.
+	sequenceRefusals int
+	refusedAt        int64
+
+	// narrowBytes limits batches below the source offset narrowUntil, to close in on a refused record.
+	narrowBytes int
+	narrowUntil int64
+
+	// misplaced is what an answer proved to be wrong, in case the logs no longer show it.
+	misplaced *lifecycle.Failure
+
+	sides [2]sideHints
+}
+
+type sideHints struct {
+	epoch        int32
+	missingSince time.Time
+}
+
+// awaitQuiet returns errNotQuiet until the log has ended at the same offset for a quiet period.
+func (h *hints) awaitQuiet(end int64, now time.Time) error {
+	if !h.inDoubt {
+		return nil
+	}
+	if h.quietSince.IsZero() || h.quietEnd != end {
+		h.quietEnd, h.quietSince = end, now
+	}
+	if now.Sub(h.quietSince) < quietPeriod {
+		return errNotQuiet
+	}
+	h.inDoubt, h.quietSince = false, time.Time{}
+	return nil
+}
+
+func (h *hints) maxBatchBytes(task Task, source int64) int {
+	switch {
+	case source < h.narrowUntil:
+		return h.narrowBytes
+	case task.MaxBatchBytes > 0:
+		return int(task.MaxBatchBytes)
+	}
+	return defaultBatchBytes
+}
+
+// side indexes what a partition has once for each cluster.
+type side int
+
+const (
+	sourceSide side = iota
+	destinationSide
+)
+
+func (s side) name() failure.Side { return [...]failure.Side{failure.Source, failure.Destination}[s] }
+
+func (s side) topicID(task Task) cluster.TopicID {
+	return [...]cluster.TopicID{task.SourceTopicID, task.DestinationTopicID}[s]
+}
+
+// locate finds a task's log in fresh metadata, if it still is the log that the copy belongs to.
+func (h *hints) locate(task Task, s side, clusterID string, metadata cluster.Metadata, now time.Time) (cluster.Log, error) {
+	tp, seen := task.TopicPartition, &h.sides[s]
+	if metadata.ClusterID != clusterID {
+		return cluster.Log{}, failure.ClusterChanged(tp, s.name(), clusterID, metadata.ClusterID)
+	}
+	if id := metadata.Topics[tp.Topic].ID; s.topicID(task).Replaced(id) {
+		return cluster.Log{}, failure.Recreated(tp, s.name(), s.topicID(task), id)
+	}
+	log, err := metadata.Log(tp)
+	if !errors.Is(err, kerr.UnknownTopicOrPartition) {
+		seen.missingSince = time.Time{}
+	} else if seen.missingSince.IsZero() {
+		seen.missingSince = now
+	} else if now.Sub(seen.missingSince) >= missingFor {
+		return cluster.Log{}, failure.Deleted(tp, s.name())
+	}
+	// Without topic IDs a lower epoch may be a new topic's, which the tail's comparison is there to notice.
+	if err == nil && log.Epoch < seen.epoch && log.TopicID != (cluster.TopicID{}) {
+		err = kerr.FencedLeaderEpoch
+	}
+	if err != nil {
+		return cluster.Log{}, fmt.Errorf("finding the %s's leader: %w", s.name(), err)
+	}
+	seen.epoch = log.Epoch
+	return log, nil
+}

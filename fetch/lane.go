@@ -1,0 +1,247 @@
+package fetch
+
+import (
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/clustermirror/clustermirror/coordinator/lifecycle"
+	"github.com/clustermirror/clustermirror/internal/appender"
+	"github.com/clustermirror/clustermirror/internal/cluster"
+	"github.com/clustermirror/clustermirror/internal/ledger"
+	"github.com/clustermirror/clustermirror/internal/retry"
+	"github.com/clustermirror/clustermirror/internal/route"
+)
+
+const (
+	// A round is full at this many bytes or partitions.
+	roundBytes      = 4 << 20
+	roundPartitions = 500
+	// roundMarkers keeps a request to about 10 ms, and with it what can land after its client has gone.
+	roundMarkers = 1000
+)
+
+// writer holds the streams whose destination leader is one broker.
+type writer struct {
+	*engine
+	streams map[*stream]bool
+	// ready lists the streams that have something to write, and taken counts those that lanes have.
+	ready []*stream
+	taken int
+	wake  retry.Signal
+}
+
+func (e *engine) writerFor(broker int32) *writer {
+	if e.writers[broker] == nil {
+		w := &writer{engine: e, streams: make(map[*stream]bool), wake: retry.NewSignal()}
+		e.writers[broker] = w
+		for _, client := range e.lanes {
+			e.running.Go((&lane{writer: w, client: client, shaper: route.NewShaper()}).run)
+		}
+		e.running.Go(w.watchEnds)
+	}
+	return e.writers[broker]
+}
+
+func (w *writer) offer(s *stream) {
+	if !s.ready {
+		s.ready, w.ready = true, append(w.ready, s)
+		w.wake.Fire()
+	}
+}
+
+// lane sends one round at a time: one write each for many partitions.
+type lane struct {
+	*writer
+	client cluster.Client
+	shaper *route.Shaper
+}
+
+// attempt is one stream's part in a round.
+type attempt struct {
+	stream *stream
+	step   appender.Step
+	// pending is set while there is a write to send.
+	pending bool
+	// acknowledged is set once the destination has it.
+	acknowledged bool
+	err          error
+}
+
+func (l *lane) run() {
+	for l.ctx.Err() == nil {
+		round := l.take()
+		if len(round) == 0 {
+			select {
+			case <-l.wake:
+			case <-l.ctx.Done():
+			}
+			continue
+		}
+		l.shape(round)
+		l.store(round)
+		sent := time.Now()
+		l.send(round)
+		l.finish(round, sent)
+	}
+}
+
+// take claims a lane's share of the ready streams, so that the lanes' requests overlap.
+func (l *lane) take() []attempt {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	share := min(roundPartitions, (len(l.ready)+l.taken+lanesPerBroker-1)/lanesPerBroker)
+	round := make([]attempt, 0, share)
+	for len(l.ready) > 0 && len(round) < share {
+		s := l.ready[0]
+		l.ready[0], l.ready = nil, l.ready[1:]
+		s.ready = false
+		if s.live() {
+			s.partition.busy = true
+			s.queue, s.inbox = join(s.queue, s.inbox), nil
+			round = append(round, attempt{stream: s})
+		}
+	}
+	l.taken += len(round)
+	if len(l.ready) > 0 {
+		l.wake.Fire()
+	}
+	return round
+}
+
+func (l *lane) shape(round []attempt) {
+	limits := appender.Limits{Markers: int64(max(1, roundMarkers/len(round))), Budget: l.config.PaddingBudget}
+	bytes := 0
+	for i := 0; i < len(round) && bytes < roundBytes; i++ {
+		a := &round[i]
+		a.step, a.pending, a.err = a.stream.next(l.shaper, len(round), limits)
+		bytes += len(a.step.Batch)
+	}
+}
+
+// store saves the epochs and segments that the round's writes depend on.
+func (l *lane) store(round []attempt) {
+	var storing sync.WaitGroup
+	for i := range round {
+		if a := &round[i]; a.pending && a.step.StoreFirst {
+			storing.Go(func() {
+				s := a.stream
+				var row ledger.Row[ledger.Partition]
+				if a.err = l.mayWrite(); a.err == nil {
+					row, a.err = l.records.Put(l.ctx, ledger.PartitionName(s.partition.task.TopicPartition), s.version, s.appender.Record)
+				}
+				s.version, a.pending = row.Version, a.err == nil
+			})
+		}
+	}
+	storing.Wait()
+}
+
+// send writes the round's batches and its markers, each on a connection of their own.
+func (l *lane) send(round []attempt) {
+	var batches, markers []*attempt
+	lease := l.mayWrite()
+	for i := range round {
+		switch a := &round[i]; {
+		case !a.pending:
+		case lease != nil:
+			a.err = lease
+		case a.step.Route == route.Padding:
+			markers = append(markers, a)
+		default:
+			batches = append(batches, a)
+		}
+	}
+	var sending sync.WaitGroup
+	if len(batches) > 0 && len(markers) > 0 {
+		sending.Go(func() { l.pad(markers) })
+	} else if len(markers) > 0 {
+		l.pad(markers)
+	}
+	if len(batches) > 0 {
+		l.produce(batches)
+	}
+	sending.Wait()
+}
+
+func (a *attempt) log() cluster.Log { return a.stream.logs[destinationSide] }
+
+func (l *lane) produce(attempts []*attempt) {
+	appends := make([]cluster.Append, len(attempts))
+	for i, a := range attempts {
+		appends[i] = cluster.Append{Log: a.log(), Batch: a.step.Batch}
+	}
+	answers := l.client.Produce(l.ctx, appends)
+	for _, a := range attempts {
+		a.settle(answers[a.log().TopicPartition])
+	}
+}
+
+func (l *lane) pad(attempts []*attempt) {
+	paddings := make([]cluster.Padding, len(attempts))
+	for i, a := range attempts {
+		producer := a.stream.appender.Producer
+		paddings[i] = cluster.Padding{Log: a.log(), ProducerID: producer.ID, ProducerEpoch: producer.Epoch, Count: a.step.Offsets()}
+	}
+	answers := l.client.Pad(l.ctx, paddings)
+	var unproven []cluster.Log
+	for _, a := range attempts {
+		if a.step.ReadEnd && answers[a.log().TopicPartition].Err == nil {
+			unproven = append(unproven, a.log())
+		}
+	}
+	for tp, end := range l.client.Ends(l.ctx, unproven...) {
+		answers[tp] = end
+	}
+	for _, a := range attempts {
+		a.settle(answers[a.log().TopicPartition])
+	}
+}
+
+func (a *attempt) settle(answer cluster.Offset) {
+	p := a.stream.partition
+	if answer.Err == nil {
+		answer.Err = a.stream.appender.Acknowledge(a.step, answer.Offset)
+	}
+	if a.acknowledged = answer.Err == nil; !a.acknowledged {
+		a.err = p.hints.afterWrite(p.task.TopicPartition, a.step, answer)
+	}
+}
+
+// finish hands the streams back. They go back in reverse, so those that the round had no room for are first.
+func (l *lane) finish(round []attempt, sent time.Time) {
+	if slices.ContainsFunc(round, func(a attempt) bool { return a.err != nil && a.stream.partition.hints.inDoubt }) {
+		// The broker may be back at another address. If this fails, so does the alignment.
+		defer func() { _, _ = l.client.Describe(l.ctx) }()
+	}
+	for _, a := range round {
+		a.stream.queue = route.Consume(a.stream.queue, a.stream.appender.Cursor.Source)
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.taken -= len(round)
+	for _, a := range slices.Backward(round) {
+		s, p, cursor := a.stream, a.stream.partition, a.stream.appender.Cursor
+		if a.acknowledged {
+			p.destination = lifecycle.Reading{Offset: cursor.Destination, At: sent}
+			s.tally(a.step.Route)
+		}
+		if cursor.Source > p.position {
+			p.position = cursor.Source
+			if p.source.Known() || p.filling {
+				p.recovered()
+			}
+			if before := len(s.parcels); s.reader != nil {
+				if s.releaseBelow(cursor.Source); len(s.parcels) < before {
+					s.reader.wake.Fire()
+				}
+			}
+		}
+		if a.err != nil {
+			s.broken = fmt.Errorf("writing to the destination: %w", a.err)
+		}
+		p.busy = false
+		l.advance(s)
+	}
+}

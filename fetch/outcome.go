@@ -1,0 +1,70 @@
+package fetch
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/clustermirror/clustermirror/coordinator/lifecycle"
+	"github.com/clustermirror/clustermirror/internal/appender"
+	"github.com/clustermirror/clustermirror/internal/cluster"
+	"github.com/clustermirror/clustermirror/internal/failure"
+	"github.com/clustermirror/clustermirror/internal/route"
+)
+
+// Answers that prove that a batch was not written, by what they object to.
+var (
+	tooLarge    = []error{kerr.MessageTooLarge, kerr.RecordListTooLarge}
+	invalid     = []error{kerr.InvalidRecord, kerr.InvalidTimestamp, kerr.CorruptMessage, kerr.UnsupportedCompressionType, kerr.UnsupportedForMessageFormat}
+	badSequence = []error{kerr.OutOfOrderSequenceNumber, kerr.DuplicateSequenceNumber, kerr.InvalidProducerEpoch, kerr.UnknownProducerID}
+	noMarkers   = []error{kerr.ClusterAuthorizationFailed, kerr.UnsupportedVersion, kerr.InvalidRequest, kerr.PolicyViolation}
+)
+
+func oneOf(err error, kinds []error) bool {
+	return slices.ContainsFunc(kinds, func(kind error) bool { return errors.Is(err, kind) })
+}
+
+// afterWrite says what a failed write means, and notes what the next alignment must know.
+// No write is ever sent again: the partition is aligned, and goes on from what the log shows.
+func (h *hints) afterWrite(tp lifecycle.TopicPartition, step appender.Step, answer cluster.Offset) error {
+	err, offset := answer.Err, step.From.Source
+	misplaced := errors.Is(err, appender.ErrMisplaced)
+	switch {
+	case step.Route == route.Padding && oneOf(err, noMarkers):
+		return failure.MarkersRefused(tp, offset, err)
+	case step.Route == route.Padding:
+		h.inDoubt = true
+	case errors.Is(err, cluster.ErrRestamped), misplaced && answer.Offset > step.From.Destination:
+		h.misplaced = failure.Diverged(tp, offset, err.Error())
+	case misplaced, oneOf(err, badSequence):
+		if h.refusedAt != step.From.Destination {
+			h.refusedAt, h.sequenceRefusals = step.From.Destination, 0
+		}
+		h.sequenceRefusals++
+	case step.Route == route.Filler && errors.Is(err, kerr.InvalidRecord):
+		return fmt.Errorf("filler waits for the topic's cleanup.policy to be set to delete: %w", err)
+	case (oneOf(err, tooLarge) || oneOf(err, invalid)) && step.Offsets() > 1:
+		h.narrowBytes = len(step.Batch) / 2
+		h.narrowUntil = max(h.narrowUntil, step.To.Source)
+		return errAgain
+	case oneOf(err, tooLarge):
+		return failure.TooLarge(tp, offset, len(step.Batch), err)
+	case oneOf(err, invalid):
+		return failure.RecordRefused(tp, offset, err)
+	case errors.Is(err, kerr.TopicAuthorizationFailed):
+		return failure.Unauthorized(tp, offset, fmt.Errorf("writing to the destination: %w", err))
+	default:
+		h.inDoubt = true
+	}
+	return err
+}
+
+// fetchFault says what a partition's error in a fetch means.
+func fetchFault(tp lifecycle.TopicPartition, offset int64, err error) error {
+	if errors.Is(err, kerr.CorruptMessage) {
+		return failure.Corrupt(tp, offset, err)
+	}
+	return explain(tp, offset, fmt.Errorf("fetching from the source: %w", err))
+}

@@ -1,0 +1,149 @@
+package fetch
+
+import (
+	"errors"
+	"time"
+
+	"github.com/cenkalti/backoff/v4"
+
+	"github.com/clustermirror/clustermirror/coordinator/lifecycle"
+	"github.com/clustermirror/clustermirror/internal/retry"
+	"github.com/clustermirror/clustermirror/internal/route"
+)
+
+// staleAfter is the age at which an offset no longer counts as known.
+const staleAfter = 5 * time.Second
+
+// partition is a task for as long as it is assigned. It alternates between
+// alignment and a stream, which lasts until anything at all goes wrong.
+type partition struct {
+	task Task
+	// busy is set while an aligner or a lane has the partition. That one alone then uses its hints.
+	busy     bool
+	released bool
+	gone     chan struct{}
+	stream   *stream
+	hints    hints
+
+	timer   *time.Timer
+	backoff backoff.BackOff
+	// attempts, fault and failure last until the partition makes progress.
+	attempts int
+	fault    error
+	failure  *lifecycle.Failure
+
+	source, destination lifecycle.Reading
+	position            int64
+	filling             bool
+}
+
+func newPartition(task Task) *partition {
+	// An earlier owner may have left a write in flight.
+	return &partition{task: task, gone: make(chan struct{}), backoff: retry.Backoff(), hints: hints{inDoubt: true}}
+}
+
+// recovered ends a run of faults.
+func (p *partition) recovered() {
+	if p.attempts > 0 {
+		p.backoff.Reset()
+	}
+	p.attempts, p.fault, p.failure = 0, nil, nil
+}
+
+func (p *partition) progress(now time.Time) lifecycle.Progress {
+	progress := lifecycle.Progress{
+		TopicPartition: p.task.TopicPartition, State: lifecycle.LogAlignment,
+		Source: p.source, Destination: p.destination, Position: p.position,
+		RetryAttempt: p.attempts, Failure: p.failure,
+	}
+	for _, reading := range []*lifecycle.Reading{&progress.Source, &progress.Destination} {
+		if reading.Known() && now.Sub(reading.At) > staleAfter {
+			reading.Stale = true
+		}
+	}
+	if p.fault != nil {
+		progress.Fault = p.fault.Error()
+	}
+	switch {
+	case p.failure != nil:
+		progress.State = lifecycle.Failed
+	case p.filling:
+		progress.HeldBackBy = lifecycle.ByFiller
+	case p.stream != nil:
+		progress.State, progress.HeldBackBy = lifecycle.Mirroring, p.stream.bottleneck()
+	}
+	return progress
+}
+
+func (s *stream) bottleneck() lifecycle.Bottleneck {
+	p := s.partition
+	switch {
+	case p.position < s.fetchOffset && s.mostlyPadding > 0:
+		return lifecycle.ByPadding
+	case p.position < s.fetchOffset:
+		return lifecycle.ByDestination
+	case p.position >= p.source.Offset && p.source.Known():
+		return ""
+	case p.position >= s.stableEnd && p.source.Known():
+		return lifecycle.ByOpenTransaction
+	}
+	return lifecycle.BySource
+}
+
+// tally keeps a short memory of what the writes were. Batches and markers in turn count as padding.
+func (s *stream) tally(r route.Route) {
+	const memory = 8
+	if r == route.Padding {
+		s.mostlyPadding = min(s.mostlyPadding+2, memory)
+	} else {
+		s.mostlyPadding = max(s.mostlyPadding-1, 0)
+	}
+}
+
+// errAgain ends a stream or an alignment with nothing wrong: the partition is aligned again at once.
+var errAgain = errors.New("the partition is to be aligned again")
+
+// realign takes a partition that nothing has any more back to alignment, after the delay that cause calls for.
+func (e *engine) realign(p *partition, cause error) {
+	if p.stream != nil {
+		e.detach(p.stream)
+	}
+	if p.released {
+		e.retire(p)
+		return
+	}
+	var delay time.Duration
+	switch {
+	case e.ctx.Err() != nil:
+		return
+	case errors.Is(cause, errAgain):
+	case errors.Is(cause, errNotQuiet):
+		delay = quietPeriod
+	default:
+		e.noteFault(p, cause)
+		delay = p.backoff.NextBackOff()
+	}
+	p.timer = time.AfterFunc(delay, func() {
+		e.mu.Lock()
+		defer e.mu.Unlock()
+		e.due = append(e.due, p)
+		e.someDue.Fire()
+	})
+}
+
+func (e *engine) noteFault(p *partition, cause error) {
+	p.attempts++
+	// A fault leaves the copy in doubt until an alignment has looked at it.
+	p.source.Stale, p.destination.Stale = p.source.Known() || p.source.Stale, p.destination.Known() || p.destination.Stale
+	failure, failed := errors.AsType[*lifecycle.Failure](cause)
+	switch {
+	case failed && (p.failure == nil || *p.failure != *failure):
+		p.failure, p.fault = failure, nil
+		e.config.Logger.Error("partition failed", "partition", p.task.String(), "error", failure)
+	case !failed:
+		if p.fault == nil {
+			e.config.Logger.Warn("retrying a partition", "partition", p.task.String(), "error", cause)
+		}
+		p.fault = cause
+	}
+}

@@ -1,0 +1,65 @@
+// Package fetch copies partitions: source batches in, destination appends out.
+//
+// A mirror builds its [Pool] with [NewPool] unless told otherwise. A host can
+// pass a [Factory] of its own that changes the [Config], or wraps the result.
+//
+// To follow one batch, read reader.go (fetch and scan), stream.go (queue and
+// shape), lane.go (send) and outcome.go (what each answer means).
+package fetch
+
+import (
+	"context"
+	"log/slog"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/clustermirror/clustermirror/coordinator"
+	"github.com/clustermirror/clustermirror/coordinator/lifecycle"
+)
+
+// Pool copies the partitions that a host owns. It lives for one unbroken lease:
+// when that is lost the mirror closes it, and builds another later.
+// Its methods may be called from several goroutines.
+type Pool interface {
+	// Assign starts to copy partitions that the pool does not have yet. It does not block.
+	Assign(tasks []Task)
+	// Release stops copying partitions, and returns once none has a write in
+	// flight. If ctx ends first it returns ctx's error, and may be called again.
+	Release(ctx context.Context, partitions []lifecycle.TopicPartition) error
+	// Progress tells how each assigned partition stands. The caller owns the slice.
+	Progress() []lifecycle.Progress
+	// Close abandons any write in flight, and returns once nothing is left running.
+	Close()
+}
+
+// Factory builds a [Pool], which must stop writing when ctx ends.
+type Factory func(ctx context.Context, config Config) (Pool, error)
+
+// Config is what a [Pool] works with.
+type Config struct {
+	// Mirror is the mirror's name.
+	Mirror string
+	// Source and Destination are options for the clients that the pool makes.
+	Source, Destination []kgo.Opt
+	// SourceClusterID and DestinationClusterID are the clusters that those options must lead to.
+	SourceClusterID, DestinationClusterID string
+	Store                                 coordinator.Store
+	// Held reports whether this host may still write. Ask before each write.
+	Held func() bool
+	// BufferMemory bounds, in bytes, what is fetched and not yet written.
+	BufferMemory int64
+	// PaddingBudget bounds the markers that one partition spends on compaction holes.
+	PaddingBudget int64
+	Logger        *slog.Logger
+}
+
+// Task is one partition to copy. When a field changes, the mirror releases the partition and assigns it again.
+type Task struct {
+	lifecycle.TopicPartition
+	// SourceTopicID and DestinationTopicID are the topics that the copy belongs to.
+	SourceTopicID, DestinationTopicID [16]byte
+	// Translated closes gaps, where other topics pad them to keep offsets identical.
+	Translated bool
+	// MaxBatchBytes is the destination's limit, or 0 if it is unknown.
+	MaxBatchBytes int32
+}

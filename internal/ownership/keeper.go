@@ -1,0 +1,213 @@
+package ownership
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"log/slog"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/clustermirror/clustermirror/internal/cluster"
+	"github.com/clustermirror/clustermirror/internal/ledger"
+	"github.com/clustermirror/clustermirror/internal/retry"
+)
+
+// View is what a host knows and may do after one complete read of the store.
+type View struct {
+	ledger.Snapshot
+	// Term is nil unless the whole read fell within one term.
+	Term *Term
+	// Slots is what the host may write for in that term.
+	Slots Slots
+	// Asked is when the read began.
+	Asked time.Time
+}
+
+// Keeper keeps one host's membership, its record in the store and its lease.
+type Keeper struct {
+	// ID is new for every run of a host.
+	ID string
+	// Changed fires when there is a new View.
+	Changed retry.Signal
+
+	book    ledger.Book
+	session time.Duration
+	logger  *slog.Logger
+	member  *member
+	lease   *Lease
+	wake    retry.Signal
+	census  Census
+	// renewed is the record as it was last stored.
+	renewed ledger.Host
+
+	mu   sync.Mutex
+	view View
+	// inUse is what the host was given and has not finished with.
+	inUse      Slots
+	groupFault error
+	storeFault error
+}
+
+// NewKeeper does no I/O. The client must be the keeper's alone, so that no other request delays a heartbeat.
+func NewKeeper(ctx context.Context, client cluster.Client, book ledger.Book, mirror string, session time.Duration, logger *slog.Logger) *Keeper {
+	k := &Keeper{
+		ID: rand.Text(), Changed: retry.NewSignal(),
+		book: book, session: session, logger: logger, lease: NewLease(ctx, session), wake: retry.NewSignal(),
+	}
+	k.member = &member{
+		client: client, group: GroupName(mirror), session: session, lease: k.lease,
+		changed: k.wake, rejoin: retry.NewSignal(), fault: func(err error) { k.noteFault(&k.groupFault, err) },
+	}
+	return k
+}
+
+// Run returns when ctx ends, or with an error that retrying cannot mend.
+func (k *Keeper) Run(ctx context.Context) error {
+	defer k.lease.Close()
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error { return k.member.stayJoined(ctx) })
+	group.Go(func() error { k.member.heartbeat(ctx); return nil })
+	group.Go(func() error {
+		for ctx.Err() == nil {
+			if err := k.step(ctx); ctx.Err() == nil {
+				k.noteFault(&k.storeFault, err)
+			}
+			retry.Wait(ctx, min(k.session/10, 500*time.Millisecond), k.wake)
+		}
+		return nil
+	})
+	return group.Wait()
+}
+
+// step claims slots and then reads, in that order: of two hosts that claim one slot, at least one sees the other.
+func (k *Keeper) step(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, k.session)
+	defer cancel()
+	assigned := k.member.slots()
+	k.mu.Lock()
+	claimed, earlier := assigned|k.inUse|k.view.Slots, k.view
+	k.mu.Unlock()
+	if err := k.renew(ctx, claimed); err != nil {
+		return err
+	}
+
+	view := View{Term: k.lease.Term(), Asked: time.Now()}
+	var err error
+	if view.Snapshot, err = k.book.Read(ctx, earlier.Snapshot); err != nil {
+		return err
+	}
+	k.lease.Prove(Read, view.Asked)
+	live, dead := k.census.Observe(view.Hosts, view.Asked, time.Now())
+	if k.lease.Term() != view.Term {
+		view.Term = nil
+		k.wake.Fire() // A term may just have begun, and only a read within it counts.
+	}
+	if view.Term != nil {
+		view.Slots = usable(assigned, k.ID, live)
+		if view.Term == earlier.Term {
+			// A newcomer's claim does not take a slot from its holder.
+			view.Slots |= assigned & earlier.Slots
+		}
+	}
+	k.mu.Lock()
+	k.view = view
+	k.mu.Unlock()
+	k.Changed.Fire()
+	k.sweep(ctx, view.Snapshot, dead)
+	return nil
+}
+
+func usable(assigned Slots, self string, live map[string]ledger.Row[ledger.Host]) Slots {
+	for id, row := range live {
+		if id != self {
+			assigned &^= Slots(row.Value.Slots)
+		}
+	}
+	return assigned
+}
+
+func (k *Keeper) renew(ctx context.Context, claimed Slots) error {
+	if Slots(k.renewed.Slots) == claimed && time.Since(k.renewed.At) < k.session/5 {
+		return nil
+	}
+	record := ledger.Host{Slots: uint64(claimed), LeaseMillis: k.session.Milliseconds(), At: time.Now()}
+	// If the outcome is unknown, so is what the record lists.
+	k.renewed = ledger.Host{}
+	if _, err := k.book.Hosts.Set(ctx, k.ID, record); err != nil {
+		return err
+	}
+	k.renewed = record
+	k.lease.Prove(Renewal, record.At)
+	return nil
+}
+
+// sweep removes dead hosts' records. Their reports hold the last known lag, so
+// they stay until newer ones cover them. What fails here is tried again, by any host.
+func (k *Keeper) sweep(ctx context.Context, snapshot ledger.Snapshot, dead map[string]ledger.Row[ledger.Host]) {
+	for id, row := range dead {
+		if id != k.ID && row.Err == nil {
+			_ = k.book.Hosts.Delete(ctx, id, row.Version)
+		}
+	}
+	for _, name := range snapshot.ObsoleteReports() {
+		_ = k.book.Reports.Delete(ctx, name, snapshot.Reports[name].Version)
+	}
+}
+
+// Peek gives the latest view, for reading only.
+func (k *Keeper) Peek() View {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	return k.view
+}
+
+// Take gives the latest view. Its slots stay claimed until a later Settle leaves them out.
+func (k *Keeper) Take() View {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	k.inUse |= k.view.Slots
+	return k.view
+}
+
+// Settle says that the host has finished all work that the view does not allow.
+func (k *Keeper) Settle(view View) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if k.inUse != view.Slots {
+		k.inUse = view.Slots
+		k.wake.Fire()
+	}
+}
+
+// Refresh asks for a new view without waiting for the next regular one.
+func (k *Keeper) Refresh() { k.wake.Fire() }
+
+// Leave follows Run. A host that has no write in flight gives up its slots, and its successor need not wait.
+func (k *Keeper) Leave(ctx context.Context, clean bool) {
+	if clean && !k.renewed.At.IsZero() {
+		// If this fails, the successor waits for the lease to run out.
+		if row, err := k.book.Hosts.Get(ctx, k.ID); err == nil && row.Exists() {
+			_ = k.book.Hosts.Delete(ctx, k.ID, row.Version)
+		}
+	}
+	k.member.leave(ctx)
+}
+
+// Fault gives what keeps the host from its lease at present, if anything.
+func (k *Keeper) Fault() error {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	return errors.Join(k.groupFault, k.storeFault)
+}
+
+func (k *Keeper) noteFault(fault *error, err error) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if *fault == nil && err != nil {
+		k.logger.Warn("retrying", "error", err)
+	}
+	*fault = err
+}

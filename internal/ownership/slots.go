@@ -1,0 +1,81 @@
+// Package ownership decides which host of a mirror may write what.
+//
+// Kafka's group protocol on the destination says who should hold each slot.
+// The store says who still may: a host lists its slots in a record that it
+// renews, and uses a slot only once no other live record lists it.
+package ownership
+
+import (
+	"cmp"
+	"hash/fnv"
+	"maps"
+	"math/bits"
+	"slices"
+
+	"github.com/clustermirror/clustermirror/coordinator/lifecycle"
+)
+
+// partitionSlots divides evenly among up to six hosts. Hosts of different
+// releases must agree on it, and on SlotOf.
+const partitionSlots = 60
+
+// Slots is a set of slots. Hosts share slots and not partitions, so neither a
+// new topic nor a dead source causes a rebalance.
+type Slots uint64
+
+// MetadataSlot is held by the host that runs the metadata sync.
+const MetadataSlot Slots = 1 << partitionSlots
+
+// SlotOf puts a topic's partitions in consecutive slots, which assign deals out in turn.
+func SlotOf(tp lifecycle.TopicPartition) Slots {
+	hash := fnv.New32a()
+	_, _ = hash.Write([]byte(tp.Topic))
+	return 1 << ((uint64(hash.Sum32()) + uint64(tp.Partition)) % partitionSlots)
+}
+
+// Has reports whether the sets share a slot.
+func (s Slots) Has(other Slots) bool { return s&other != 0 }
+
+func (s Slots) partitions() int { return bits.OnesCount64(uint64(s &^ MetadataSlot)) }
+
+// assign gives each member an even share, and moves no slot that need not move.
+func assign(owned map[string]Slots) map[string]Slots {
+	// The members that hold most get the odd slots, or they would have to give one up.
+	members := slices.SortedFunc(maps.Keys(owned), func(a, b string) int {
+		return cmp.Or(cmp.Compare(owned[b].partitions(), owned[a].partitions()), cmp.Compare(a, b))
+	})
+	assigned := make(map[string]Slots, len(members))
+	quota := make(map[string]int, len(members))
+	var taken Slots
+	for i, member := range members {
+		quota[member] = (partitionSlots + len(members) - 1 - i) / len(members)
+		assigned[member] = keep(owned[member]&^taken, quota[member], i)
+		taken |= assigned[member]
+	}
+	for slot, turn := Slots(1), 0; slot < MetadataSlot; slot <<= 1 {
+		for ; !taken.Has(slot); turn++ {
+			if member := members[turn%len(members)]; assigned[member].partitions() < quota[member] {
+				assigned[member], taken = assigned[member]|slot, taken|slot
+			}
+		}
+	}
+	if !taken.Has(MetadataSlot) {
+		assigned[members[0]] |= MetadataSlot
+	}
+	return assigned
+}
+
+// keep picks at most quota partition slots, evenly spaced so that each topic's
+// partitions are split too. Members pick out of step, so what they give up is spread as well.
+func keep(owned Slots, quota, phase int) Slots {
+	kept, total, seen := owned&MetadataSlot, owned.partitions(), phase
+	for slot := Slots(1); slot < MetadataSlot; slot <<= 1 {
+		if owned.Has(slot) {
+			if (seen+1)*quota/total > seen*quota/total {
+				kept |= slot
+			}
+			seen++
+		}
+	}
+	return kept
+}

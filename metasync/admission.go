@@ -1,0 +1,188 @@
+package metasync
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/clustermirror/clustermirror/coordinator/lifecycle"
+	"github.com/clustermirror/clustermirror/internal/cluster"
+	"github.com/clustermirror/clustermirror/internal/failure"
+	"github.com/clustermirror/clustermirror/internal/ledger"
+	"github.com/clustermirror/clustermirror/internal/parallel"
+	"github.com/clustermirror/clustermirror/internal/sample"
+	"github.com/clustermirror/clustermirror/internal/topicconfig"
+)
+
+// admission makes new topics ready. Each step takes all topics at once, and a
+// topic drops out at the first step that sets its job's error.
+type admission struct {
+	round   Round
+	rules   topicRules
+	applier *configApplier
+	report  *Report
+	jobs    []*topicJob
+
+	source, destination cluster.Metadata
+	upstream            map[string]ledger.Holder
+	// upstreamErr is set if the source's state cannot be seen.
+	upstreamErr error
+}
+
+func (a *admission) run(ctx context.Context) error {
+	// A topic is recorded before the checks, so that of two mirrors that want it at once, one sees the other.
+	a.each(func(job *topicJob) error {
+		topic, err := a.round.updateTopic(ctx, job.name, func(topic *ledger.Topic) {
+			topic.SourceID, topic.Partitions = a.source.Topics[job.name].ID, int32(len(a.source.Topics[job.name].Logs))
+			topic.Translated = a.rules.translated.Match(job.name)
+		})
+		job.failedBefore = topic.Failure != nil
+		return err
+	})
+	if err := followSource(ctx, a.round, a.rules, a.jobs); err != nil {
+		return err
+	}
+	if err := a.check(ctx); err != nil {
+		return err
+	}
+	// Other mirrors overlook a failed topic, so one that passes now must show itself and pass again.
+	if slices.ContainsFunc(a.jobs, func(job *topicJob) bool { return job.failedBefore && job.err == nil }) {
+		a.each(func(job *topicJob) error {
+			_, err := a.round.updateTopic(ctx, job.name, func(topic *ledger.Topic) { topic.Failure = nil })
+			return err
+		})
+		if err := a.check(ctx); err != nil {
+			return err
+		}
+	}
+	a.each(func(job *topicJob) error { return a.claim(ctx, job.name, true) })
+	if err := a.create(ctx); err != nil {
+		return err
+	}
+	a.each(func(job *topicJob) error {
+		_, err := a.round.updateTopic(ctx, job.name, func(topic *ledger.Topic) {
+			topic.Ready, topic.DestinationID, topic.Lineage = true, a.destination.Topics[job.name].ID, a.lineage(job.name)
+		})
+		return err
+	})
+	return nil
+}
+
+// each does a step for the topics that are still in.
+func (a *admission) each(step func(*topicJob) error) {
+	// Each job keeps its own error.
+	_ = parallel.Each(a.jobs, func(job *topicJob) error {
+		if job.err == nil {
+			job.err = step(job)
+		}
+		return nil
+	})
+}
+
+func (a *admission) check(ctx context.Context) (err error) {
+	a.each(func(job *topicJob) error { return a.claim(ctx, job.name, false) })
+	if a.upstream, a.upstreamErr = a.round.upstream(ctx); a.upstreamErr != nil && !errors.Is(a.upstreamErr, errSourceStateHidden) {
+		return a.upstreamErr
+	}
+	if a.destination, err = a.round.describeDestination(ctx, namesOf(a.jobs)...); err != nil {
+		return err
+	}
+	var existing []cluster.Log
+	for _, topic := range a.destination.Topics {
+		existing = append(existing, topic.Logs...)
+	}
+	ends := a.round.destination().Ends(ctx, existing...)
+	a.each(func(job *topicJob) error { return a.clash(job.name, ends) })
+	return a.checkPadding(ctx)
+}
+
+// claim makes the topic this mirror's. A renewed claim has a new version, which
+// stops a rival that saw this mirror's topic as failed a moment ago.
+func (a *admission) claim(ctx context.Context, name string, renew bool) error {
+	state := a.round.ledger()
+	_, err := state.Claims.Update(ctx, name, func(row *ledger.Row[ledger.Claim]) error {
+		switch owner := row.Value.Mirror; {
+		case owner == a.round.Mirror && !renew:
+			return ledger.ErrUnchanged
+		case owner != a.round.Mirror && row.Exists():
+			theirs, err := state.Book(owner).Topics.Get(ctx, name)
+			if err != nil {
+				return err
+			}
+			if theirs.Value.Live() {
+				return failure.Claimed(name, owner)
+			}
+			// A stopped mirror keeps its claim, and with it its position, until this one is sure to go ahead.
+			if !renew {
+				return ledger.ErrUnchanged
+			}
+		}
+		row.Value.Mirror = a.round.Mirror
+		return a.round.mayWrite()
+	})
+	return err
+}
+
+// lineage lists the clusters that a topic's records come through.
+func (a *admission) lineage(name string) []string {
+	var lineage []string
+	if holder := a.upstream[name]; holder.Live() {
+		lineage = holder.Lineage
+	}
+	return append(slices.Clone(lineage), a.round.SourceClusterID)
+}
+
+// clash says why the destination cannot take a topic, if it cannot.
+func (a *admission) clash(name string, ends cluster.Offsets) error {
+	to, holder := a.destination.Topics[name], a.upstream[name]
+	switch {
+	case errors.Is(to.Err, kerr.UnknownTopicOrPartition):
+		return nil
+	case errors.Is(to.Err, kerr.TopicAuthorizationFailed):
+		return failure.CreationRefused(name, to.Err)
+	case to.Err != nil:
+		return to.Err
+	// One that is not ready has no lineage yet, and the destination could be its source.
+	case holder.Live() && (!holder.Ready || slices.Contains(holder.Lineage, a.round.DestinationClusterID)):
+		return failure.Loop(name, holder.Mirror, a.round.DestinationClusterID)
+	case len(to.Logs) > len(a.source.Topics[name].Logs):
+		return failure.Occupied(name, fmt.Sprintf("with %d partitions where the source has %d", len(to.Logs), len(a.source.Topics[name].Logs)))
+	}
+	for _, log := range to.Logs {
+		if end := ends[log.TopicPartition]; end.Err != nil {
+			return fmt.Errorf("reading its end on the destination: %w", end.Err)
+		} else if end.Offset != 0 {
+			return failure.Occupied(name, fmt.Sprintf("with records that this mirror did not write (partition %d ends at offset %d)", log.Partition, end.Offset))
+		}
+	}
+	if a.upstreamErr != nil {
+		return failure.Unauthorized(failure.Whole(name), lifecycle.None, fmt.Errorf("the destination has an empty topic of this name, and a loop cannot be ruled out: %w", a.upstreamErr))
+	}
+	return nil
+}
+
+// checkPadding samples compacted topics, so that one that is too sparse fails before anything is written.
+func (a *admission) checkPadding(ctx context.Context) error {
+	var logs []cluster.Log
+	sparse := func(job *topicJob) bool {
+		return job.err == nil && topicconfig.Load(job.settings.Source).Compacts() && !a.rules.translated.Match(job.name)
+	}
+	for _, job := range a.jobs {
+		if sparse(job) {
+			logs = append(logs, a.source.Topics[job.name].Logs...)
+		}
+	}
+	holes := sample.Holes(ctx, a.round.source(), logs, a.rules.PaddingBudget)
+	for _, job := range a.jobs {
+		for _, log := range a.source.Topics[job.name].Logs {
+			// A partition that cannot be sampled is counted while it is copied.
+			if estimate := holes[log.TopicPartition]; job.err == nil && estimate > a.rules.PaddingBudget {
+				job.err = failure.OverBudget(failure.Whole(job.name), lifecycle.None, "the holes that compaction left", estimate, a.rules.PaddingBudget)
+			}
+		}
+	}
+	return ctx.Err()
+}

@@ -1,0 +1,225 @@
+package metasync
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"reflect"
+	"slices"
+	"time"
+
+	"go.uber.org/multierr"
+
+	"github.com/clustermirror/clustermirror/coordinator/lifecycle"
+	"github.com/clustermirror/clustermirror/internal/ledger"
+	"github.com/clustermirror/clustermirror/internal/parallel"
+	"github.com/clustermirror/clustermirror/internal/topicconfig"
+)
+
+// recheckAfter is how long the destination's defaults and refusals are taken to hold.
+const recheckAfter = 10 * time.Minute
+
+// NewConfigs gives the synchronizer of [KindConfigs]. Besides following the source,
+// it switches a compacted topic's cleanup off while filler is written to it.
+func NewConfigs(rules TopicRules) (Synchronizer, error) {
+	compiled, err := rules.compile()
+	if err != nil {
+		return nil, err
+	}
+	return &configs{rules: compiled}, nil
+}
+
+type configs struct {
+	rules    topicRules
+	snapshot ledger.Snapshot
+	applier  configApplier
+}
+
+// topicJob is one topic's way through a round.
+type topicJob struct {
+	name string
+	// stored is the record's settings, and settings what they should be.
+	stored, settings ledger.Settings
+	phase            topicconfig.Phase
+	// have is the destination's config, from which the plan starts.
+	have topicconfig.Config
+	plan topicconfig.Plan
+	// failedBefore is set for a topic that an earlier round could not make ready.
+	failedBefore bool
+	err          error
+}
+
+func (c *configs) Sync(ctx context.Context, round Round) (Report, error) {
+	var err error
+	if c.snapshot, err = round.book().Read(ctx, c.snapshot); err != nil {
+		return Report{}, err
+	}
+	var jobs []*topicJob
+	for _, name := range slices.Sorted(maps.Keys(c.snapshot.Topics)) {
+		topic := c.snapshot.Topics[name].Value
+		job := &topicJob{name: name, stored: topic.Settings, settings: topic.Settings}
+		if c.snapshot.Filling(name) {
+			job.phase = topicconfig.Filling
+		}
+		if topic.Copying() && (!c.rules.FreezeConfigs || job.phase == topicconfig.Filling || topic.Settings.Holding) {
+			jobs = append(jobs, job)
+		}
+	}
+	if len(jobs) == 0 {
+		return Report{}, nil
+	}
+	source, err := round.describeSource(ctx, namesOf(jobs)...)
+	if err != nil {
+		return Report{}, err
+	}
+	destination, err := round.describeDestination(ctx, namesOf(jobs)...)
+	if err != nil {
+		return Report{}, err
+	}
+	var report Report
+	jobs = slices.DeleteFunc(jobs, func(job *topicJob) bool {
+		gone := !intact(job.name, c.snapshot.Topics[job.name].Value, source, destination)
+		if gone {
+			report.skip("topic "+job.name, "it was deleted or re-created on one of the clusters, or cannot be seen")
+		}
+		return gone
+	})
+	if !c.rules.FreezeConfigs {
+		if err := followSource(ctx, round, c.rules, jobs); err != nil {
+			return report, err
+		}
+	}
+	c.applier.apply(ctx, round, jobs, &report)
+	for _, job := range jobs {
+		report.Skipped = append(report.Skipped, topicconfig.Waiting(job.name, job.settings, c.rules.DestructiveDelay)...)
+		err = multierr.Append(err, about(job.name, job.err))
+	}
+	return report, err
+}
+
+func (r *Report) skip(subject, reason string) {
+	r.Skipped = append(r.Skipped, lifecycle.Skipped{Subject: subject, Reason: reason})
+}
+
+func namesOf(jobs []*topicJob) []string {
+	var names []string
+	for _, job := range jobs {
+		if job.err == nil {
+			names = append(names, job.name)
+		}
+	}
+	return names
+}
+
+// followSource takes the source's present configs into each job's settings.
+func followSource(ctx context.Context, round Round, rules topicRules, jobs []*topicJob) error {
+	described := topicconfig.Describe(ctx, round.source(), namesOf(jobs))
+	// Read second: a mirror into the source records an override before it makes it.
+	upstream, err := round.upstream(ctx)
+	if err != nil && !errors.Is(err, errSourceStateHidden) {
+		return err
+	}
+	for _, job := range jobs {
+		source := described[job.name]
+		if source.Err != nil {
+			job.err = fmt.Errorf("reading its configs on the source: %w", source.Err)
+		}
+		if holder := upstream[job.name]; holder.Live() && job.err == nil {
+			source.Config = source.Config.WithTruth(holder.Settings)
+		}
+		if job.err == nil {
+			job.settings = topicconfig.Follow(job.settings, source.Config, rules.configs, time.Now())
+		}
+	}
+	return nil
+}
+
+// configApplier changes destination topics. It remembers what need not be asked in every round.
+type configApplier struct {
+	since    time.Time
+	defaults topicconfig.Defaults
+	// refusals holds, by topic, the changes that were refused and why.
+	refusals map[string]refusal
+}
+
+type refusal struct {
+	changes []topicconfig.Change
+	reasons map[string]error
+}
+
+func (a *configApplier) refresh(ctx context.Context, round Round, unusedName string) {
+	if time.Since(a.since) > recheckAfter {
+		a.since, a.refusals = time.Now(), make(map[string]refusal)
+		a.defaults = topicconfig.Probe(ctx, round.destination(), unusedName)
+	}
+}
+
+func (a *configApplier) apply(ctx context.Context, round Round, jobs []*topicJob, report *Report) {
+	names := namesOf(jobs)
+	if len(names) == 0 {
+		return
+	}
+	a.refresh(ctx, round, topicconfig.UnusedName(names[0]))
+	have := topicconfig.Describe(ctx, round.destination(), names)
+	for _, described := range have {
+		a.defaults.Learn(described.Config)
+	}
+	for _, job := range jobs {
+		if described := have[job.name]; described.Err != nil {
+			job.err = fmt.Errorf("reading its configs on the destination: %w", described.Err)
+		} else if job.err == nil {
+			job.have = described.Config
+			job.plan = topicconfig.Make(job.settings, job.phase, job.have, a.defaults.Config)
+		}
+	}
+	storeSettings(ctx, round, jobs, func(job *topicJob) ledger.Settings { return job.plan.During })
+
+	changes := make(map[string][]topicconfig.Change)
+	for _, job := range jobs {
+		if !slices.Equal(job.plan.Changes, a.refusals[job.name].changes) {
+			delete(a.refusals, job.name)
+			if job.err == nil && len(job.plan.Changes) > 0 {
+				changes[job.name] = job.plan.Changes
+			}
+		}
+	}
+	outcomes := topicconfig.Apply(ctx, round.destination(), changes, round.mayWrite)
+	for _, job := range jobs {
+		a.note(job, outcomes[job.name], report)
+	}
+	storeSettings(ctx, round, jobs, func(job *topicJob) ledger.Settings {
+		if _, refused := a.refusals[job.name]; refused {
+			return job.plan.During
+		}
+		return job.plan.After
+	})
+}
+
+func (a *configApplier) note(job *topicJob, outcome topicconfig.Outcome, report *Report) {
+	report.Changes += outcome.Made
+	if outcome.Err != nil {
+		job.err = fmt.Errorf("changing its configs on the destination: %w", outcome.Err)
+	}
+	if len(outcome.Refused) > 0 {
+		left := slices.DeleteFunc(slices.Clone(job.plan.Changes), func(change topicconfig.Change) bool { return outcome.Refused[change.Key] == nil })
+		a.refusals[job.name] = refusal{changes: left, reasons: outcome.Refused}
+	}
+	for key, reason := range a.refusals[job.name].reasons {
+		report.skip(topicconfig.Subject(job.name, key), "the destination refuses it: "+reason.Error())
+	}
+	for _, key := range job.plan.Own {
+		report.skip(topicconfig.Subject(job.name, key), "the destination has a setting of its own, which differs from the source's")
+	}
+}
+
+func storeSettings(ctx context.Context, round Round, jobs []*topicJob, pick func(*topicJob) ledger.Settings) {
+	// Each job keeps its own error.
+	_ = parallel.Each(jobs, func(job *topicJob) error {
+		if settings := pick(job); job.err == nil && !reflect.DeepEqual(settings, job.stored) {
+			_, job.err = round.updateTopic(ctx, job.name, func(topic *ledger.Topic) { topic.Settings = settings })
+			job.stored = settings
+		}
+		return nil
+	})
+}

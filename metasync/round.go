@@ -1,0 +1,102 @@
+package metasync
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"reflect"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/clustermirror/clustermirror/coordinator/lifecycle"
+	"github.com/clustermirror/clustermirror/internal/cluster"
+	"github.com/clustermirror/clustermirror/internal/ledger"
+)
+
+func (r Round) source() cluster.Client      { return cluster.Client{Client: r.Source} }
+func (r Round) destination() cluster.Client { return cluster.Client{Client: r.Destination} }
+func (r Round) ledger() ledger.Ledger       { return ledger.Open(r.Store, r.DestinationClusterID) }
+func (r Round) book() ledger.Book           { return r.ledger().Book(r.Mirror) }
+
+func (r Round) mayWrite() error {
+	if !r.Held() {
+		return ErrLeaseLost
+	}
+	return nil
+}
+
+// checked passes metadata on only if it comes from the cluster that the mirror belongs to.
+func checked(side, wantID string, metadata cluster.Metadata, err error) (cluster.Metadata, error) {
+	if err != nil {
+		return metadata, fmt.Errorf("reaching the %s: %w", side, err)
+	}
+	if metadata.ClusterID != wantID {
+		return metadata, fmt.Errorf("%w: the %s was cluster %s and is now cluster %s", lifecycle.ErrClusterChanged, side, wantID, metadata.ClusterID)
+	}
+	return metadata, nil
+}
+
+func (r Round) describeSource(ctx context.Context, topics ...string) (cluster.Metadata, error) {
+	metadata, err := r.source().Describe(ctx, topics...)
+	return checked("source", r.SourceClusterID, metadata, err)
+}
+
+func (r Round) describeDestination(ctx context.Context, topics ...string) (cluster.Metadata, error) {
+	metadata, err := r.destination().Describe(ctx, topics...)
+	return checked("destination", r.DestinationClusterID, metadata, err)
+}
+
+// intact reports whether both clusters still have the topics that a record belongs to.
+// If not, the copy is FAILED, and nothing of the new topic must reach the old.
+func intact(name string, topic ledger.Topic, source, destination cluster.Metadata) bool {
+	from, onSource := source.Topics[name]
+	to, onDestination := destination.Topics[name]
+	return onSource && onDestination && from.Err == nil && to.Err == nil &&
+		!topic.SourceID.Replaced(from.ID) && !topic.DestinationID.Replaced(to.ID)
+}
+
+// errSourceStateHidden means that the mirror cannot tell whether the source has mirrors into it.
+var errSourceStateHidden = errors.New("grant the mirror's principal Read on the source's state topic, whether or not it exists")
+
+// upstream gives the mirrors into the source, by topic.
+func (r Round) upstream(ctx context.Context) (map[string]ledger.Holder, error) {
+	ctx, cancel := context.WithTimeout(ctx, cluster.Timeout)
+	defer cancel()
+	holders, err := ledger.Open(r.SourceStore, r.SourceClusterID).Holders(ctx)
+	if errors.Is(err, kerr.TopicAuthorizationFailed) {
+		return nil, errSourceStateHidden
+	}
+	if err != nil {
+		return nil, fmt.Errorf("looking for mirrors into the source: %w", err)
+	}
+	return holders, nil
+}
+
+// errInterrupted means that an operator paused or stopped a topic during the round.
+var errInterrupted = errors.New("the topic was paused or stopped meanwhile")
+
+// updateTopic stores a change to a topic's record, unless an operator has taken the topic out of mirroring.
+func (r Round) updateTopic(ctx context.Context, name string, change func(*ledger.Topic)) (ledger.Topic, error) {
+	row, err := r.book().Topics.Update(ctx, name, func(row *ledger.Row[ledger.Topic]) error {
+		before := row.Value
+		if !row.Exists() {
+			row.Value.State = lifecycle.Mirroring
+		}
+		if row.Value.State != lifecycle.Mirroring {
+			return errInterrupted
+		}
+		if change(&row.Value); reflect.DeepEqual(before, row.Value) {
+			return ledger.ErrUnchanged
+		}
+		return r.mayWrite()
+	})
+	return row.Value, err
+}
+
+// about names the topic in an error, and drops one that only says that the topic was paused.
+func about(topic string, err error) error {
+	if err == nil || errors.Is(err, errInterrupted) {
+		return nil
+	}
+	return fmt.Errorf("topic %s: %w", topic, err)
+}

@@ -1,0 +1,58 @@
+package metasync
+
+import (
+	"time"
+
+	"go.uber.org/multierr"
+
+	"github.com/clustermirror/clustermirror/internal/pattern"
+	"github.com/clustermirror/clustermirror/internal/topicconfig"
+)
+
+// TopicRules says which topics are mirrored, and how they are set up on the destination.
+// Patterns are RE2 expressions that must match a whole name, and exclusion wins.
+// Start from [DefaultTopicRules].
+type TopicRules struct {
+	Include, Exclude []string
+	// Translated selects the topics that give up identical offsets.
+	Translated []string
+	// ExcludeConfigs selects the config keys that are left to the destination.
+	ExcludeConfigs []string
+	// ReplicationFactor is 0 for the destination's default.
+	ReplicationFactor int16
+	// PaddingBudget bounds the markers that one partition may spend on compaction holes.
+	PaddingBudget int64
+	// DestructiveDelay is how long a change that could destroy data waits before it follows.
+	DestructiveDelay time.Duration
+	// FreezeConfigs keeps each topic's configs as they were when it was created.
+	FreezeConfigs bool
+}
+
+// DefaultTopicRules gives the rules of a mirror with no options.
+func DefaultTopicRules() TopicRules {
+	return TopicRules{
+		Include: []string{".*"},
+		Exclude: []string{"__.*"},
+		ExcludeConfigs: []string{
+			`(leader|follower)\.replication\.throttled\.replicas`, `min\.insync\.replicas`, `unclean\.leader\.election\.enable`,
+			`remote\..*`, `local\.retention\..*`,
+		},
+		PaddingBudget:    10_000_000,
+		DestructiveDelay: time.Hour,
+	}
+}
+
+type topicRules struct {
+	TopicRules
+	selected   pattern.Filter
+	translated pattern.List
+	configs    topicconfig.Rules
+}
+
+func (r TopicRules) compile() (topicRules, error) {
+	selected, selectedErr := pattern.NewFilter(r.Include, r.Exclude)
+	translated, translatedErr := pattern.Compile(r.Translated)
+	excluded, excludedErr := pattern.Compile(r.ExcludeConfigs)
+	configs := topicconfig.Rules{Exclude: excluded, Delay: r.DestructiveDelay}
+	return topicRules{r, selected, translated, configs}, multierr.Combine(selectedErr, translatedErr, excludedErr)
+}

@@ -1,0 +1,101 @@
+package mirror
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"go.uber.org/multierr"
+
+	"github.com/clustermirror/clustermirror/internal/ledger"
+)
+
+// Admin works on the mirrors into one destination, from any process. It needs no
+// source and no running host. Its methods may be called from several goroutines.
+type Admin struct {
+	site   *site
+	config config
+}
+
+// NewAdmin checks its arguments, and connects on first use. Close the Admin when done.
+func NewAdmin(destination ClusterConfig, options ...AdminOption) (*Admin, error) {
+	config, err := configure(options)
+	if err = multierr.Append(destination.validate("destination"), err); err != nil {
+		return nil, err
+	}
+	site, err := openSite(destination, config.store)
+	if err != nil {
+		return nil, err
+	}
+	return &Admin{site: site, config: config}, nil
+}
+
+// Close stops everything that the Admin started.
+func (a *Admin) Close() { a.site.close() }
+
+// Summary is one line of [Admin.List].
+type Summary struct {
+	Mirror string
+	// Topics is sorted.
+	Topics                 []string
+	SourceClusterID        string
+	SourceBootstrapServers []string
+}
+
+// List gives every mirror into the destination, sorted by name.
+func (a *Admin) List(ctx context.Context) ([]Summary, error) {
+	state, err := a.site.ledger(ctx)
+	if err != nil {
+		return nil, err
+	}
+	definitions, err := state.Definitions.List(ctx)
+	if err != nil {
+		return nil, err
+	}
+	var summaries []Summary
+	for _, name := range slices.Sorted(maps.Keys(definitions)) {
+		topics, err := state.Book(name).Topics.List(ctx)
+		if err = multierr.Append(definitions[name].Err, err); err != nil {
+			return nil, err
+		}
+		definition := definitions[name].Value
+		summaries = append(summaries, Summary{
+			Mirror: name, Topics: slices.Sorted(maps.Keys(topics)),
+			SourceClusterID: definition.SourceClusterID, SourceBootstrapServers: definition.SourceBootstrap,
+		})
+	}
+	return summaries, nil
+}
+
+// Describe gives a mirror's status as its hosts last reported it. Figures that no
+// live host vouches for are stale, and their lag is unknown.
+func (a *Admin) Describe(ctx context.Context, mirror string) (Status, error) {
+	book, _, err := a.site.book(ctx, mirror)
+	if err != nil {
+		return Status{}, err
+	}
+	asked := time.Now()
+	snapshot, err := book.Read(ctx, ledger.Snapshot{})
+	if err != nil {
+		return Status{}, err
+	}
+	return statusOf(mirror, snapshot, asked), nil
+}
+
+// book finds a registered mirror.
+func (s *site) book(ctx context.Context, mirror string) (ledger.Book, ledger.Definition, error) {
+	if err := validateName(mirror); err != nil {
+		return ledger.Book{}, ledger.Definition{}, err
+	}
+	state, err := s.ledger(ctx)
+	if err != nil {
+		return ledger.Book{}, ledger.Definition{}, err
+	}
+	definition, err := state.Definitions.Get(ctx, mirror)
+	if err == nil && !definition.Exists() {
+		err = fmt.Errorf("%w %q: check the name, and that the address is the destination's", ErrUnknownMirror, mirror)
+	}
+	return state.Book(mirror), definition.Value, err
+}

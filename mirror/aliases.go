@@ -1,0 +1,54 @@
+package mirror
+
+import "github.com/clustermirror/clustermirror/coordinator/lifecycle"
+
+// Types that mirror shares with the packages below it. Package lifecycle documents them.
+type (
+	// State is where a partition stands in its life.
+	State = lifecycle.State
+	// TopicPartition names one partition.
+	TopicPartition = lifecycle.TopicPartition
+	// Range is a run of offsets.
+	Range = lifecycle.Range
+	// Failure says why a partition is FAILED, with offset, cause and remedy.
+	Failure = lifecycle.Failure
+	// Cause is the kind of a Failure, for errors.Is.
+	Cause = lifecycle.Cause
+	// Reading is an offset with its age.
+	Reading = lifecycle.Reading
+	// Progress is how the copy of one partition stands.
+	Progress = lifecycle.Progress
+	// Bottleneck is what keeps a partition from catching up.
+	Bottleneck = lifecycle.Bottleneck
+	// SyncStatus is how one kind of metadata sync stands.
+	SyncStatus = lifecycle.SyncStatus
+	// Skipped is something that a metadata sync left undone on purpose.
+	Skipped = lifecycle.Skipped
+)
+
+// The states of a partition.
+const (
+	LogAlignment = lifecycle.LogAlignment
+	Mirroring    = lifecycle.Mirroring
+	ULERecovery  = lifecycle.ULERecovery
+	Pausing      = lifecycle.Pausing
+	Paused       = lifecycle.Paused
+	Stopping     = lifecycle.Stopping
+	Stopped      = lifecycle.Stopped
+	Failed       = lifecycle.Failed
+)
+
+// The causes of a [Failure].
+const (
+	ErrForeignWrite    = lifecycle.ErrForeignWrite
+	ErrDiverged        = lifecycle.ErrDiverged
+	ErrTopicRecreated  = lifecycle.ErrTopicRecreated
+	ErrTopicDeleted    = lifecycle.ErrTopicDeleted
+	ErrTopicConflict   = lifecycle.ErrTopicConflict
+	ErrLoop            = lifecycle.ErrLoop
+	ErrClusterChanged  = lifecycle.ErrClusterChanged
+	ErrCorruptBatch    = lifecycle.ErrCorruptBatch
+	ErrRefused         = lifecycle.ErrRefused
+	ErrPaddingBudget   = lifecycle.ErrPaddingBudget
+	ErrUnreadableState = lifecycle.ErrUnreadableState
+)

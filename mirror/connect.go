@@ -1,0 +1,126 @@
+package mirror
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+
+	"github.com/cenkalti/backoff/v4"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/clustermirror/clustermirror/coordinator"
+	"github.com/clustermirror/clustermirror/internal/cluster"
+	"github.com/clustermirror/clustermirror/internal/ledger"
+)
+
+// site is one cluster with the store that holds the state of mirrors into it.
+type site struct {
+	client cluster.Client
+	store  coordinator.Store
+	// owned is the store, if it is ours to close.
+	owned *coordinator.TopicStore
+
+	mu sync.Mutex
+	id string
+}
+
+func openSite(config ClusterConfig, store coordinator.Store, options ...coordinator.TopicOption) (*site, error) {
+	client, err := cluster.Dial(config.options)
+	if err != nil {
+		return nil, err
+	}
+	s := &site{client: client, store: store}
+	if store == nil {
+		s.owned = coordinator.NewTopicStore(cluster.Options(config.options), options...)
+		s.store = s.owned
+	}
+	return s, nil
+}
+
+// openSites gives the mirror's source and destination, which the caller closes.
+func (m *Mirror) openSites() (source, destination *site, err error) {
+	sourceStore := m.config.sourceStore
+	if sourceStore == nil {
+		sourceStore = m.config.store
+	}
+	if source, err = openSite(m.source, sourceStore); err != nil {
+		return nil, nil, err
+	}
+	var options []coordinator.TopicOption
+	if replicas := m.config.topics.ReplicationFactor; replicas > 0 {
+		options = append(options, coordinator.WithReplicationFactor(int(replicas)))
+	}
+	if destination, err = openSite(m.destination, m.config.store, options...); err != nil {
+		source.close()
+		return nil, nil, err
+	}
+	return source, destination, nil
+}
+
+func (s *site) close() {
+	if s.owned != nil {
+		s.owned.Close()
+	}
+	s.client.Close()
+}
+
+// clusterID asks once, and then remembers.
+func (s *site) clusterID(ctx context.Context) (string, error) {
+	s.mu.Lock()
+	id := s.id
+	s.mu.Unlock()
+	if id != "" {
+		return id, nil
+	}
+	metadata, err := s.client.Describe(ctx)
+	if err != nil {
+		return "", err
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.id = metadata.ClusterID
+	return s.id, nil
+}
+
+// ledger gives the state of the mirrors into this site, which is their destination.
+func (s *site) ledger(ctx context.Context) (ledger.Ledger, error) {
+	id, err := s.clusterID(ctx)
+	if err != nil {
+		return ledger.Ledger{}, fmt.Errorf("reaching the destination: %w", err)
+	}
+	return ledger.Open(s.store, id), nil
+}
+
+// register gives the mirror's definition, and stores it if there is none. Only then
+// does it need the source, so a known mirror starts and reports with the source down.
+func register(ctx context.Context, name string, source, destination *site) (ledger.Definition, error) {
+	state, err := destination.ledger(ctx)
+	if err != nil {
+		return ledger.Definition{}, err
+	}
+	row, err := state.Definitions.Update(ctx, name, func(row *ledger.Row[ledger.Definition]) error {
+		if row.Exists() {
+			return ledger.ErrUnchanged
+		}
+		id, err := source.clusterID(ctx)
+		if err != nil {
+			return fmt.Errorf("reaching the source: %w", err)
+		}
+		if id == destination.id {
+			return fmt.Errorf("%w: the source and the destination are both cluster %s: correct one of the two addresses", ErrLoop, id)
+		}
+		seeds, _ := source.client.OptValue(kgo.SeedBrokers).([]string)
+		row.Value = ledger.Definition{SourceClusterID: id, SourceBootstrap: seeds}
+		return nil
+	})
+	return row.Value, err
+}
+
+// permanent marks the errors of register that retrying cannot mend.
+func permanent(err error) error {
+	if errors.Is(err, ErrLoop) || errors.Is(err, ErrUnreadableState) || errors.Is(err, cluster.ErrTooOld) {
+		return backoff.Permanent(err)
+	}
+	return err
+}

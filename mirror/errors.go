@@ -1,0 +1,12 @@
+package mirror
+
+import "errors"
+
+var (
+	// ErrInvalid is wrapped by every error about a bad name or option.
+	ErrInvalid = errors.New("invalid configuration")
+	// ErrRunning means that Run was called while an earlier call on the same Mirror had not returned.
+	ErrRunning = errors.New("the mirror is already running")
+	// ErrUnknownMirror means that the destination has no mirror of that name.
+	ErrUnknownMirror = errors.New("unknown mirror")
+)

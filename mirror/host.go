@@ -1,0 +1,157 @@
+package mirror
+
+import (
+	"context"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/clustermirror/clustermirror/internal/cluster"
+	"github.com/clustermirror/clustermirror/internal/ledger"
+	"github.com/clustermirror/clustermirror/internal/ownership"
+	"github.com/clustermirror/clustermirror/internal/retry"
+)
+
+// handOverTimeout bounds each step of a clean exit. Past it the successor waits out the lease instead.
+const handOverTimeout = 3 * time.Second
+
+// host is one call of Run.
+type host struct {
+	*Mirror
+	logger *slog.Logger
+
+	// These are set once the mirror is registered, and before keeper is.
+	from, to   *site
+	definition ledger.Definition
+	book       ledger.Book
+	syncs      *syncBoard
+
+	mu         sync.Mutex
+	startFault error
+	keeper     *ownership.Keeper
+	shift      *shift
+}
+
+func newHost(m *Mirror) *host {
+	return &host{Mirror: m, logger: m.config.logger.With("mirror", m.name), syncs: newSyncBoard()}
+}
+
+func (h *host) run(ctx context.Context) (err error) {
+	if h.from, h.to, err = h.openSites(); err != nil {
+		return err
+	}
+	defer h.from.close()
+	defer h.to.close()
+	if err := h.start(ctx); err != nil || ctx.Err() != nil {
+		return err
+	}
+	groupClient, err := cluster.Dial(h.destination.options)
+	if err != nil {
+		return err
+	}
+	defer groupClient.Close()
+
+	// The lease outlives ctx, so that the writes in flight can finish under it.
+	leased, endLease := context.WithCancel(context.WithoutCancel(ctx))
+	defer endLease()
+	keeper := ownership.NewKeeper(leased, groupClient, h.book, h.name, h.config.sessionTimeout, h.logger)
+	h.mu.Lock()
+	h.keeper = keeper
+	h.mu.Unlock()
+
+	working, stopWork := context.WithCancel(ctx)
+	defer stopWork()
+	var keeperErr error
+	var background sync.WaitGroup
+	background.Go(func() {
+		defer stopWork()
+		keeperErr = keeper.Run(leased)
+	})
+	reports := &reporter{host: h}
+	background.Go(func() { reports.run(working) })
+
+	workErr := h.work(working)
+	stopWork()
+	clean := h.endShift()
+	endLease()
+	background.Wait()
+
+	leaving, cancel := context.WithTimeout(context.WithoutCancel(ctx), handOverTimeout)
+	defer cancel()
+	keeper.Leave(leaving, clean)
+	if keeperErr != nil {
+		return keeperErr
+	}
+	return workErr
+}
+
+// start waits until the mirror is registered, or ctx ends.
+func (h *host) start(ctx context.Context) error {
+	err := retry.Forever(ctx, func() (err error) {
+		attempt, cancel := context.WithTimeout(ctx, 2*cluster.Timeout)
+		defer cancel()
+		h.definition, err = register(attempt, h.name, h.from, h.to)
+		return permanent(err)
+	}, func(err error) {
+		h.logger.Warn("waiting to start", "error", err)
+		h.mu.Lock()
+		defer h.mu.Unlock()
+		h.startFault = err
+	})
+	if ctx.Err() != nil {
+		return nil
+	}
+	h.book = ledger.Open(h.to.store, h.to.id).Book(h.name)
+	return err
+}
+
+// work follows each new view of the store and the group, until ctx ends.
+func (h *host) work(ctx context.Context) error {
+	for {
+		var termEnded <-chan struct{}
+		if h.shift != nil {
+			termEnded = h.shift.term.Context.Done()
+		}
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-h.keeper.Changed:
+		case <-termEnded:
+		}
+		if err := h.follow(ctx, h.keeper.Take()); err != nil {
+			return err
+		}
+	}
+}
+
+func (h *host) follow(ctx context.Context, view ownership.View) error {
+	if h.shift != nil && (h.shift.term != view.Term || !view.Term.Held()) {
+		h.logger.Warn("the lease ran out, so copying waits until it is back", "error", h.keeper.Fault())
+		h.endShift()
+	}
+	if h.shift == nil && view.Term != nil && view.Term.Held() {
+		shift, err := h.startShift(view.Term)
+		if err != nil {
+			return err
+		}
+		h.mu.Lock()
+		h.shift = shift
+		h.mu.Unlock()
+	}
+	if h.shift == nil || h.shift.follow(ctx, view) {
+		h.keeper.Settle(view)
+	}
+	return nil
+}
+
+// endShift reports whether every write had finished.
+func (h *host) endShift() (clean bool) {
+	if h.shift == nil {
+		return true
+	}
+	clean = h.shift.end()
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.shift = nil
+	return clean
+}

@@ -1,0 +1,69 @@
+package mirror
+
+import (
+	"context"
+	"regexp"
+	"sync"
+
+	"go.uber.org/multierr"
+)
+
+// Mirror is a named copy of topics from one cluster to another.
+type Mirror struct {
+	name                string
+	source, destination ClusterConfig
+	config              config
+	schedules           []schedule
+
+	mu   sync.Mutex
+	host *host
+}
+
+// New checks its arguments. It does no I/O and starts no goroutine.
+// The name follows the rules for topic names.
+func New(name string, source, destination ClusterConfig, options ...Option) (*Mirror, error) {
+	config, err := configure(options)
+	if err = multierr.Combine(validateName(name), source.validate("source"), destination.validate("destination"), err); err != nil {
+		return nil, err
+	}
+	schedules, err := config.schedules()
+	if err != nil {
+		return nil, err
+	}
+	return &Mirror{name: name, source: source, destination: destination, config: config, schedules: schedules}, nil
+}
+
+var legalName = regexp.MustCompile(`^[a-zA-Z0-9._-]{1,249}$`)
+
+func validateName(name string) error {
+	if !legalName.MatchString(name) || name == "." || name == ".." {
+		return invalid("the mirror name", "%q must be 1 to 249 letters, digits, dots, underscores or hyphens, and not \".\" or \"..\"", name)
+	}
+	return nil
+}
+
+// Name gives the mirror's name.
+func (m *Mirror) Name() string { return m.name }
+
+// Run hosts the mirror, and registers it first if it is new. It returns nil once
+// ctx has ended and everything that it started has stopped, and may then be called again.
+//
+// An unreachable cluster or store is retried for ever, and a partition that needs
+// a person is FAILED alone: both show in [Mirror.Status]. Run returns an error only
+// if the mirror can never work as configured, such as when both addresses name one cluster.
+func (m *Mirror) Run(ctx context.Context) error {
+	h := newHost(m)
+	m.mu.Lock()
+	if m.host != nil {
+		m.mu.Unlock()
+		return ErrRunning
+	}
+	m.host = h
+	m.mu.Unlock()
+	defer func() {
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		m.host = nil
+	}()
+	return h.run(ctx)
+}

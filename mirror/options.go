@@ -1,0 +1,198 @@
+package mirror
+
+import (
+	"fmt"
+	"log/slog"
+	"slices"
+	"time"
+
+	"go.uber.org/multierr"
+
+	"github.com/clustermirror/clustermirror/coordinator"
+	"github.com/clustermirror/clustermirror/fetch"
+	"github.com/clustermirror/clustermirror/internal/pattern"
+	"github.com/clustermirror/clustermirror/metasync"
+)
+
+// Option configures a [Mirror]. A later option replaces an earlier one of the same kind.
+// Patterns are RE2 expressions that must match a whole name, and exclusion wins.
+type Option interface{ apply(*config) error }
+
+// AdminOption configures an [Admin] as well as a [Mirror].
+type AdminOption interface {
+	Option
+	forAdmin()
+}
+
+type option func(*config) error
+
+func (o option) apply(c *config) error { return o(c) }
+
+type adminOption struct{ option }
+
+func (adminOption) forAdmin() {}
+
+type config struct {
+	store, sourceStore coordinator.Store
+	logger             *slog.Logger
+	pool               fetch.Factory
+	bufferMemory       int64
+	sessionTimeout     time.Duration
+	metadataInterval   time.Duration
+	topics             metasync.TopicRules
+	// synchronizers holds those that the host has added, replaced or, with a nil one, switched off.
+	synchronizers map[metasync.Kind]schedule
+}
+
+func configure[O Option](options []O) (config, error) {
+	c := config{
+		logger:           slog.New(slog.DiscardHandler),
+		pool:             fetch.NewPool,
+		bufferMemory:     128 << 20,
+		sessionTimeout:   10 * time.Second,
+		metadataInterval: 30 * time.Second,
+		topics:           metasync.DefaultTopicRules(),
+		synchronizers:    make(map[metasync.Kind]schedule),
+	}
+	var errs error
+	for _, o := range options {
+		if Option(o) == nil {
+			errs = multierr.Append(errs, invalid("an option", "is nil"))
+		} else {
+			errs = multierr.Append(errs, o.apply(&c))
+		}
+	}
+	return c, errs
+}
+
+func invalid(key, format string, args ...any) error {
+	return fmt.Errorf("%w: %s %s", ErrInvalid, key, fmt.Sprintf(format, args...))
+}
+
+// atLeast makes an option for a number with a lower limit.
+func atLeast[T ~int16 | ~int64](key string, value, least T, field func(*config) *T) option {
+	return func(c *config) error {
+		if value < least {
+			return invalid(key, "is %v and must be at least %v", value, least)
+		}
+		*field(c) = value
+		return nil
+	}
+}
+
+func patterns(key string, expressions []string, field func(*config) *[]string) option {
+	expressions = slices.Clone(expressions)
+	return func(c *config) error {
+		if _, err := pattern.Compile(expressions); err != nil {
+			return invalid(key, "has a bad pattern: %v", err)
+		}
+		*field(c) = expressions
+		return nil
+	}
+}
+
+func notNil[T comparable](name string, value T, field func(*config) *T) option {
+	return func(c *config) error {
+		var none T
+		if value == none {
+			return invalid(name, "was given nil")
+		}
+		*field(c) = value
+		return nil
+	}
+}
+
+// WithTopics selects the topics to mirror, new ones too (topics.include). The default is ".*".
+// A topic that is being mirrored stays so, whatever the patterns say later.
+func WithTopics(expressions ...string) Option {
+	return patterns("topics.include", expressions, func(c *config) *[]string { return &c.topics.Include })
+}
+
+// WithoutTopics leaves topics out (topics.exclude). It replaces the default, "__.*".
+// Kafka's internal topics and the state topic are never mirrored.
+func WithoutTopics(expressions ...string) Option {
+	return patterns("topics.exclude", expressions, func(c *config) *[]string { return &c.topics.Exclude })
+}
+
+// WithTranslatedTopics selects topics that give up identical offsets, and so need
+// no filler and no padding (topics.translated). The default is none. A topic that
+// was copied as translated stays so.
+func WithTranslatedTopics(expressions ...string) Option {
+	return patterns("topics.translated", expressions, func(c *config) *[]string { return &c.topics.Translated })
+}
+
+// WithReplicationFactor sets it for the topics that the mirror creates, the state
+// topic too (replication.factor). The default is the destination's.
+func WithReplicationFactor(replicas int16) Option {
+	return atLeast("replication.factor", replicas, 1, func(c *config) *int16 { return &c.topics.ReplicationFactor })
+}
+
+// WithPaddingBudget bounds the markers that one partition may spend on the holes of a
+// compacted history (padding.max.offsets). The default is 10 million, or 780 MB a replica.
+func WithPaddingBudget(offsets int64) Option {
+	return atLeast("padding.max.offsets", offsets, 0, func(c *config) *int64 { return &c.topics.PaddingBudget })
+}
+
+// WithBufferMemory bounds the bytes that are fetched and not yet written
+// (buffer.memory). The default is 128 MiB, and the least 1 MiB.
+func WithBufferMemory(bytes int64) Option {
+	return atLeast("buffer.memory", bytes, 1<<20, func(c *config) *int64 { return &c.bufferMemory })
+}
+
+// WithSessionTimeout sets the lease: how long a dead host holds its partitions
+// (session.timeout.ms). The default is 10 s. The destination must allow it, and
+// by default allows no less than 6 s. A host that stalls for longer must align its partitions again.
+func WithSessionTimeout(timeout time.Duration) Option {
+	if timeout > time.Hour {
+		return option(func(*config) error { return invalid("session.timeout.ms", "is %v and must be at most 1h", timeout) })
+	}
+	return atLeast("session.timeout.ms", timeout, 500*time.Millisecond, func(c *config) *time.Duration { return &c.sessionTimeout })
+}
+
+// WithMetadataRefreshInterval sets how often topics and their metadata are
+// synced (metadata.refresh.interval.ms). The default is 30 s.
+func WithMetadataRefreshInterval(interval time.Duration) Option {
+	return atLeast("metadata.refresh.interval.ms", interval, minInterval, func(c *config) *time.Duration { return &c.metadataInterval })
+}
+
+// WithLogger sets where to log. By default nothing is logged.
+func WithLogger(logger *slog.Logger) AdminOption {
+	return adminOption{notNil("WithLogger", logger, func(c *config) **slog.Logger { return &c.logger })}
+}
+
+// WithStore keeps the state in a store of the host's, which the host also closes.
+// The default is the topic [coordinator.DefaultTopic] on the destination. All hosts
+// and admins of a destination must use one store, and it must outlive the source.
+func WithStore(store coordinator.Store) AdminOption {
+	return adminOption{notNil("WithStore", store, func(c *config) *coordinator.Store { return &c.store })}
+}
+
+// WithSourceStore names the store of any mirrors into the source, which is read to
+// refuse loops. The default is the store of [WithStore] if there is one, and else
+// the topic [coordinator.DefaultTopic] on the source.
+func WithSourceStore(store coordinator.Store) Option {
+	return notNil("WithSourceStore", store, func(c *config) *coordinator.Store { return &c.sourceStore })
+}
+
+// WithPool replaces [fetch.NewPool], to tune, wrap or replace the pool that copies partitions.
+func WithPool(factory fetch.Factory) Option {
+	return option(func(c *config) error {
+		if factory == nil {
+			return invalid("WithPool", "was given nil")
+		}
+		c.pool = factory
+		return nil
+	})
+}
+
+// WithSynchronizer adds a kind of metadata sync, or replaces a built-in kind.
+// It runs at the given interval on one of the mirror's hosts.
+func WithSynchronizer(kind metasync.Kind, interval time.Duration, synchronizer metasync.Synchronizer) Option {
+	return option(func(c *config) error {
+		if kind == "" || synchronizer == nil || interval < minInterval {
+			return invalid("WithSynchronizer", "needs a kind, a synchronizer and an interval of at least %v", minInterval)
+		}
+		c.synchronizers[kind] = schedule{synchronizer: synchronizer, interval: interval}
+		return nil
+	})
+}

@@ -1,0 +1,112 @@
+package mirror
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/clustermirror/clustermirror/fetch"
+	"github.com/clustermirror/clustermirror/internal/ownership"
+)
+
+// shift is a host's work during one term of its lease.
+type shift struct {
+	host  *host
+	term  *ownership.Term
+	pool  fetch.Pool
+	tasks map[TopicPartition]fetch.Task
+	// leaving holds the tasks whose release has begun and not ended.
+	leaving map[TopicPartition]bool
+	// syncing is nil unless the host has the metadata slot.
+	syncing *syncing
+}
+
+func (h *host) startShift(term *ownership.Term) (*shift, error) {
+	pool, err := h.config.pool(term.Context, fetch.Config{
+		Mirror: h.name, Source: h.source.options, Destination: h.destination.options,
+		SourceClusterID: h.definition.SourceClusterID, DestinationClusterID: h.to.id,
+		Store: h.to.store, Held: term.Held, Logger: h.logger,
+		BufferMemory: h.config.bufferMemory, PaddingBudget: h.config.topics.PaddingBudget,
+	})
+	if err != nil {
+		return nil, fmt.Errorf("building the pool: %w", err)
+	}
+	return &shift{host: h, term: term, pool: pool, tasks: make(map[TopicPartition]fetch.Task), leaving: make(map[TopicPartition]bool)}, nil
+}
+
+// tasksOf lists the partitions that a view lets the host copy.
+func tasksOf(view ownership.View) map[TopicPartition]fetch.Task {
+	tasks := make(map[TopicPartition]fetch.Task)
+	for name, row := range view.Topics {
+		topic := row.Value
+		if !topic.Copying() {
+			continue
+		}
+		for partition := range topic.Partitions {
+			if tp := (TopicPartition{Topic: name, Partition: partition}); view.Slots.Has(ownership.SlotOf(tp)) {
+				tasks[tp] = fetch.Task{
+					TopicPartition: tp, SourceTopicID: topic.SourceID, DestinationTopicID: topic.DestinationID,
+					Translated: topic.Translated, MaxBatchBytes: topic.Settings.MaxBatchBytes,
+				}
+			}
+		}
+	}
+	return tasks
+}
+
+// follow reports whether all work that the view does not allow has ended. It waits
+// only briefly for that, so that one slow write does not keep other partitions from starting.
+func (s *shift) follow(ctx context.Context, view ownership.View) (settled bool) {
+	switch holds := view.Slots.Has(ownership.MetadataSlot); {
+	case holds && s.syncing == nil:
+		s.syncing = s.host.startSyncing(s.term, view)
+	case holds:
+		s.syncing.follow(view)
+	default:
+		s.stopSyncing()
+	}
+
+	wanted := tasksOf(view)
+	for tp, task := range s.tasks {
+		if now, still := wanted[tp]; !still || now != task {
+			s.leaving[tp] = true
+		}
+	}
+	if len(s.leaving) > 0 {
+		ctx, cancel := context.WithTimeout(ctx, s.host.config.sessionTimeout/20)
+		defer cancel()
+		if s.pool.Release(ctx, slices.Collect(maps.Keys(s.leaving))) == nil {
+			maps.DeleteFunc(s.tasks, func(tp TopicPartition, _ fetch.Task) bool { return s.leaving[tp] })
+			clear(s.leaving)
+		}
+	}
+
+	var added []fetch.Task
+	for tp, task := range wanted {
+		if _, has := s.tasks[tp]; !has {
+			s.tasks[tp], added = task, append(added, task)
+		}
+	}
+	if len(added) > 0 {
+		s.pool.Assign(added)
+	}
+	return len(s.leaving) == 0
+}
+
+func (s *shift) stopSyncing() {
+	if s.syncing != nil {
+		s.syncing.stop()
+		s.syncing = nil
+	}
+}
+
+// end reports whether every write had finished while the lease still held.
+func (s *shift) end() (clean bool) {
+	s.stopSyncing()
+	ctx, cancel := context.WithTimeout(s.term.Context, handOverTimeout)
+	defer cancel()
+	clean = s.pool.Release(ctx, slices.Collect(maps.Keys(s.tasks))) == nil && s.term.Held()
+	s.pool.Close()
+	return clean
+}

@@ -1,0 +1,138 @@
+package mirror
+
+import (
+	"cmp"
+	"iter"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/clustermirror/clustermirror/internal/failure"
+	"github.com/clustermirror/clustermirror/internal/ledger"
+)
+
+// Status is how a mirror stands, across all of its hosts.
+type Status struct {
+	Mirror string
+	// At is when the mirror's state was last read from the store. It is zero if it never was.
+	At time.Time
+	// Hosts counts the hosts that have shown a sign of life within their lease.
+	Hosts int
+	// Fault is what keeps this host from working at present, such as an unreachable
+	// destination. It is set only by [Mirror.Status].
+	Fault string
+	// Partitions is sorted by topic and partition.
+	Partitions []PartitionStatus
+	// Syncs is sorted by kind.
+	Syncs []SyncStatus
+}
+
+// PartitionStatus is how one partition stands.
+type PartitionStatus struct {
+	Progress
+	// OffsetsIdentical is false for a translated topic, and for any whose records have ever been shifted.
+	OffsetsIdentical bool
+	// Lost lists the source offsets that were dropped before the mirror could read them.
+	Lost []Range
+}
+
+// CaughtUp reports whether the mirror has partitions, and each is known to be MIRRORING with no lag.
+// It says so of the times in each partition's readings, which lie a moment back.
+func (s Status) CaughtUp() bool {
+	return len(s.Partitions) > 0 && !slices.ContainsFunc(s.Partitions, func(p PartitionStatus) bool {
+		lag, known := p.Lag()
+		return p.State != Mirroring || !known || lag > 0
+	})
+}
+
+// Status does no I/O. This host's partitions are up to date, and other hosts' as
+// they last reported. Outside Run it has no partitions.
+func (m *Mirror) Status() Status {
+	m.mu.Lock()
+	h := m.host
+	m.mu.Unlock()
+	if h == nil {
+		return Status{Mirror: m.name, Fault: "the mirror is not running"}
+	}
+	h.mu.Lock()
+	keeper, fault := h.keeper, h.startFault
+	h.mu.Unlock()
+	status := Status{Mirror: m.name}
+	if keeper != nil {
+		view := keeper.Peek()
+		status, fault = statusOf(m.name, withOwnReport(view.Snapshot, keeper.ID, h), view.Asked), keeper.Fault()
+	}
+	if fault != nil {
+		status.Fault = fault.Error()
+	}
+	return status
+}
+
+// withOwnReport puts the host's present figures in place of those that it stored.
+func withOwnReport(snapshot ledger.Snapshot, id string, h *host) ledger.Snapshot {
+	reports := make(map[string]ledger.Row[ledger.Report], len(snapshot.Reports)+1)
+	for name, row := range snapshot.Reports {
+		if ledger.ReportHost(name) != id {
+			reports[name] = row
+		}
+	}
+	reports[ledger.ReportName(id, 0)] = ledger.Row[ledger.Report]{Value: ledger.Report{
+		At: time.Now(), ValidMillis: time.Hour.Milliseconds(), Partitions: h.progress(), Syncs: h.syncs.statuses(),
+	}}
+	snapshot.Reports = reports
+	return snapshot
+}
+
+func statusOf(name string, snapshot ledger.Snapshot, read time.Time) Status {
+	now := time.Now()
+	status := Status{Mirror: name, At: read, Hosts: snapshot.LiveHosts(now), Syncs: sortedSyncs(maps.Values(snapshot.Syncs()))}
+	reported := snapshot.Reported(now)
+	for _, topicName := range slices.Sorted(maps.Keys(snapshot.Topics)) {
+		topic := snapshot.Topics[topicName]
+		// A topic whose partitions are not known still needs a row to show its state.
+		for partition := range max(topic.Value.Partitions, 1) {
+			tp := TopicPartition{Topic: topicName, Partition: partition}
+			status.Partitions = append(status.Partitions, partitionStatus(tp, topic, snapshot.Partition(tp), reported[tp]))
+		}
+	}
+	return status
+}
+
+// partitionStatus joins what the operator asked for, what is stored, and what a host last said.
+func partitionStatus(tp TopicPartition, topic ledger.Row[ledger.Topic], stored ledger.Row[ledger.Partition], reported ledger.Reported) PartitionStatus {
+	status := PartitionStatus{
+		Progress:         reported.Progress,
+		OffsetsIdentical: !topic.Value.Translated && stored.Value.Segments.Identical() && topic.Err == nil && stored.Err == nil,
+		Lost:             slices.Clone(stored.Value.Lost),
+	}
+	status.TopicPartition = tp
+	if !reported.Current || !topic.Value.Copying() {
+		status.Progress = ledger.Outdated(status.Progress)
+		status.State, status.Failure, status.RetryAttempt, status.Fault = LogAlignment, nil, 0, ""
+		if topic.Value.Copying() {
+			status.Fault = "no host is copying this partition"
+		}
+	}
+	failed := cmp.Or(topic.Value.Failure, stored.Value.Failure)
+	if err := cmp.Or(topic.Err, stored.Err); err != nil {
+		failed = failure.Unreadable(tp, err)
+	}
+	switch {
+	case topic.Err == nil && topic.Value.State != Mirroring:
+		status.State = topic.Value.State
+	case failed != nil:
+		status.State, status.Failure, status.Fault = Failed, failed, ""
+	}
+	if status.Failure != nil {
+		status.Failure = new(*status.Failure)
+	}
+	return status
+}
+
+func comparePartitions(a, b TopicPartition) int {
+	return cmp.Or(cmp.Compare(a.Topic, b.Topic), cmp.Compare(a.Partition, b.Partition))
+}
+
+func sortedSyncs(statuses iter.Seq[SyncStatus]) []SyncStatus {
+	return slices.SortedFunc(statuses, func(a, b SyncStatus) int { return cmp.Compare(a.Kind, b.Kind) })
+}
