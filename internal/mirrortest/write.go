@@ -1,0 +1,108 @@
+package mirrortest
+
+import (
+	"fmt"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+)
+
+// Records makes count records that are numbered from first, each with a key, a value and a header.
+func Records(first, count int) []*kgo.Record {
+	records := make([]*kgo.Record, count)
+	for i := range records {
+		n := first + i
+		records[i] = &kgo.Record{
+			Key: fmt.Appendf(nil, "key-%d", n), Value: fmt.Appendf(nil, "value-%d", n),
+			Headers: []kgo.RecordHeader{{Key: "number", Value: fmt.Append(nil, n)}},
+		}
+	}
+	return records
+}
+
+// Write appends records to a partition, in batches of the client's choosing.
+func (s *Site) Write(topic string, partition int32, records ...*kgo.Record) {
+	s.t.Helper()
+	s.produce(s.Client, topic, partition, records)
+}
+
+func (s *Site) produce(client *kgo.Client, topic string, partition int32, records []*kgo.Record) {
+	s.t.Helper()
+	ctx, cancel := s.context()
+	defer cancel()
+	for _, record := range records {
+		record.Topic, record.Partition = topic, partition
+	}
+	Must(s.t, "write to "+topic, client.ProduceSync(ctx, records...).FirstErr())
+}
+
+// Batcher is a producer that lets the test decide what shares a batch.
+type Batcher struct {
+	site   *Site
+	client *kgo.Client
+}
+
+// NewBatcher takes more producer options, such as a codec. The default is no compression.
+func (s *Site) NewBatcher(options ...kgo.Opt) *Batcher {
+	s.t.Helper()
+	defaults := []kgo.Opt{kgo.ManualFlushing(), kgo.MaxBufferedRecords(1 << 20), kgo.ProducerBatchCompression(kgo.NoCompression())}
+	return &Batcher{site: s, client: s.NewClient(append(defaults, options...)...)}
+}
+
+// Write appends the records as one batch, if they fit the client's size limit.
+func (b *Batcher) Write(topic string, partition int32, records ...*kgo.Record) {
+	b.site.t.Helper()
+	ctx, cancel := b.site.context()
+	defer cancel()
+	outcome := kgo.AbortingFirstErrPromise(b.client)
+	for _, record := range records {
+		record.Topic, record.Partition = topic, partition
+		b.client.Produce(ctx, record, outcome.Promise())
+	}
+	Must(b.site.t, "flush to "+topic, b.client.Flush(ctx))
+	Must(b.site.t, "write to "+topic, outcome.Err())
+}
+
+// Transactor is a transactional producer.
+type Transactor struct {
+	site   *Site
+	client *kgo.Client
+	open   bool
+}
+
+// NewTransactor gives a producer with a transactional ID of its own.
+func (s *Site) NewTransactor(options ...kgo.Opt) *Transactor {
+	s.t.Helper()
+	defaults := []kgo.Opt{kgo.TransactionalID(Name(s.t)), kgo.TransactionTimeout(2 * Patience)}
+	return &Transactor{site: s, client: s.NewClient(append(defaults, options...)...)}
+}
+
+// Write appends records, and begins a transaction if none is open.
+func (p *Transactor) Write(topic string, partition int32, records ...*kgo.Record) *Transactor {
+	p.site.t.Helper()
+	if !p.open {
+		Must(p.site.t, "begin a transaction", p.client.BeginTransaction())
+		p.open = true
+	}
+	p.site.produce(p.client, topic, partition, records)
+	return p
+}
+
+// Commit ends the open transaction. Its markers land a moment later: see [Site.DecidedEnds].
+func (p *Transactor) Commit() {
+	p.site.t.Helper()
+	p.end(kgo.TryCommit)
+}
+
+// Abort is like Commit.
+func (p *Transactor) Abort() {
+	p.site.t.Helper()
+	p.end(kgo.TryAbort)
+}
+
+func (p *Transactor) end(how kgo.TransactionEndTry) {
+	p.site.t.Helper()
+	ctx, cancel := p.site.context()
+	defer cancel()
+	Must(p.site.t, "end a transaction", p.client.EndTransaction(ctx, how))
+	p.open = false
+}
