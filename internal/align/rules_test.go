@@ -1,0 +1,107 @@
+package align
+
+import (
+	"slices"
+	"testing"
+
+	"github.com/clustermirror/clustermirror/coordinator/lifecycle"
+	"github.com/clustermirror/clustermirror/internal/batch"
+	"github.com/clustermirror/clustermirror/internal/cluster"
+	"github.com/clustermirror/clustermirror/internal/ledger"
+	"github.com/clustermirror/clustermirror/internal/route"
+)
+
+func span(from, to int64) lifecycle.Range { return lifecycle.Range{From: from, To: to} }
+
+func TestForkOf(t *testing.T) {
+	copied := []ledger.EpochStart{{Epoch: 1}, {Epoch: 3, Offset: 50}}
+	for name, test := range map[string]struct {
+		answer cluster.Offset
+		want   int64
+	}{
+		"the epoch goes on":                      {cluster.Offset{Epoch: 3, Offset: 200}, 200},
+		"the epoch was cut short":                {cluster.Offset{Epoch: 3, Offset: 80}, 80},
+		"the epoch is gone, with part of the 1":  {cluster.Offset{Epoch: 1, Offset: 40}, 40},
+		"the epoch is gone, and 1 ran on longer": {cluster.Offset{Epoch: 1, Offset: 70}, 50},
+	} {
+		if got := forkOf(copied, test.answer); got != test.want {
+			t.Errorf("%s: got %d, want %d", name, got, test.want)
+		}
+	}
+}
+
+func TestProducerOf(t *testing.T) {
+	record := ledger.Partition{ProducerIDs: []int64{5, 7}, ProducerEpoch: 9}
+	data := header{offsets: span(10, 14), producerID: 7, epoch: 2, sequence: 20}
+	for name, test := range map[string]struct {
+		known map[int64]cluster.ProducerState
+		last  header
+		want  batch.Producer
+	}{
+		"the broker knows":               {map[int64]cluster.ProducerState{7: {Epoch: 2, LastSequence: 23}}, data, batch.Producer{ID: 7, Epoch: 2, Sequence: 24}},
+		"it knows only a marker":         {map[int64]cluster.ProducerState{7: {Epoch: 2, LastSequence: -1}}, data, batch.Producer{ID: 7, Epoch: 2}},
+		"it forgot, the log has data":    {nil, data, batch.Producer{ID: 7, Epoch: 2, Sequence: 24}},
+		"it forgot, the log a marker":    {nil, header{offsets: span(14, 15), control: true, producerID: 7, epoch: 3}, batch.Producer{ID: 7, Epoch: 3}},
+		"the log has an earlier ID":      {nil, header{offsets: span(10, 14), producerID: 5, epoch: 32000}, batch.Producer{ID: 7, Epoch: 9}},
+		"it forgot, the log has nothing": {nil, header{}, batch.Producer{ID: 7, Epoch: 9}},
+	} {
+		if got := producerOf(record, test.known, test.last); got != test.want {
+			t.Errorf("%s: got %+v, want %+v", name, got, test.want)
+		}
+	}
+}
+
+func TestTheTailShowsAForeignWriteBehindOurLastBatch(t *testing.T) {
+	r := tailReader{ours: []int64{7}, dataAt: -1}
+	log := []header{
+		{offsets: span(0, 5), producerID: 7},
+		{offsets: span(5, 6), producerID: 7, control: true},
+		{offsets: span(6, 8), producerID: 99},
+		{offsets: span(8, 12), producerID: 7},
+		{offsets: span(12, 13), producerID: 7, control: true},
+		{offsets: span(13, 14), producerID: 7, control: true},
+	}
+	for i, h := range slices.Backward(log) {
+		if complete := r.add(h); complete != (i == 0) {
+			t.Fatalf("batch %d: complete is %t", i, complete)
+		}
+	}
+	if r.foreign != span(6, 8) || r.from != 5 || r.dataAt != 8 || !slices.Equal(r.markers, []lifecycle.Range{span(12, 14), span(5, 6)}) {
+		t.Errorf("got %+v", r)
+	}
+}
+
+func TestFillerIsOnlyForAnEmptyDestination(t *testing.T) {
+	at := route.Cursor{Source: 10, Destination: 10}
+	if gap := leadIn(at, 50, false, false); gap.Kind != route.Lost {
+		t.Error("filler and its trim would destroy the destination's records")
+	}
+	gap := leadIn(at, 50, true, false)
+	if fresh := noteLeadIn(ledger.Partition{}, gap, true); fresh.FillTo != 50 || len(fresh.Lost) > 0 {
+		t.Errorf("a first start gives %+v", fresh)
+	}
+	if later := noteLeadIn(ledger.Partition{Origin: 30}, gap, false); !slices.Equal(later.Lost, []lifecycle.Range{span(30, 50)}) {
+		t.Errorf("a start that moved on gives %+v", later)
+	}
+}
+
+func TestLostRangesStayBoundedAndCoverEverything(t *testing.T) {
+	var lost []lifecycle.Range
+	for i := range int64(3 * keptLost) {
+		lost = addLost(addLost(lost, span(10*i, 10*i+3)), span(10*i+2, 10*i+5))
+	}
+	for i := range int64(3 * keptLost) {
+		if !slices.ContainsFunc(lost, func(r lifecycle.Range) bool { return r.Contains(10*i) && r.Contains(10*i+4) }) || len(lost) != keptLost {
+			t.Fatalf("range %d is missing among %d", i, len(lost))
+		}
+	}
+}
+
+func TestRewindForgetsWhatALostTailHeld(t *testing.T) {
+	record, position, _ := rewind(ledger.Partition{
+		Checkpoint: ledger.Checkpoint{End: 90, DataEnd: 40}, SourceEpochs: []ledger.EpochStart{{Epoch: 1}, {Epoch: 2, Offset: 60}},
+	}, 60)
+	if position != 60 || record.Checkpoint.End != 0 || len(record.SourceEpochs) != 1 {
+		t.Errorf("got position %d and %+v", position, record)
+	}
+}

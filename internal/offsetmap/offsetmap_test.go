@@ -1,0 +1,101 @@
+package offsetmap
+
+import (
+	"encoding/json"
+	"math/rand/v2"
+	"slices"
+	"testing"
+)
+
+// history is a map beside the naive table that it stands for.
+type history struct {
+	segments Map
+	// sources holds, by destination offset, the source offset of the record there, or -1 for a stranded one.
+	sources   []int64
+	sourceEnd int64
+}
+
+func randomHistory(random *rand.Rand, runs int) history {
+	var h history
+	for range runs {
+		if random.IntN(50) == 0 {
+			h.sources = append(h.sources, slices.Repeat([]int64{-1}, 1+random.IntN(20))...)
+		} else {
+			h.sourceEnd += random.Int64N(5)
+		}
+		if end := int64(len(h.sources)); !h.segments.Continues(h.sourceEnd, end) {
+			h.segments = h.segments.Extend(Segment{Source: h.sourceEnd, Destination: end})
+		}
+		for range 1 + random.IntN(6) {
+			h.sources, h.sourceEnd = append(h.sources, h.sourceEnd), h.sourceEnd+1
+		}
+	}
+	return h
+}
+
+func TestTranslateIsExactUntilThinnedAndNeverSkips(t *testing.T) {
+	for seed := range uint64(40) {
+		runs := []int{10, 500, 3 * MaxSegments}[seed%3]
+		h := randomHistory(rand.New(rand.NewPCG(seed, 0)), runs)
+		if len(h.segments) > MaxSegments {
+			t.Fatalf("seed %d: %d segments", seed, len(h.segments))
+		}
+		next, inexact, lastInexact := 0, 0, int64(-1)
+		for source := range h.sourceEnd {
+			for h.sources[next] < source {
+				next++
+			}
+			got, exact := h.segments.Translate(source)
+			// Stranded records may lie between the answer and the next record, but none of the source's.
+			reRead := slices.ContainsFunc(h.sources[min(got, int64(next)):next], func(s int64) bool { return s >= 0 })
+			if got > int64(next) || exact && reRead {
+				t.Fatalf("seed %d: %d translates to %d (exact: %t), and its next record is at %d", seed, source, got, exact, next)
+			}
+			if !exact {
+				inexact, lastInexact = inexact+1, source
+			}
+			if back, exact := h.segments.Position(int64(next)); back > h.sources[next] || exact && back != h.sources[next] {
+				t.Fatalf("seed %d: destination offset %d is placed at %d, want %d", seed, next, back, h.sources[next])
+			}
+		}
+		if thinned := runs > MaxSegments; thinned != (inexact > 0) {
+			t.Errorf("seed %d: %d inexact answers after %d runs", seed, inexact, runs)
+		}
+		if recent := h.segments[max(0, len(h.segments)-MaxSegments/2)]; lastInexact >= recent.Source {
+			t.Errorf("seed %d: offset %d is inexact, though among the latest segments", seed, lastInexact)
+		}
+	}
+}
+
+func TestJSONKeepsAMap(t *testing.T) {
+	want := randomHistory(rand.New(rand.NewPCG(1, 0)), 3*MaxSegments).segments
+	data, err := json.Marshal(want)
+	if err != nil {
+		t.Fatal(err)
+	}
+	var got Map
+	if err := json.Unmarshal(data, &got); err != nil || !slices.Equal(got, want) {
+		t.Fatalf("the map came back changed, with error %v", err)
+	}
+	for _, damaged := range []string{`[[1]]`, `[[5,5],[-1,0]]`, `[[9223372036854775807,0],[1,0]]`, `{}`} {
+		if json.Unmarshal([]byte(damaged), &got) == nil {
+			t.Errorf("%s was accepted", damaged)
+		}
+	}
+}
+
+func TestUntilDropsSegmentsBeyondTheEnd(t *testing.T) {
+	m := Map{{Source: 10, Destination: 5}, {Source: 20, Destination: 8}, {Source: 30, Destination: 9}}
+	for end, want := range map[int64]int64{4: 4, 7: 12, 8: 20, 9: 30, 12: 33} {
+		if got, exact := m.Until(end).Position(end); got != want || !exact {
+			t.Errorf("a log that ends at %d resumes at %d, want %d", end, got, want)
+		}
+	}
+}
+
+func TestExtendReplacesATruncatedPast(t *testing.T) {
+	m := Map{{Source: 10, Destination: 5}, {Source: 20, Destination: 8}}.Extend(Segment{Source: 12, Destination: 40})
+	if want := (Map{{Source: 10, Destination: 5}, {Source: 12, Destination: 40}}); !slices.Equal(m, want) {
+		t.Errorf("got %v, want %v", m, want)
+	}
+}

@@ -1,0 +1,89 @@
+package route
+
+import (
+	"errors"
+	"math/rand/v2"
+	"testing"
+
+	"github.com/clustermirror/clustermirror/internal/batch"
+	"github.com/clustermirror/clustermirror/internal/batch/batchtest"
+	"github.com/clustermirror/clustermirror/internal/cluster"
+)
+
+// encode makes a batch of incompressible records at the offsets.
+func encode(spec batchtest.Spec, recordBytes int, offsets ...int64) []byte {
+	spec.Magic = 2
+	random := rand.NewChaCha8([32]byte{})
+	for _, offset := range offsets {
+		value := make([]byte, recordBytes)
+		_, _ = random.Read(value)
+		spec.Records = append(spec.Records, batchtest.Record{Offset: offset, Timestamp: 5, Value: value})
+	}
+	return batchtest.Encode(spec)
+}
+
+func fetched(batches ...[]byte) cluster.Fetched {
+	f := cluster.Fetched{HighWatermark: 100, StableEnd: 100}
+	for _, b := range batches {
+		f.Batches = append(f.Batches, b...)
+	}
+	return f
+}
+
+func TestTheCheapestCorrectRoute(t *testing.T) {
+	plain, lz4 := batchtest.Spec{}, batchtest.Spec{Codec: batch.LZ4}
+	for _, test := range []struct {
+		name  string
+		log   cluster.Fetched
+		at    Cursor
+		rules Rules
+		route Route
+		to    Cursor
+	}{
+		{name: "a lone small batch", log: fetched(encode(plain, 9, 0, 1)), route: PassThrough, to: Cursor{2, 2}},
+		{name: "small batches in a row", log: fetched(encode(plain, 9, 0), encode(lz4, 9, 1), encode(plain, 9, 2)), route: Merge, to: Cursor{3, 3}},
+		{name: "large batches in a row", log: fetched(encode(lz4, 50_000, 0), encode(lz4, 50_000, 1)), route: PassThrough, to: Cursor{1, 1}},
+		{name: "medium batches alone", log: fetched(encode(lz4, 5000, 0), encode(lz4, 5000, 1)), route: Merge, to: Cursor{2, 2}},
+		{name: "medium batches in company", log: fetched(encode(lz4, 5000, 0), encode(lz4, 5000, 1)), rules: Rules{Company: 12}, route: PassThrough, to: Cursor{1, 1}},
+		{name: "a marker between", log: fetched(encode(plain, 9, 0), batchtest.Marker(1, 1, true), encode(plain, 9, 2)), route: PassThrough, to: Cursor{1, 1}},
+		{name: "a marker between, translated", log: fetched(encode(plain, 9, 0), batchtest.Marker(1, 1, true), encode(plain, 9, 2)), rules: Rules{Translated: true}, route: Merge, to: Cursor{3, 2}},
+		{name: "a start inside a batch", log: fetched(encode(lz4, 9, 0, 1, 2)), at: Cursor{1, 1}, route: Rebuild, to: Cursor{3, 3}},
+		{name: "up to a hole", log: fetched(encode(plain, 9, 0, 1, 5)), route: Rebuild, to: Cursor{2, 2}},
+		{name: "at a hole", log: fetched(encode(plain, 9, 0, 1, 5)), at: Cursor{2, 2}, route: Padding, to: Cursor{5, 5}},
+		{name: "LogAppendTime", log: fetched(encode(batchtest.Spec{LogAppendTime: true}, 9, 0)), route: Rebuild, to: Cursor{1, 1}},
+		{name: "over the limit", log: fetched(encode(plain, 400, 0, 1, 2)), rules: Rules{MaxBatchBytes: 1000}, route: Rebuild, to: Cursor{2, 2}},
+		{name: "a gap absorbs a shift", log: fetched(encode(plain, 9, 9)), at: Cursor{0, 4}, route: Skip, to: Cursor{4, 4}},
+		{name: "a gap absorbs part of a shift", log: fetched(encode(plain, 9, 2)), at: Cursor{0, 4}, route: Skip, to: Cursor{2, 4}},
+	} {
+		spans, err := Scan(test.at.Source, test.log)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if test.rules.MaxBatchBytes == 0 {
+			test.rules.MaxBatchBytes = 1 << 20
+		}
+		write, err := NewShaper().Next(spans, test.at, test.rules)
+		if err != nil || write.Route != test.route || write.To != test.to {
+			t.Errorf("%s: got route %d to %v and error %v, want route %d to %v", test.name, write.Route, write.To, err, test.route, test.to)
+		}
+	}
+}
+
+func TestScanStopsAtABadBatch(t *testing.T) {
+	flipped := encode(batchtest.Spec{}, 9, 2)
+	flipped[len(flipped)-2] ^= 1
+	for name, bad := range map[string][]byte{"a flipped bit": flipped, "offsets beyond the end": encode(batchtest.Spec{}, 9, 1<<40)} {
+		spans, err := Scan(0, fetched(encode(batchtest.Spec{}, 9, 0, 1), bad))
+		if !errors.Is(err, batch.ErrCorrupt) || len(spans) != 1 || spans[0].To != 2 {
+			t.Errorf("%s: got %d spans and error %v", name, len(spans), err)
+		}
+	}
+}
+
+func TestPassThroughAllocatesNothing(t *testing.T) {
+	spans, _ := Scan(0, fetched(encode(batchtest.Spec{Codec: batch.Zstd}, 1000, 0, 1, 2, 3)))
+	shaper := NewShaper()
+	if allocations := testing.AllocsPerRun(10, func() { _, _ = shaper.Next(spans, Cursor{}, Rules{MaxBatchBytes: 1 << 20}) }); allocations > 0 {
+		t.Errorf("%v allocations", allocations)
+	}
+}
