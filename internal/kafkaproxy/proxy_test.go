@@ -160,7 +160,7 @@ func (f fixture) end() (int64, error) {
 	ends, err := f.direct.ListEndOffsets(f.Context(), f.topic)
 	end, found := ends.Lookup(f.topic, 0)
 	if !found {
-		return 0, fmt.Errorf("no such partition (%v)", err)
+		return 0, fmt.Errorf("no such partition (%w)", err)
 	}
 	return end.Offset, end.Err
 }

@@ -41,7 +41,7 @@ func (c *Cluster) awaitServing(ctx context.Context, launched []*node) error {
 	for _, n := range launched {
 		fmt.Fprintf(&logs, "\n--- log of node %d ---\n%s", n.id, n.logTail())
 	}
-	return fmt.Errorf("%w (last probe: %v)%s", err, lastProbe, logs.String())
+	return fmt.Errorf("%w (last probe: %w)%s", err, lastProbe, logs.String())
 }
 
 func (c *Cluster) probe(ctx context.Context, launched []*node) error {
