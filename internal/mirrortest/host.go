@@ -120,7 +120,7 @@ func (h *Host) AwaitCaughtUp(topic string, partitions ...int32) {
 
 // AwaitFailure waits until a partition is FAILED with that cause, and checks that
 // the failure has a detail and a remedy, and that its lag is unknown.
-func (h *Host) AwaitFailure(topic string, partition int32, cause mirror.Cause) *mirror.Failure {
+func (h *Host) AwaitFailure(topic string, partition int32, cause mirror.Cause) mirror.Failure {
 	h.t.Helper()
 	status := h.AwaitPartition(topic, partition, fmt.Sprintf("to fail with %q", cause), func(p mirror.PartitionStatus) bool {
 		return p.State == mirror.Failed && p.Failure != nil && errors.Is(p.Failure, cause)
@@ -129,7 +129,7 @@ func (h *Host) AwaitFailure(topic string, partition int32, cause mirror.Cause) *
 	if failure := status.Failure; known || failure.Topic != topic || failure.Detail == "" || failure.Remedy == "" {
 		h.t.Fatalf("a failure needs its topic, a detail, a remedy and no lag: %s", summary(status))
 	}
-	return status.Failure
+	return *status.Failure
 }
 
 // PartitionOf finds one partition in a status.

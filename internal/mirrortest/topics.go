@@ -23,6 +23,8 @@ func (s *Site) GrowTopic(topic string, partitions int32) {
 	grown, err := s.Admin.UpdatePartitions(s.t.Context(), int(partitions), topic)
 	Must(s.t, "grow "+topic, errors.Join(err, grown.Error()))
 	s.AwaitPartitions(topic, partitions)
+	// The producer goes by the count that it last saw. A new one also starts its sequences anew.
+	s.Client = s.NewClient()
 }
 
 // AwaitPartitions waits until a topic has that many partitions, each with a leader that answers.

@@ -1,0 +1,27 @@
+package scenario
+
+import (
+	"flag"
+	"fmt"
+	"os"
+	"testing"
+
+	"github.com/clustermirror/clustermirror/internal/kafkatest"
+)
+
+func TestMain(m *testing.M) {
+	if order, isChild := os.LookupEnv(childVariable); isChild {
+		exitOn(runChild(order))
+		return
+	}
+	// Scenarios mostly wait, so more of them than there are cores can run. A -parallel flag still wins.
+	exitOn(flag.Set("test.parallel", "6"))
+	os.Exit(kafkatest.Main(m))
+}
+
+func exitOn(err error) {
+	if err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		os.Exit(1)
+	}
+}
