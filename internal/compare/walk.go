@@ -1,0 +1,175 @@
+package compare
+
+import (
+	"context"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/clustermirror/clustermirror/coordinator/lifecycle"
+)
+
+// cursor is a Reader with its next record, which is nil at the end.
+type cursor struct {
+	Reader
+	head *kgo.Record
+	// offset is where reading would go on.
+	offset, end int64
+}
+
+func openCursor(log Log, offsets lifecycle.Range) *cursor {
+	return &cursor{Reader: log.Read(offsets), end: max(offsets.From, offsets.To)}
+}
+
+func (c *cursor) advance(ctx context.Context) (err error) {
+	c.offset = c.end
+	if c.head, err = c.Next(ctx); c.head != nil {
+		c.offset = c.head.Offset
+	}
+	return err
+}
+
+// walker merges both logs in the order of source offsets.
+type walker struct {
+	Job
+	Result
+	shared   lifecycle.Range
+	cursors  [2]*cursor
+	suspects *suspects
+}
+
+func (j Job) walk(ctx context.Context, shared lifecycle.Range, open *suspects) (Result, error) {
+	from, _ := j.Map.Translate(shared.From)
+	w := walker{Job: j, shared: shared, suspects: open, cursors: [2]*cursor{
+		openCursor(j.Source.Log, shared),
+		openCursor(j.Destination.Log, lifecycle.Range{From: max(from, j.Destination.Start), To: j.Destination.End}),
+	}}
+	if err := w.merge(ctx); err != nil {
+		return Result{}, err
+	}
+	for reading, log := range []Log{j.Source.Log, j.Destination.Log} {
+		if err := w.readOn(ctx, side(reading), log); err != nil {
+			return Result{}, err
+		}
+	}
+	w.Difference = earlier(w.Difference, open.earliest())
+	return w.Result, nil
+}
+
+func (w *walker) merge(ctx context.Context) error {
+	defer w.cursors[source].Close()
+	defer w.cursors[destination].Close()
+	for used := [2]bool{true, true}; w.Difference == nil && used != [2]bool{}; used = w.step() {
+		for i, c := range w.cursors {
+			if !used[i] {
+				continue
+			}
+			if err := c.advance(ctx); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// step judges the earlier of the two heads, or both, and says which it has used up.
+func (w *walker) step() (used [2]bool) {
+	original, copied := w.cursors[source].head, w.cursors[destination].head
+	var from lifecycle.Range
+	if copied != nil {
+		from = origin(w.Map, copied.Offset)
+	}
+	switch {
+	case original == nil && copied == nil:
+		return used
+	case copied == nil || original != nil && original.Offset < from.From:
+		at, _ := w.Map.Translate(original.Offset)
+		w.oneSided(source, original, place{original.Offset, at})
+		return [2]bool{source: true}
+	case original == nil || original.Offset >= from.To:
+		w.oneSided(destination, copied, place{from.From, copied.Offset})
+		return [2]bool{destination: true}
+	}
+	at := place{original.Offset, copied.Offset}
+	switch detail := disagreement(original, copied); {
+	case detail == "":
+		w.Compared++
+		w.suspects.clear(source, original.Key)
+		w.suspects.clear(destination, original.Key)
+	case from.Len() > 1 && w.unordered(original.Offset):
+		w.oneSided(source, original, at)
+		return [2]bool{source: true}
+	default:
+		w.Difference = &Difference{SourceOffset: at.source, DestinationOffset: at.destination, Detail: detail}
+	}
+	return [2]bool{true, true}
+}
+
+// oneSided judges a record that the other side lacks.
+func (w *walker) oneSided(holder side, record *kgo.Record, at place) {
+	// A cleaner that has left an older record of the key cannot have removed its tombstone.
+	olderRemains := w.suspects.clear(holder.other(), record.Key)
+	switch {
+	case w.unordered(at.source):
+		w.NotCompared.Unmapped++
+	case holder == source && at.destination < w.start(destination), holder == destination && at.source < w.start(source):
+		w.NotCompared.Trimmed++
+	case holder == source && w.touchesLost(lifecycle.Range{From: at.source, To: at.source + 1}):
+		// Lost ranges are counted whole.
+	case !w.Compacted:
+		w.Difference = at.onlyOn(holder)
+	case record.Key == nil, w.expiredTombstone(record) && !olderRemains:
+		// Cleaners also drop the keyless records of a topic that was not always compacted.
+		w.NotCompared.Compacted++
+		w.suspects.clear(holder, record.Key)
+	default:
+		w.NotCompared.Compacted++
+		w.suspects.add(holder, record.Key, at)
+	}
+}
+
+// unordered reports whether records cannot be paired at a source offset. In a thinned
+// segment only their order pairs them, and that fails if either side may lack some.
+func (w *walker) unordered(offset int64) bool {
+	segment, offsets := segmentAt(w.Map, offset)
+	return segment.Thinned &&
+		(w.Compacted || w.touchesLost(offsets) || w.start(source) > segment.Source || w.start(destination) > segment.Destination)
+}
+
+func (w *walker) start(of side) int64 {
+	return max([2]int64{w.Source.Start, w.Destination.Start}[of], w.cursors[of].Start())
+}
+
+func (w *walker) touchesLost(offsets lifecycle.Range) bool {
+	return slices.ContainsFunc(w.Lost, func(lost lifecycle.Range) bool { return intersect(lost, offsets).Len() > 0 })
+}
+
+func (w *walker) expiredTombstone(record *kgo.Record) bool {
+	return record.Value == nil && !record.Timestamp.After(w.TombstonesExpire)
+}
+
+// readOn looks through the rest of a log for what explains the suspects. A cleaner
+// knows of records beyond the compared range, even of ones written a moment ago.
+func (w *walker) readOn(ctx context.Context, reading side, log Log) error {
+	if w.suspects.len() == 0 {
+		return nil
+	}
+	end, err := log.End(ctx)
+	if err != nil {
+		return err
+	}
+	reader := log.Read(lifecycle.Range{From: w.cursors[reading].offset, To: end})
+	defer reader.Close()
+	for w.suspects.len() > 0 {
+		record, err := reader.Next(ctx)
+		if record == nil {
+			return err
+		}
+		w.suspects.clear(reading.other(), record.Key)
+		// A tombstone that was not copied yet cannot have removed anything on the destination.
+		if w.expiredTombstone(record) && (reading == destination || record.Offset < w.shared.To) {
+			w.suspects.clear(reading, record.Key)
+		}
+	}
+	return nil
+}

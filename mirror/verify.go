@@ -1,0 +1,142 @@
+package mirror
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/clustermirror/clustermirror/internal/compare"
+	"github.com/clustermirror/clustermirror/internal/pattern"
+)
+
+// verifyWidth is how many partitions are compared at once, each with a few MiB of buffers.
+const verifyWidth = 16
+
+// Verification is what [Mirror.Verify] found.
+type Verification struct {
+	Mirror string
+	// Partitions is sorted by topic and partition.
+	Partitions []PartitionVerification
+}
+
+// OK reports whether there are partitions, and each is a true copy as far as it goes.
+func (v Verification) OK() bool {
+	return len(v.Partitions) > 0 && !slices.ContainsFunc(v.Partitions, func(p PartitionVerification) bool { return !p.OK() })
+}
+
+// PartitionVerification is what [Mirror.Verify] found in one partition.
+// Its counts are complete only if it is OK.
+type PartitionVerification struct {
+	TopicPartition
+	// Compared counts the records that are equal on both clusters.
+	Compared    int64
+	NotCompared NotCompared
+	// Lag counts the source offsets that lie beyond the verified prefix.
+	Lag int64
+	// Difference is the first one in the partition, or nil.
+	Difference *Difference
+	// Err says why the partition cannot pass, whatever its records are: it is FAILED (then
+	// Err wraps a [*Failure]), it is missing on one of the clusters, or it could not be read.
+	Err error
+}
+
+// OK reports whether the destination holds a true prefix of the source. It may still be behind.
+func (p PartitionVerification) OK() bool { return p.Difference == nil && p.Err == nil }
+
+// NotCompared counts what only one cluster holds, for a reason that is no fault of the copy.
+type NotCompared struct {
+	// Trimmed counts the offsets below one log's start and not the other's.
+	Trimmed int64
+	// Lost counts the offsets that the source dropped before the mirror could read them.
+	Lost int64
+	// Compacted counts the records that only one cluster's cleaner has removed so far.
+	Compacted int64
+	// Unmapped counts the old records of a translated topic that its offset map can no longer pair.
+	Unmapped int64
+}
+
+// Total adds up the counts.
+func (n NotCompared) Total() int64 { return n.Trimmed + n.Lost + n.Compacted + n.Unmapped }
+
+// Difference is a place where the clusters disagree.
+type Difference struct {
+	// SourceOffset and DestinationOffset are where the record is, or would be.
+	SourceOffset, DestinationOffset int64
+	// Detail says what differs. It never shows a key, a value or a header.
+	Detail string
+}
+
+// String gives the place and the detail.
+func (d Difference) String() string {
+	if d.SourceOffset == d.DestinationOffset {
+		return fmt.Sprintf("at offset %d %s", d.SourceOffset, d.Detail)
+	}
+	return fmt.Sprintf("at source offset %d (destination offset %d) %s", d.SourceOffset, d.DestinationOffset, d.Detail)
+}
+
+// Verify reads both clusters with ordinary consumers, and compares each record's offset, key,
+// value, headers and timestamp. It writes nothing and needs no running host. On a live
+// mirror it compares up to where the destination ended when the call began.
+//
+// The topics are patterns, and each must match one of the mirror's topics. With none, all are
+// compared. A topic that the mirror's options select counts even if no host has seen it yet.
+//
+// The error is for a comparison that could not be made at all. The verdict is [Verification.OK].
+func (m *Mirror) Verify(ctx context.Context, topics ...string) (Verification, error) {
+	if _, err := pattern.Compile(topics); err != nil {
+		return Verification{}, invalid("the list of topics", "has a bad pattern: %v", err)
+	}
+	source, destination, err := m.openSites()
+	if err != nil {
+		return Verification{}, err
+	}
+	defer source.close()
+	defer destination.close()
+	survey, err := m.survey(ctx, source, destination, topics)
+	if err != nil {
+		return Verification{}, err
+	}
+
+	checks := survey.checks(time.Now())
+	verification := Verification{Mirror: m.name, Partitions: make([]PartitionVerification, len(checks))}
+	var group errgroup.Group
+	group.SetLimit(verifyWidth)
+	for i, check := range checks {
+		group.Go(func() error {
+			if ctx.Err() == nil {
+				verification.Partitions[i] = check.run(ctx)
+			}
+			return ctx.Err()
+		})
+	}
+	if err := group.Wait(); err != nil {
+		return Verification{}, err
+	}
+	return verification, nil
+}
+
+// partitionCheck is the work for one partition.
+type partitionCheck struct {
+	TopicPartition
+	// job is nil if there is nothing to compare.
+	job *compare.Job
+	// obstacle is what rules out a pass. A FAILED partition is still compared, to show where it differs.
+	obstacle error
+}
+
+func (c partitionCheck) run(ctx context.Context) PartitionVerification {
+	verdict := PartitionVerification{TopicPartition: c.TopicPartition, Err: c.obstacle}
+	if c.job == nil {
+		return verdict
+	}
+	result, err := c.job.Run(ctx)
+	if verdict.Err == nil {
+		verdict.Err = err
+	}
+	verdict.Compared, verdict.NotCompared, verdict.Lag = result.Compared, NotCompared(result.NotCompared), result.Lag
+	verdict.Difference = (*Difference)(result.Difference)
+	return verdict
+}

@@ -1,0 +1,186 @@
+package mirror
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/clustermirror/clustermirror/coordinator"
+	"github.com/clustermirror/clustermirror/internal/cluster"
+	"github.com/clustermirror/clustermirror/internal/compare"
+	"github.com/clustermirror/clustermirror/internal/failure"
+	"github.com/clustermirror/clustermirror/internal/ledger"
+	"github.com/clustermirror/clustermirror/internal/pattern"
+	"github.com/clustermirror/clustermirror/internal/topicconfig"
+)
+
+// verifySurvey is all that Verify learns before it reads a record.
+type verifySurvey struct {
+	topics              []string
+	state               ledger.Snapshot
+	source, destination surveyedCluster
+}
+
+type surveyedCluster struct {
+	side     failure.Side
+	metadata cluster.Metadata
+	configs  map[string]topicconfig.Described
+	extents  compare.Survey
+}
+
+func (m *Mirror) survey(ctx context.Context, source, destination *site, expressions []string) (verifySurvey, error) {
+	s := verifySurvey{source: surveyedCluster{side: failure.Source}, destination: surveyedCluster{side: failure.Destination}}
+	book, definition, err := destination.book(ctx, m.name)
+	if err != nil {
+		return s, err
+	}
+	if s.state, err = book.Read(ctx, ledger.Snapshot{}); err != nil {
+		return s, err
+	}
+	if s.destination.metadata, err = destination.client.DescribeAll(ctx); err != nil {
+		return s, fmt.Errorf("reaching the destination: %w", err)
+	}
+	if s.source.metadata, err = source.client.DescribeAll(ctx); err != nil {
+		return s, fmt.Errorf("reaching the source: %w", err)
+	}
+	if id := s.source.metadata.ClusterID; id != definition.SourceClusterID {
+		return s, fmt.Errorf("%w: mirror %s copies cluster %s, and the source's address leads to cluster %s: correct the address",
+			ErrClusterChanged, m.name, definition.SourceClusterID, id)
+	}
+	selected, err := pattern.NewFilter(m.config.topics.Include, m.config.topics.Exclude)
+	if err != nil {
+		return s, err
+	}
+	if s.topics, err = narrowTopics(topicsToVerify(s.state, s.source.metadata, selected), expressions); err != nil {
+		return s, err
+	}
+
+	// In this order the map covers every record below the destination's end, and the source holds them all.
+	s.destination.measure(ctx, destination.client, compare.Destination(destination.client, m.destination.options), s.topics)
+	if s.state, err = book.Read(ctx, s.state); err != nil {
+		return s, err
+	}
+	s.source.measure(ctx, source.client, compare.Source(source.client, m.source.options), s.topics)
+	return s, ctx.Err()
+}
+
+func (c *surveyedCluster) measure(ctx context.Context, client cluster.Client, logs compare.Cluster, topics []string) {
+	topics = slices.DeleteFunc(slices.Clone(topics), func(name string) bool { return len(c.metadata.Topics[name].Logs) == 0 })
+	c.configs = topicconfig.Describe(ctx, client, topics)
+	c.extents = logs.Survey(ctx, topics...)
+}
+
+// topicsToVerify gives the topics that the mirror has, and those that it should have.
+func topicsToVerify(state ledger.Snapshot, source cluster.Metadata, selected pattern.Filter) []string {
+	names := slices.Collect(maps.Keys(state.Topics))
+	for name, topic := range source.Topics {
+		if !topic.Internal && name != coordinator.DefaultTopic && selected.Match(name) {
+			names = append(names, name)
+		}
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
+// narrowTopics refuses a pattern that matches nothing, so that a misspelt topic does not pass.
+func narrowTopics(names, expressions []string) ([]string, error) {
+	if len(names) == 0 {
+		return nil, errors.New("the mirror has no topics to verify")
+	}
+	wanted, err := pattern.Compile(expressions)
+	if err != nil || len(wanted) == 0 {
+		return names, err
+	}
+	for i, expression := range wanted {
+		if !slices.ContainsFunc(names, expression.MatchString) {
+			return nil, fmt.Errorf("none of the mirror's topics matches %q as a whole", expressions[i])
+		}
+	}
+	return slices.DeleteFunc(names, func(name string) bool { return !wanted.Match(name) }), nil
+}
+
+// checks covers every partition that either cluster or the mirror's state knows of.
+func (s verifySurvey) checks(now time.Time) []partitionCheck {
+	var checks []partitionCheck
+	reported := s.state.Reported(now)
+	for _, name := range s.topics {
+		topic := s.state.Topics[name]
+		count := max(1, int(topic.Value.Partitions), len(s.source.metadata.Topics[name].Logs), len(s.destination.metadata.Topics[name].Logs))
+		for partition := range int32(count) {
+			check := partitionCheck{TopicPartition: TopicPartition{Topic: name, Partition: partition}}
+			check.job, check.obstacle = s.job(check.TopicPartition, now)
+			status := partitionStatus(check.TopicPartition, topic, s.state.Partition(check.TopicPartition), reported[check.TopicPartition])
+			if status.Failure != nil {
+				check.obstacle = status.Failure
+			}
+			checks = append(checks, check)
+		}
+	}
+	return checks
+}
+
+var errUnprepared = errors.New("the mirror has not set this partition up on the destination: run a host, and look at the mirror's status")
+
+func (s verifySurvey) job(tp TopicPartition, now time.Time) (*compare.Job, error) {
+	topic, stored := s.state.Topics[tp.Topic], s.state.Partition(tp)
+	switch err := cmp.Or(topic.Err, stored.Err); {
+	case err != nil:
+		return nil, err
+	case !topic.Value.Ready:
+		return nil, errUnprepared
+	}
+	if err := cmp.Or(s.source.intact(tp, topic.Value.SourceID), s.destination.intact(tp, topic.Value.DestinationID)); err != nil {
+		return nil, err
+	}
+	if int(tp.Partition) >= len(s.source.metadata.Topics[tp.Topic].Logs) {
+		return nil, fmt.Errorf("%w: the source has no such partition", ErrDiverged)
+	}
+	if tp.Partition >= topic.Value.Partitions {
+		return nil, errUnprepared
+	}
+	source, sourceErr := s.source.extents.Side(tp)
+	destination, destinationErr := s.destination.extents.Side(tp)
+	if err := cmp.Or(sourceErr, destinationErr); err != nil {
+		return nil, err
+	}
+	// Filler is no record of the source's, and is about to be trimmed.
+	destination.Start = max(destination.Start, min(stored.Value.FillTo, destination.End))
+	job := &compare.Job{Source: source, Destination: destination, Map: stored.Value.Segments, Lost: stored.Value.Lost, Translated: topic.Value.Translated}
+	job.Compacted, job.TombstonesExpire = cleaning(now, s.source.configs[tp.Topic].Config, s.destination.configs[tp.Topic].Config)
+	return job, nil
+}
+
+// intact checks that the cluster still has the topic that the mirror knows, and shows its configs.
+func (c surveyedCluster) intact(tp TopicPartition, id cluster.TopicID) error {
+	topic, listed := c.metadata.Topics[tp.Topic]
+	switch {
+	case !listed || errors.Is(topic.Err, kerr.UnknownTopicOrPartition):
+		return failure.Deleted(tp, c.side)
+	case id.Replaced(topic.ID):
+		return failure.Recreated(tp, c.side, id, topic.ID)
+	}
+	if err := cmp.Or(topic.Err, c.configs[tp.Topic].Err); err != nil {
+		return fmt.Errorf("describing the topic on the %s: %w", c.side, err)
+	}
+	return nil
+}
+
+// cleaning reports whether either cluster compacts a topic, and up to which timestamp tombstones may be gone.
+func cleaning(now time.Time, configs ...topicconfig.Config) (compacted bool, tombstonesExpire time.Time) {
+	for _, config := range configs {
+		if !config.Compacts() {
+			continue
+		}
+		expire := time.UnixMilli(max(-1, now.UnixMilli()-config.Number("delete.retention.ms")))
+		if !compacted || expire.After(tombstonesExpire) {
+			compacted, tombstonesExpire = true, expire
+		}
+	}
+	return compacted, tombstonesExpire
+}
