@@ -1,0 +1,79 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/clustermirror/clustermirror/mirror"
+)
+
+const defaultTimeout = 30 * time.Second
+
+func (c *command) destination() (mirror.ClusterConfig, error) {
+	client, err := readSettings(c.commandConfig)
+	if err != nil {
+		return mirror.ClusterConfig{}, err
+	}
+	if c.bootstrapServer == "" && client.values["bootstrap.servers"] != "" {
+		return client.cluster(nil)
+	}
+	brokers, err := splitBrokers(c.bootstrapServer)
+	if err != nil {
+		return mirror.ClusterConfig{}, usagef("--bootstrap-server names the destination, and %w", err)
+	}
+	return client.cluster(brokers)
+}
+
+// newAdmin is for the actions that need only the destination. The caller closes it.
+func (c *command) newAdmin() (*mirror.Admin, error) {
+	destination, err := c.destination()
+	if err != nil {
+		return nil, err
+	}
+	return mirror.NewAdmin(destination)
+}
+
+// newMirror is for the actions that need both clusters.
+func (c *command) newMirror(more ...mirror.Option) (*mirror.Mirror, error) {
+	destination, err := c.destination()
+	if err != nil {
+		return nil, err
+	}
+	config, err := readSettings(c.mirrorConfig)
+	if err != nil {
+		return nil, err
+	}
+	source, err := config.cluster(nil)
+	if err != nil {
+		return nil, err
+	}
+	options, err := config.mirrorOptions()
+	if err != nil {
+		return nil, err
+	}
+	for _, key := range config.strayKeys() {
+		c.logger().Warn("ignoring an unknown key", "file", config.path, "key", key)
+	}
+	m, err := mirror.New(c.mirror, source, destination, append(options, more...)...)
+	if err != nil {
+		return nil, fmt.Errorf("mirror %q with %s: %w", c.mirror, config.path, err)
+	}
+	return m, nil
+}
+
+// within runs a job under --timeout, or else under the action's own limit, where 0 is none.
+func within[T any](ctx context.Context, c *command, limit time.Duration, job func(context.Context) (T, error)) (T, error) {
+	if limit = cmp.Or(c.timeout, limit); limit > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, limit)
+		defer cancel()
+	}
+	result, err := job(ctx)
+	if err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {
+		err = fmt.Errorf("not done after %v (see --timeout): %w", limit, err)
+	}
+	return result, err
+}

@@ -1,0 +1,60 @@
+package main
+
+import (
+	"context"
+	"flag"
+	"fmt"
+	"strings"
+)
+
+const helpHead = `kafka-mirrors copies Kafka topics to another cluster, with every record at the same offset.
+
+Usage:
+  kafka-mirrors --bootstrap-server DESTINATION [--command-config FILE] ACTION [OPTIONS]
+`
+
+const helpTail = `
+Client settings, in both files:
+  bootstrap.servers, client.id, security.protocol (PLAINTEXT or SASL_PLAINTEXT),
+  sasl.mechanism (PLAIN, SCRAM-SHA-256 or SCRAM-SHA-512), sasl.jaas.config
+
+Examples:
+  printf 'bootstrap.servers=east:9092\ntopics.include=orders.*\n' > dr.properties
+  kafka-mirrors --bootstrap-server west:9092 --run --mirror dr --mirror-config dr.properties
+  kafka-mirrors --bootstrap-server west:9092 --describe --watch
+  kafka-mirrors --bootstrap-server west:9092 --verify --mirror dr --mirror-config dr.properties
+
+Exit status: 0 done, 1 failed or found a difference, 2 wrong usage.
+`
+
+func help(_ context.Context, c *command) error {
+	options := c.options()
+	var text strings.Builder
+	text.WriteString(helpHead + "\nActions:\n")
+	for _, a := range actions {
+		words := []string{"--" + a.name}
+		for _, name := range a.needs {
+			words = append(words, spell(options.Lookup(name)))
+		}
+		for _, name := range a.takes {
+			words = append(words, "["+spell(options.Lookup(name))+"]")
+		}
+		fmt.Fprintf(&text, "  %s\n      %s\n", strings.Join(words, " "), a.summary)
+	}
+	text.WriteString("\nOptions:\n")
+	options.VisitAll(func(f *flag.Flag) {
+		_, usage := flag.UnquoteUsage(f)
+		fmt.Fprintf(&text, "  %s\n      %s\n", spell(f), usage)
+	})
+	text.WriteString("\nKeys of --mirror-config:\n")
+	for _, key := range mirrorKeys {
+		fmt.Fprintf(&text, "  %-30s %s\n", key.name, key.summary)
+	}
+	_, err := fmt.Fprint(c.stdout, text.String(), helpTail)
+	return err
+}
+
+func spell(f *flag.Flag) string {
+	value, _ := flag.UnquoteUsage(f)
+	return strings.TrimSpace("--" + f.Name + " " + value)
+}

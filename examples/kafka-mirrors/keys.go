@@ -1,0 +1,87 @@
+package main
+
+import (
+	"errors"
+	"maps"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/clustermirror/clustermirror/mirror"
+)
+
+// mirrorKey is a key of --mirror-config that stands for an option. The library checks the value's range.
+type mirrorKey struct {
+	name, summary string
+	option        parser
+}
+
+type parser func(value string) (mirror.Option, error)
+
+var mirrorKeys = []mirrorKey{
+	{"topics.include", "Patterns of the topics to mirror (.*).", patterns(mirror.WithTopics)},
+	{"topics.exclude", "Patterns of the topics to leave out (__.*).", patterns(mirror.WithoutTopics)},
+	{"topics.translated", "Patterns of the topics that give up identical offsets (none).", patterns(mirror.WithTranslatedTopics)},
+	{"metadata.refresh.interval.ms", "How often topics and configs are synced (30000).", millis(mirror.WithMetadataRefreshInterval)},
+	{"replication.factor", "For the topics that the mirror creates (the destination's default).", number(mirror.WithReplicationFactor)},
+	{"padding.max.offsets", "Markers a partition may spend on compaction holes (10000000).", number(mirror.WithPaddingBudget)},
+	{"buffer.memory", "Bytes fetched and not yet written (134217728).", number(mirror.WithBufferMemory)},
+	{"session.timeout.ms", "How long a dead host holds its partitions (10000).", millis(mirror.WithSessionTimeout)},
+}
+
+// mirrorPrefixes begin keys that can only be meant for the mirror, and not for a Kafka client.
+var mirrorPrefixes = []string{
+	"topics.", "topic.", "groups.", "acls.", "metadata.refresh.", "log.start.", "destructive.",
+	"replication.", "padding.", "divergence.", "destination.", "admin.", "throttled.",
+}
+
+var errNotNumber = errors.New("is not a whole number, or is too large")
+
+func patterns(with func(...string) mirror.Option) parser {
+	return func(value string) (mirror.Option, error) { return with(splitPatterns(value)...), nil }
+}
+
+func number[T int16 | int64](with func(T) mirror.Option) parser {
+	return func(value string) (mirror.Option, error) {
+		n, err := strconv.ParseInt(value, 10, 64)
+		if err != nil || int64(T(n)) != n {
+			return nil, errNotNumber
+		}
+		return with(T(n)), nil
+	}
+}
+
+func millis(with func(time.Duration) mirror.Option) parser {
+	const most = math.MaxInt64 / int64(time.Millisecond)
+	return func(value string) (mirror.Option, error) {
+		n, err := strconv.ParseInt(value, 10, 64)
+		if err != nil || n > most || n < -most {
+			return nil, errNotNumber
+		}
+		return with(time.Duration(n) * time.Millisecond), nil
+	}
+}
+
+func (s settings) mirrorOptions() ([]mirror.Option, error) {
+	var options []mirror.Option
+	for _, key := range mirrorKeys {
+		if value, set := s.values[key.name]; set {
+			option, err := key.option(value)
+			if err != nil {
+				return nil, s.refuse(key.name, "%v", err)
+			}
+			options = append(options, option)
+		}
+	}
+	return options, nil
+}
+
+// strayKeys gives the keys that are meant for the mirror and have no effect, such as misspelt ones.
+func (s settings) strayKeys() []string {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(s.values)), func(name string) bool {
+		return slices.ContainsFunc(mirrorKeys, func(key mirrorKey) bool { return key.name == name }) ||
+			!slices.ContainsFunc(mirrorPrefixes, func(prefix string) bool { return strings.HasPrefix(name, prefix) })
+	})
+}

@@ -1,0 +1,44 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	"github.com/clustermirror/clustermirror/mirror"
+)
+
+var listColumns = []string{"MIRROR", "TOPICS", "SOURCE-CLUSTER-ID", "SOURCE-BOOTSTRAP-SERVER"}
+
+type listRow struct {
+	Mirror                string   `json:"mirror"`
+	Topics                []string `json:"topics"`
+	SourceClusterID       string   `json:"sourceClusterId"`
+	SourceBootstrapServer string   `json:"sourceBootstrapServer"`
+}
+
+func (r listRow) cells() []any {
+	return []any{r.Mirror, len(r.Topics), r.SourceClusterID, r.SourceBootstrapServer}
+}
+
+func list(ctx context.Context, c *command) error {
+	admin, err := c.newAdmin()
+	if err != nil {
+		return err
+	}
+	defer admin.Close()
+	summaries, err := within(ctx, c, defaultTimeout, admin.List)
+	if err != nil {
+		return err
+	}
+	var rows []listRow
+	for _, s := range summaries {
+		if c.mirror == "" || c.mirror == s.Mirror {
+			rows = append(rows, listRow{s.Mirror, append([]string{}, s.Topics...), s.SourceClusterID, strings.Join(s.SourceBootstrapServers, ",")})
+		}
+	}
+	if c.mirror != "" && len(rows) == 0 {
+		return fmt.Errorf("%w %q", mirror.ErrUnknownMirror, c.mirror)
+	}
+	return printRows(c.output, listColumns, rows)
+}

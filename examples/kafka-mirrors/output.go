@@ -1,0 +1,96 @@
+package main
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"log/slog"
+	"strconv"
+	"strings"
+	"text/tabwriter"
+	"unicode"
+	"unicode/utf16"
+)
+
+// output keeps stdout to one table or JSON value, for scripts. Everything else goes to stderr.
+type output struct {
+	stdout, stderr io.Writer
+	json           bool
+}
+
+func (o output) logger() *slog.Logger {
+	if o.json {
+		return slog.New(slog.NewJSONHandler(o.stderr, nil))
+	}
+	return slog.New(slog.NewTextHandler(o.stderr, nil))
+}
+
+// notef writes one line to stderr.
+func (o output) notef(format string, args ...any) {
+	_, _ = fmt.Fprintln(o.stderr, escape(fmt.Sprintf(format, args...)))
+}
+
+// row is a line of a table, or an element of a JSON array.
+type row interface{ cells() []any }
+
+func printRows[R row](o output, columns []string, rows []R) error {
+	if o.json {
+		// No rows are [], not null.
+		encoded, err := json.Marshal(append([]R{}, rows...))
+		if err == nil {
+			_, err = fmt.Fprintln(o.stdout, escape(string(encoded)))
+		}
+		return err
+	}
+	lines := []string{strings.Join(columns, "\t")}
+	for _, r := range rows {
+		var cells []string
+		for _, value := range r.cells() {
+			cells = append(cells, cell(value))
+		}
+		lines = append(lines, strings.Join(cells, "\t"))
+	}
+	table := tabwriter.NewWriter(o.stdout, 0, 0, 2, ' ', 0)
+	if _, err := fmt.Fprintln(table, strings.Join(lines, "\n")); err != nil {
+		return err
+	}
+	return table.Flush()
+}
+
+// cell is always one word, so that a script can split a line at its spaces.
+func cell(value any) string {
+	text := fmt.Sprint(value)
+	if number, optional := value.(*int64); optional {
+		if text = ""; number != nil {
+			text = strconv.FormatInt(*number, 10)
+		}
+	}
+	if text == "" {
+		return "-"
+	}
+	return strings.ReplaceAll(escape(text), " ", `\u0020`)
+}
+
+// ifKnown gives nil, which prints as "-" or null, for an unknown number.
+func ifKnown(number int64, known bool) *int64 {
+	if !known {
+		return nil
+	}
+	return &number
+}
+
+// escape keeps text that came from a cluster from steering the terminal or forging a line.
+// It spells what is not printable as JSON does, so JSON keeps its meaning.
+func escape(text string) string {
+	var escaped strings.Builder
+	for _, char := range text {
+		if unicode.IsPrint(char) {
+			escaped.WriteRune(char)
+			continue
+		}
+		for _, unit := range utf16.AppendRune(nil, char) {
+			fmt.Fprintf(&escaped, `\u%04x`, unit)
+		}
+	}
+	return escaped.String()
+}

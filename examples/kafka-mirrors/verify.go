@@ -1,0 +1,109 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/clustermirror/clustermirror/mirror"
+)
+
+var verifyColumns = []string{"MIRROR", "TOPIC", "PARTITION", "COMPARED", "NOT-COMPARED", "LAG", "RESULT"}
+
+// verdict is the RESULT column.
+type verdict string
+
+const (
+	verified   verdict = "VERIFIED"
+	behind     verdict = "VERIFIED_PREFIX"
+	different  verdict = "DIFFERENT"
+	unverified verdict = "UNVERIFIED"
+)
+
+type verifyRow struct {
+	Mirror      string          `json:"mirror"`
+	Topic       string          `json:"topic"`
+	Partition   int32           `json:"partition"`
+	Compared    int64           `json:"compared"`
+	NotCompared *int64          `json:"notCompared"`
+	Lag         *int64          `json:"lag"`
+	Result      verdict         `json:"result"`
+	Difference  *jsonDifference `json:"difference"`
+	// ErrorMessage says why the partition is UNVERIFIED, or that a DIFFERENT one is FAILED too.
+	ErrorMessage string `json:"errorMessage"`
+}
+
+type jsonDifference struct {
+	SourceOffset      int64  `json:"sourceOffset"`
+	DestinationOffset int64  `json:"destinationOffset"`
+	Detail            string `json:"detail"`
+}
+
+func (r verifyRow) cells() []any {
+	return []any{r.Mirror, r.Topic, r.Partition, r.Compared, r.NotCompared, r.Lag, r.Result}
+}
+
+func verifyRowOf(name string, p mirror.PartitionVerification) verifyRow {
+	row := verifyRow{
+		Mirror: name, Topic: p.Topic, Partition: p.Partition, Compared: p.Compared,
+		NotCompared: ifKnown(p.NotCompared.Total(), p.OK()), Lag: ifKnown(p.Lag, p.OK()), Result: verified,
+	}
+	if p.Lag > 0 {
+		row.Result = behind
+	}
+	if p.Err != nil {
+		row.Result, row.ErrorMessage = unverified, p.Err.Error()
+	}
+	if d := p.Difference; d != nil {
+		row.Result, row.Difference = different, &jsonDifference{d.SourceOffset, d.DestinationOffset, d.Detail}
+	}
+	return row
+}
+
+func verify(ctx context.Context, c *command) error {
+	m, err := c.newMirror()
+	if err != nil {
+		return err
+	}
+	verification, err := within(ctx, c, 0, func(ctx context.Context) (mirror.Verification, error) {
+		return m.Verify(ctx, c.topics.expressions...)
+	})
+	if err != nil {
+		return err
+	}
+	var rows []verifyRow
+	for _, p := range verification.Partitions {
+		rows = append(rows, verifyRowOf(m.Name(), p))
+	}
+	if err := printRows(c.output, verifyColumns, rows); err != nil {
+		return err
+	}
+	failed := 0
+	for _, p := range verification.Partitions {
+		if !p.OK() {
+			failed++
+		}
+		if !c.json {
+			c.explain(p)
+		}
+	}
+	if !verification.OK() {
+		return fmt.Errorf("%d of %d partitions did not pass", failed, len(rows))
+	}
+	return nil
+}
+
+func (c *command) explain(p mirror.PartitionVerification) {
+	if p.Difference != nil {
+		c.notef("%v: %v", p.TopicPartition, p.Difference)
+	}
+	switch n := p.NotCompared; {
+	case errors.As(p.Err, new(*mirror.Failure)):
+		c.notef("%v", p.Err)
+	case p.Err != nil:
+		c.notef("%v: %v", p.TopicPartition, p.Err)
+	case p.OK() && n.Total() > 0:
+		c.notef("%v: not compared: %d trimmed on one side, %d lost, %d compacted on one side, %d beyond the offset map",
+			p.TopicPartition, n.Trimmed, n.Lost, n.Compacted, n.Unmapped)
+	}
+}
