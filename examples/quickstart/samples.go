@@ -1,0 +1,61 @@
+package main
+
+import (
+	"context"
+	"errors"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kgo"
+)
+
+var topics = []string{"plain", "transactional", "trimmed"}
+
+// writeSamples fills the topics. A consume-and-produce loop would renumber the last two.
+func writeSamples(ctx context.Context, source kgo.Opt) error {
+	client, err := kgo.NewClient(source)
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	transactor, err := kgo.NewClient(source, kgo.TransactionalID("quickstart"))
+	if err != nil {
+		return err
+	}
+	defer transactor.Close()
+
+	return errors.Join(
+		write(ctx, client, "plain", "one", "two", "three"),
+
+		// Aborted records take offsets, and so does the end of each transaction.
+		transact(ctx, transactor, kgo.TryCommit, "ordered", "paid"),
+		transact(ctx, transactor, kgo.TryAbort, "charged twice"),
+		transact(ctx, transactor, kgo.TryCommit, "shipped"),
+
+		// As after retention, this log does not start at 0.
+		write(ctx, client, "trimmed", "monday", "tuesday", "wednesday", "thursday", "friday"),
+		trim(ctx, client, "trimmed", 3),
+	)
+}
+
+func write(ctx context.Context, client *kgo.Client, topic string, values ...string) error {
+	var records []*kgo.Record
+	for _, value := range values {
+		records = append(records, &kgo.Record{Topic: topic, Value: []byte(value)})
+	}
+	return client.ProduceSync(ctx, records...).FirstErr()
+}
+
+func transact(ctx context.Context, client *kgo.Client, outcome kgo.TransactionEndTry, values ...string) error {
+	return errors.Join(
+		client.BeginTransaction(),
+		write(ctx, client, "transactional", values...),
+		client.EndTransaction(ctx, outcome),
+	)
+}
+
+func trim(ctx context.Context, client *kgo.Client, topic string, before int64) error {
+	var offsets kadm.Offsets
+	offsets.Add(kadm.Offset{Topic: topic, At: before})
+	trimmed, err := kadm.NewClient(client).DeleteRecords(ctx, offsets)
+	return errors.Join(err, trimmed.Error())
+}
