@@ -3,6 +3,7 @@ package fetch
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 )
 
 // budget is the memory that all of a mirror's fetches share. A reader reserves
@@ -12,7 +13,13 @@ type budget struct {
 	limit int64
 	used  int64
 	freed chan struct{}
+	// pinned is the part of used that lies in whole replies.
+	pinned atomic.Int64
 }
+
+// mayPin keeps whole replies to a third of the budget. A slow partition
+// holds one for long, and for more than its own share.
+func (b *budget) mayPin(bytes int64) bool { return b.pinned.Load()+bytes <= b.limit/3 }
 
 func newBudget(limit int64) *budget { return &budget{limit: limit} }
 
@@ -53,17 +60,26 @@ func (b *budget) charge(bytes int64) {
 type buffer struct {
 	budget *budget
 	bytes  int64
-	users  int
+	// reply is set for a fetch's own buffer, which several partitions share.
+	reply bool
+	users int
 }
 
 func (b *buffer) hold() {
 	if b.users++; b.users == 1 {
-		b.budget.charge(b.bytes)
+		b.charge(b.bytes)
 	}
 }
 
 func (b *buffer) release() {
 	if b.users--; b.users == 0 {
-		b.budget.charge(-b.bytes)
+		b.charge(-b.bytes)
 	}
+}
+
+func (b *buffer) charge(bytes int64) {
+	if b.reply {
+		b.budget.pinned.Add(bytes)
+	}
+	b.budget.charge(bytes)
 }

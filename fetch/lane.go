@@ -1,6 +1,7 @@
 package fetch
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"sync"
@@ -124,14 +125,14 @@ func (l *lane) shape(round []attempt) {
 func (l *lane) store(round []attempt) {
 	var storing sync.WaitGroup
 	for i := range round {
-		if a := &round[i]; a.pending && a.step.StoreFirst {
+		if a := &round[i]; a.step.StoreFirst {
 			storing.Go(func() {
-				s := a.stream
+				s, err := a.stream, l.mayWrite()
 				var row ledger.Row[ledger.Partition]
-				if a.err = l.mayWrite(); a.err == nil {
-					row, a.err = l.records.Put(l.ctx, ledger.PartitionName(s.partition.task.TopicPartition), s.version, s.appender.Record)
+				if err == nil {
+					row, err = l.records.Put(l.ctx, ledger.PartitionName(s.partition.task.TopicPartition), s.version, s.appender.Record)
 				}
-				s.version, a.pending = row.Version, a.err == nil
+				s.version, a.err, a.pending = row.Version, cmp.Or(a.err, err), a.pending && err == nil
 			})
 		}
 	}
@@ -212,8 +213,7 @@ func (a *attempt) settle(answer cluster.Offset) {
 // finish hands the streams back. They go back in reverse, so those that the round had no room for are first.
 func (l *lane) finish(round []attempt, sent time.Time) {
 	if slices.ContainsFunc(round, func(a attempt) bool { return a.err != nil && a.stream.partition.hints.inDoubt }) {
-		// The broker may be back at another address. If this fails, so does the alignment.
-		defer func() { _, _ = l.client.Describe(l.ctx) }()
+		defer l.client.Rediscover(l.ctx)
 	}
 	for _, a := range round {
 		a.stream.queue = route.Consume(a.stream.queue, a.stream.appender.Cursor.Source)

@@ -67,8 +67,7 @@ func (r *reader) run() {
 		case err != nil:
 			r.noteOutage(err)
 			retry.Wait(r.ctx, delays.NextBackOff(), nil)
-			// The broker may be back at another address. If this fails, so does the next fetch.
-			_, _ = r.fetcher.Describe(r.ctx)
+			r.fetcher.Rediscover(r.ctx)
 		case fetched:
 			delays.Reset()
 		default:
@@ -164,7 +163,7 @@ type delivery struct {
 
 // scan checks every batch, and decides whose memory it stays in.
 func (r *reader) scan(wants []cluster.Want, parts map[lifecycle.TopicPartition]cluster.Fetched) map[lifecycle.TopicPartition]*delivery {
-	reply := &buffer{budget: r.memory}
+	reply := &buffer{budget: r.memory, reply: true}
 	for _, part := range parts {
 		reply.bytes += int64(len(part.Batches))
 	}
@@ -198,7 +197,7 @@ func (d *delivery) pack(reply *buffer) {
 		padded = padded || span.Kind != route.Data
 	}
 	d.parcel = parcel{to: d.spans[len(d.spans)-1].To, bytes: bytes, buffer: reply}
-	if !padded && bytes >= int64(len(d.spans))*slowBelowBytes && bytes*smallShare >= reply.bytes {
+	if !padded && bytes >= int64(len(d.spans))*slowBelowBytes && bytes*smallShare >= reply.bytes && reply.budget.mayPin(reply.bytes) {
 		return
 	}
 	own := make([]byte, 0, bytes)

@@ -139,7 +139,7 @@ func (s *stream) next(shaper *route.Shaper, company int, limits appender.Limits)
 	for {
 		at := s.appender.Cursor
 		if s.queue = route.Consume(s.queue, at.Source); len(s.queue) == 0 {
-			return appender.Step{}, false, nil
+			return s.appender.Rest(), false, nil
 		}
 		rules := route.Rules{Translated: task.Translated, MaxBatchBytes: s.partition.hints.maxBatchBytes(task, at.Source), Company: company}
 		write, err := shaper.Next(s.queue, at, rules)
@@ -148,7 +148,7 @@ func (s *stream) next(shaper *route.Shaper, company int, limits appender.Limits)
 		}
 		step, err := s.appender.Prepare(write, limits)
 		if over, ok := errors.AsType[appender.BudgetError](err); ok {
-			what := "the holes that compaction left"
+			what := "the holes that compaction left up to here"
 			if over.Kind == route.Lost {
 				what = "the records that the source dropped before they were read"
 			}

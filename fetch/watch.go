@@ -50,7 +50,7 @@ func (w *writer) watchEnds() {
 	}
 }
 
-// watchEnds reads the ends of source logs that a full queue keeps out of the fetches, so that their lag stays known.
+// watchEnds reads the ends of source logs that a full queue or budget keeps out of the fetches, so that their lag stays known.
 func (r *reader) watchEnds() {
 	for retry.Wait(r.ctx, endsInterval, nil) {
 		asked := time.Now()
@@ -58,7 +58,7 @@ func (r *reader) watchEnds() {
 		var logs []cluster.Log
 		r.mu.Lock()
 		for _, s := range r.streams {
-			if p := s.partition; p.position < p.source.Offset && asked.Sub(p.source.At) > endsInterval {
+			if source := s.partition.source; source.Known() && asked.Sub(source.At) > endsInterval {
 				waiting, logs = append(waiting, s), append(logs, s.logs[sourceSide])
 			}
 		}

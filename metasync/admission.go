@@ -95,7 +95,7 @@ func (a *admission) check(ctx context.Context) (err error) {
 		existing = append(existing, topic.Logs...)
 	}
 	ends := a.round.destination().Ends(ctx, existing...)
-	a.each(func(job *topicJob) error { return a.clash(job.name, ends) })
+	a.each(func(job *topicJob) error { return a.clash(job, ends) })
 	return a.checkPadding(ctx)
 }
 
@@ -136,7 +136,8 @@ func (a *admission) lineage(name string) []string {
 }
 
 // clash says why the destination cannot take a topic, if it cannot.
-func (a *admission) clash(name string, ends cluster.Offsets) error {
+func (a *admission) clash(job *topicJob, ends cluster.Offsets) error {
+	name := job.name
 	to, holder := a.destination.Topics[name], a.upstream[name]
 	switch {
 	case errors.Is(to.Err, kerr.UnknownTopicOrPartition):
@@ -158,7 +159,8 @@ func (a *admission) clash(name string, ends cluster.Offsets) error {
 			return failure.Occupied(name, fmt.Sprintf("with records that this mirror did not write (partition %d ends at offset %d)", log.Partition, end.Offset))
 		}
 	}
-	if a.upstreamErr != nil {
+	// The mirror owns configs only of a topic that it has set out to create itself.
+	if a.upstreamErr != nil && len(job.settings.Owned) == 0 {
 		return failure.Unauthorized(failure.Whole(name), lifecycle.None, fmt.Errorf("the destination has an empty topic of this name, and a loop cannot be ruled out: %w", a.upstreamErr))
 	}
 	return nil

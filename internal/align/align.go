@@ -10,6 +10,8 @@ import (
 	"reflect"
 	"slices"
 
+	"github.com/twmb/franz-go/pkg/kerr"
+
 	"github.com/clustermirror/clustermirror/coordinator"
 	"github.com/clustermirror/clustermirror/coordinator/lifecycle"
 	"github.com/clustermirror/clustermirror/internal/appender"
@@ -20,8 +22,11 @@ import (
 	"github.com/clustermirror/clustermirror/internal/route"
 )
 
-// fillStride is how much filler is written between two trims: about 30 MB.
-const fillStride = 50_000_000
+const (
+	// fillStride is how much filler is written between two trims: about 30 MB.
+	fillStride      = 50_000_000
+	fillerTimestamp = 1
+)
 
 // Side is a partition on one cluster.
 type Side struct {
@@ -86,7 +91,11 @@ func Load(ctx context.Context, records ledger.Table[ledger.Partition], log clust
 func (j Job) Run(ctx context.Context, stored ledger.Row[ledger.Partition]) (Result, error) {
 	tp := j.Source.Log.TopicPartition
 	fresh := len(stored.Value.ProducerIDs) == 0
+	if err := checkLeaders(stored.Value, j.Source.Log, j.Destination.Log); err != nil {
+		return Result{}, err
+	}
 	record, position, exact := rewind(stored.Value, j.Extent.To)
+	record.DestinationEpoch = j.Destination.Log.Epoch
 	if !exact {
 		return Result{}, failure.Diverged(tp, position, "the destination has lost more of its log than the offset map remembers")
 	}
@@ -106,6 +115,9 @@ func (j Job) Run(ctx context.Context, stored ledger.Row[ledger.Partition]) (Resu
 	result := Result{Version: stored.Version, SourceEnd: source.To}
 	filling := record.FillTo > 0
 	if filling {
+		if j.Extent.To > record.FillTo || end.data != nil && end.data.MaxTimestamp() != fillerTimestamp {
+			return Result{}, failure.Diverged(tp, min(j.Extent.To, record.FillTo), "the destination has more than the filler that was to be trimmed")
+		}
 		if err := j.trim(ctx); err != nil {
 			return Result{}, err
 		}
@@ -158,9 +170,12 @@ func (j Job) checkSource(ctx context.Context, record ledger.Partition, end tail,
 	if fork < position {
 		return lifecycle.Range{}, failure.Truncated(log.TopicPartition, lifecycle.Range{From: fork, To: position}, high.Offset)
 	}
-	err = compareTail(ctx, j.Source, end, record.Segments, lifecycle.Range{From: max(start.Offset, neverRead(record)), To: position})
+	err = compareTail(ctx, j.Source, end, record, lifecycle.Range{From: max(start.Offset, neverRead(record)), To: position})
 	if differs, ok := errors.AsType[*mismatch](err); ok {
 		return lifecycle.Range{}, failure.Diverged(log.TopicPartition, differs.offset, differs.what)
+	}
+	if errors.Is(err, batch.ErrCorrupt) {
+		return lifecycle.Range{}, failure.Corrupt(log.TopicPartition, position, fmt.Errorf("just below, in what was copied last: %w", err))
 	}
 	if err != nil {
 		return lifecycle.Range{}, fmt.Errorf("comparing the tail with the source: %w", err)
@@ -173,6 +188,10 @@ func (j Job) fork(ctx context.Context, epochs []ledger.EpochStart, position, hig
 	client, log := j.Source.Client, j.Source.Log
 	if epoch := appender.EpochAt(epochs, position-1); epoch != route.NoEpoch {
 		answer := client.EpochEnd(ctx, log, epoch)
+		// Before Kafka 2.3 only brokers may ask this, and the tail's comparison has to do.
+		if errors.Is(answer.Err, kerr.ClusterAuthorizationFailed) {
+			return min(position, highWatermark), lagging(position, highWatermark)
+		}
 		if answer.Err != nil || answer.Offset >= 0 {
 			return forkOf(epochs, answer), answer.Err
 		}
@@ -183,6 +202,14 @@ func (j Job) fork(ctx context.Context, epochs []ledger.EpochStart, position, hig
 	// A new leader's high watermark can lag for a moment, and its true end cannot.
 	end := client.Ends(ctx, log)[log.TopicPartition]
 	return max(end.Offset, highWatermark), end.Err
+}
+
+// lagging is a passing fault for a source that cannot say whether a low high watermark is its true end.
+func lagging(position, highWatermark int64) error {
+	if highWatermark < position {
+		return fmt.Errorf("the source ends at offset %d, below the %d that were copied; if that lasts, it has lost records", highWatermark, position)
+	}
+	return nil
 }
 
 // trim deletes the filler written so far. While a fill is pending the log holds nothing else.

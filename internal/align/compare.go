@@ -3,12 +3,14 @@ package align
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
 	"github.com/clustermirror/clustermirror/coordinator/lifecycle"
 	"github.com/clustermirror/clustermirror/internal/batch"
 	"github.com/clustermirror/clustermirror/internal/cluster"
+	"github.com/clustermirror/clustermirror/internal/ledger"
 	"github.com/clustermirror/clustermirror/internal/offsetmap"
 	"github.com/clustermirror/clustermirror/internal/route"
 )
@@ -26,6 +28,8 @@ func (m *mismatch) Error() string { return fmt.Sprintf("at offset %d %s", m.offs
 type comparison struct {
 	segments offsetmap.Map
 	markers  []lifecycle.Range
+	// Below holesEnd a marker may stand for a record that one source replica has cleaned and another has not.
+	holesEnd int64
 	source   *batch.Reader
 	copies   *batch.Reader
 	// copy is the next record of our last data batch, if hasCopy.
@@ -33,16 +37,24 @@ type comparison struct {
 	hasCopy bool
 }
 
-func newComparison(t tail, segments offsetmap.Map) (*comparison, error) {
-	c := &comparison{segments: segments, markers: t.markers, source: batch.NewReader(route.MaxInflatedBytes)}
+func newComparison(t tail, record ledger.Partition) (*comparison, error) {
+	c := &comparison{segments: record.Segments, holesEnd: record.HolesEnd, markers: t.markers, source: batch.NewReader(route.MaxInflatedBytes)}
 	if t.data != nil {
 		c.copies = batch.NewReader(route.MaxInflatedBytes)
 		if err := c.copies.Reset(t.data); err != nil {
-			return nil, err
+			return c, unlessTooLarge(err)
 		}
 		c.copy, c.hasCopy = c.copies.Next()
 	}
 	return c, nil
+}
+
+// unlessTooLarge lets a batch go uncompared that was passed through and is too large to open.
+func unlessTooLarge(err error) error {
+	if errors.Is(err, batch.ErrTooLarge) {
+		return nil
+	}
+	return err
 }
 
 // copyFrom gives the first copied record whose source offset is at least offset, and that source offset.
@@ -66,7 +78,7 @@ func (c *comparison) check(span route.Span, end int64) error {
 		return nil
 	}
 	if err := c.source.Reset(span.Batch); err != nil {
-		return err
+		return unlessTooLarge(err)
 	}
 	for record, ok := c.source.Next(); ok && record.Offset < end; record, ok = c.source.Next() {
 		if record.Offset < span.From {
@@ -87,15 +99,16 @@ func (c *comparison) checkRecord(record batch.Record) error {
 		return nil
 	}
 	at, exact := c.segments.Translate(record.Offset)
-	if exact && slices.ContainsFunc(c.markers, func(r lifecycle.Range) bool { return r.Contains(at) }) {
+	if exact && record.Offset >= c.holesEnd && slices.ContainsFunc(c.markers, func(r lifecycle.Range) bool { return r.Contains(at) }) {
 		return &mismatch{record.Offset, "the source has a record and the destination has a marker"}
 	}
 	return nil
 }
 
 // compareTail reads the source over the tail, and over the last data batch if a checkpoint lies between.
-func compareTail(ctx context.Context, source Side, t tail, segments offsetmap.Map, within lifecycle.Range) error {
-	c, err := newComparison(t, segments)
+func compareTail(ctx context.Context, source Side, t tail, record ledger.Partition, within lifecycle.Range) error {
+	segments := record.Segments
+	c, err := newComparison(t, record)
 	if err != nil {
 		return err
 	}

@@ -1,6 +1,7 @@
 package align
 
 import (
+	"fmt"
 	"math"
 	"slices"
 
@@ -107,4 +108,18 @@ func neverRead(record ledger.Partition) int64 {
 		return max(record.Origin, record.Lost[n-1].To)
 	}
 	return record.Origin
+}
+
+// checkLeaders refuses a leader that is older than one that the copy has already worked with.
+// Without topic IDs a lower epoch may be a new topic's, which the tail's comparison is there to notice.
+func checkLeaders(record ledger.Partition, source, destination cluster.Log) error {
+	if destination.Epoch < record.DestinationEpoch {
+		return fmt.Errorf("the destination's leader is from epoch %d, and the copy has seen %d", destination.Epoch, record.DestinationEpoch)
+	}
+	for _, copied := range record.SourceEpochs {
+		if source.Epoch < copied.Epoch && source.TopicID != (cluster.TopicID{}) {
+			return fmt.Errorf("the source's leader is from epoch %d, and the copy has seen %d", source.Epoch, copied.Epoch)
+		}
+	}
+	return nil
 }

@@ -105,3 +105,11 @@ func TestRewindForgetsWhatALostTailHeld(t *testing.T) {
 		t.Errorf("got position %d and %+v", position, record)
 	}
 }
+
+func TestADeposedLeaderIsNotBelieved(t *testing.T) {
+	record := ledger.Partition{DestinationEpoch: 4, SourceEpochs: []ledger.EpochStart{{Epoch: 7}}}
+	log := func(epoch int32) cluster.Log { return cluster.Log{TopicID: cluster.TopicID{1}, Epoch: epoch} }
+	if checkLeaders(record, log(7), log(4)) != nil || checkLeaders(record, log(6), log(4)) == nil || checkLeaders(record, log(7), log(3)) == nil {
+		t.Error("only leaders of at least the epochs seen may pass")
+	}
+}

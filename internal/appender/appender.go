@@ -17,6 +17,8 @@ import (
 const (
 	// checkpointMarkers bounds, at about 8 MB, the markers that a resume must read back over.
 	checkpointMarkers = 100_000
+	// holesAhead is how far ahead HolesEnd is reserved, so that not every hole costs a write to the store.
+	holesAhead = 1024
 	// keptEpochs is how many source leader changes back an unclean election can be placed exactly.
 	keptEpochs = 64
 )
@@ -74,7 +76,11 @@ func (a *Appender) Prepare(write route.Write, limits Limits) (Step, error) {
 		return step, nil
 	case route.Padding:
 		if err := a.checkBudget(write, limits.Budget); err != nil {
-			return Step{}, err
+			// The count is stored, or a restart would grant part of the budget again.
+			return Step{StoreFirst: a.sinceCheckpoint > 0}, err
+		}
+		if write.Kind == route.Hole && write.To.Source > a.Record.HolesEnd {
+			a.Record.HolesEnd, a.unstored = write.To.Source+holesAhead, true
 		}
 		a.preparePadding(&step, limits.Markers)
 	default:
@@ -83,6 +89,15 @@ func (a *Appender) Prepare(write route.Write, limits Limits) (Step, error) {
 	a.noteSegments(write)
 	step.StoreFirst, a.unstored = a.unstored, false
 	return step, nil
+}
+
+// Rest is for a partition with nothing left to write. It notes the gaps that were
+// skipped last, so that a restart does not take them for lost records.
+func (a *Appender) Rest() Step {
+	a.noteSegments(route.Write{From: a.Cursor})
+	step := Step{StoreFirst: a.unstored}
+	a.unstored = false
+	return step
 }
 
 func (a *Appender) checkBudget(write route.Write, budget int64) error {

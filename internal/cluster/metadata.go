@@ -5,6 +5,7 @@ import (
 	"encoding/base64"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -88,6 +89,14 @@ func (c Client) Describe(ctx context.Context, topics ...string) (Metadata, error
 		request.Topics[i].Topic = &topics[i]
 	}
 	return c.metadata(ctx, request)
+}
+
+// Rediscover looks, briefly, for brokers that have moved to another address.
+// If it fails, so does the next request, which then tells why.
+func (c Client) Rediscover(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, time.Second)
+	defer cancel()
+	_, _ = c.Describe(ctx)
 }
 
 // DescribeAll asks afresh for every topic that the client may see.

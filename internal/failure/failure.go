@@ -100,7 +100,7 @@ func TooLarge(tp lifecycle.TopicPartition, offset int64, bytes int, why error) *
 // RecordRefused is for a batch that the destination finds invalid.
 func RecordRefused(tp lifecycle.TopicPartition, offset int64, why error) *lifecycle.Failure {
 	return at(tp, offset, lifecycle.ErrRefused, fmt.Sprintf("the destination refuses the batch: %v", why),
-		"change the destination topic's setting that refuses it, such as cleanup.policy for a null key or message.timestamp.before.max.ms for an old record"+goesOn)
+		"change the topic setting that refuses it, such as cleanup.policy for a null key: on the source, or on the destination after adding the key to topic.properties.exclude"+goesOn)
 }
 
 // MarkersRefused is for a destination that takes no padding.

@@ -43,6 +43,9 @@ func (t Topic) Live() bool {
 	return t.State != "" && t.State != lifecycle.Stopped && (t.Ready || t.Failure == nil)
 }
 
+// Ended reports whether a failover of the topic has begun.
+func (t Topic) Ended() bool { return t.State == lifecycle.Stopping || t.State == lifecycle.Stopped }
+
 // Copying reports whether hosts should copy the topic.
 func (t Topic) Copying() bool { return t.Ready && t.State == lifecycle.Mirroring }
 
@@ -50,6 +53,9 @@ func (t Topic) Copying() bool { return t.Ready && t.State == lifecycle.Mirroring
 // not here: the destination's log is the checkpoint.
 type Partition struct {
 	DestinationID cluster.TopicID `json:"destinationId"`
+	// DestinationEpoch is the highest leader epoch in which the destination was aligned.
+	// A deposed leader still answers, with an old end, and only its epoch gives it away.
+	DestinationEpoch int32 `json:"destinationEpoch"`
 	// ProducerIDs lists the IDs that the mirror has written with, the current one last.
 	ProducerIDs []int64 `json:"producerIds"`
 	// ProducerEpoch is the highest epoch that the current ID may have sent.
@@ -64,6 +70,8 @@ type Partition struct {
 	Checkpoint Checkpoint `json:"checkpoint,omitzero"`
 	// PaddedHoles counts the markers spent on compaction holes.
 	PaddedHoles int64 `json:"paddedHoles,omitempty"`
+	// HolesEnd is a source offset above every hole that was padded.
+	HolesEnd int64 `json:"holesEnd,omitempty"`
 	// Lost lists source offsets that were dropped before they were read.
 	Lost []lifecycle.Range `json:"lost,omitempty"`
 	// Failure is kept for causes whose evidence could vanish, and halts the partition on every host.

@@ -17,6 +17,8 @@ type Settings struct {
 	Pending map[string]PendingChange `json:"pending,omitempty"`
 	// Owned lists the keys that the mirror has set on the destination. It removes no others.
 	Owned []string `json:"owned,omitempty"`
+	// Displaced holds the destination's own values that the copy had to override. They return when it no longer has to.
+	Displaced map[string]string `json:"displaced,omitempty"`
 	// Holding says that the destination's cleanup may be switched off at present.
 	Holding bool `json:"holding,omitempty"`
 	// MaxBatchBytes is the destination's max.message.bytes when it was last read.

@@ -89,7 +89,8 @@ func policies(value string) []string {
 
 // WithTruth replaces what a mirror into this cluster has overridden by that mirror's stored values.
 func (c Config) WithTruth(upstream ledger.Settings) Config {
-	truth, corrected := Load(upstream.Source), maps.Clone(c)
+	truth, _ := desired(upstream, Writable, nil)
+	corrected := maps.Clone(c)
 	for _, key := range upstream.Owned {
 		if setting, known := truth[key]; known {
 			corrected[key] = setting

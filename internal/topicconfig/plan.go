@@ -48,6 +48,7 @@ type Plan struct {
 // Make plans one topic. Defaults holds what is known of the destination's defaults.
 func Make(settings ledger.Settings, phase Phase, have, defaults Config) Plan {
 	want, holding := desired(settings, phase, have)
+	settings.Displaced = displaced(settings, want, have)
 	var plan Plan
 	var owned []string
 	for key, setting := range want {
@@ -87,11 +88,31 @@ func Make(settings ledger.Settings, phase Phase, have, defaults Config) Plan {
 	return plan
 }
 
+// displaced adds the destination's own values that an override is about to replace.
+func displaced(settings ledger.Settings, want, have Config) map[string]string {
+	values := settings.Displaced
+	for _, key := range overridable {
+		now, known := have[key]
+		override, wanted := want[key]
+		_, fromSource := settings.Source.Set[key]
+		if known && !now.Inherited && !slices.Contains(settings.Owned, key) && wanted && !override.Inherited && !fromSource {
+			values = maps.Collect(maps.All(values))
+			values[key] = now.Value
+		}
+	}
+	return values
+}
+
 func sorted(keys []string) []string { return slices.Compact(slices.Sorted(slices.Values(keys))) }
 
 // desired lays what the copy needs over the source's values.
 func desired(settings ledger.Settings, phase Phase, have Config) (want Config, holding bool) {
 	want = Load(settings.Source)
+	for key, value := range settings.Displaced {
+		if _, set := settings.Source.Set[key]; !set {
+			want[key] = Setting{Value: value}
+		}
+	}
 	if phase == Writable {
 		return want, false
 	}

@@ -134,3 +134,12 @@ func TestAnUpstreamMirrorsOverridesAreNotPassedOn(t *testing.T) {
 		t.Errorf("got %v, want %v", got, want)
 	}
 }
+
+func TestTheDestinationsOwnValueReturnsAfterFilling(t *testing.T) {
+	settings := ledger.Settings{Source: parse("cleanup.policy=compact retention.ms~7").Stored()}
+	filling := Make(settings, Filling, parse("cleanup.policy=compact retention.ms=90"), nil)
+	after := Make(filling.After, Mirroring, parse("cleanup.policy=delete retention.ms=-1"), parse("retention.ms~7"))
+	if got := spell(after.Changes); !strings.Contains(got, "retention.ms=90") {
+		t.Errorf("got %s", got)
+	}
+}
