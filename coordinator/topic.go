@@ -113,6 +113,9 @@ func (s *TopicStore) Delete(ctx context.Context, key string, expected Version) e
 	return s.do(ctx, &topicCall{kind: topicDelete, key: key, expected: expected, record: encodeTopicDeletion(key)}).err
 }
 
+// Topic gives the name of the store's topic.
+func (s *TopicStore) Topic() string { return s.config.name }
+
 // Close stops all that the store started, and waits for it. Calls in progress
 // and later ones fail. It may be called more than once.
 func (s *TopicStore) Close() {

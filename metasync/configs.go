@@ -11,7 +11,6 @@ import (
 
 	"go.uber.org/multierr"
 
-	"github.com/clustermirror/clustermirror/coordinator/lifecycle"
 	"github.com/clustermirror/clustermirror/internal/ledger"
 	"github.com/clustermirror/clustermirror/internal/parallel"
 	"github.com/clustermirror/clustermirror/internal/topicconfig"
@@ -69,21 +68,14 @@ func (c *configs) Sync(ctx context.Context, round Round) (Report, error) {
 	if len(jobs) == 0 {
 		return Report{}, nil
 	}
-	source, err := round.describeSource(ctx, namesOf(jobs)...)
-	if err != nil {
-		return Report{}, err
-	}
-	destination, err := round.describeDestination(ctx, namesOf(jobs)...)
-	if err != nil {
-		return Report{}, err
-	}
 	var report Report
+	_, _, whole, err := round.describeIntact(ctx, c.snapshot, namesOf(jobs), &report)
+	if err != nil {
+		return report, err
+	}
 	jobs = slices.DeleteFunc(jobs, func(job *topicJob) bool {
-		gone := !intact(job.name, c.snapshot.Topics[job.name].Value, source, destination)
-		if gone {
-			report.skip("topic "+job.name, "it was deleted or re-created on one of the clusters, or cannot be seen")
-		}
-		return gone
+		_, found := slices.BinarySearch(whole, job.name)
+		return !found
 	})
 	if !c.rules.FreezeConfigs {
 		if err := followSource(ctx, round, c.rules, jobs); err != nil {
@@ -96,10 +88,6 @@ func (c *configs) Sync(ctx context.Context, round Round) (Report, error) {
 		err = multierr.Append(err, about(job.name, job.err))
 	}
 	return report, err
-}
-
-func (r *Report) skip(subject, reason string) {
-	r.Skipped = append(r.Skipped, lifecycle.Skipped{Subject: subject, Reason: reason})
 }
 
 func namesOf(jobs []*topicJob) []string {

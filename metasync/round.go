@@ -41,6 +41,33 @@ func (r Round) describeSource(ctx context.Context, topics ...string) (cluster.Me
 	return checked("source", r.SourceClusterID, metadata, err)
 }
 
+func (r Round) describeWholeSource(ctx context.Context) (cluster.Metadata, error) {
+	metadata, err := r.source().DescribeAll(ctx)
+	return checked("source", r.SourceClusterID, metadata, err)
+}
+
+// describeIntact gives both clusters' metadata, and those of the topics that are intact. It reports the others.
+func (r Round) describeIntact(ctx context.Context, snapshot ledger.Snapshot, topics []string, report *Report) (source, destination cluster.Metadata, whole []string, err error) {
+	if source, err = r.describeSource(ctx, topics...); err != nil {
+		return source, destination, nil, err
+	}
+	if destination, err = r.describeDestination(ctx, topics...); err != nil {
+		return source, destination, nil, err
+	}
+	for _, name := range topics {
+		if intact(name, snapshot.Topics[name].Value, source, destination) {
+			whole = append(whole, name)
+		} else {
+			report.skip("topic "+name, "it was deleted or re-created on one of the clusters, or cannot be seen")
+		}
+	}
+	return source, destination, whole, nil
+}
+
+func (r *Report) skip(subject, reason string) {
+	r.Skipped = append(r.Skipped, lifecycle.Skipped{Subject: subject, Reason: reason})
+}
+
 func (r Round) describeDestination(ctx context.Context, topics ...string) (cluster.Metadata, error) {
 	metadata, err := r.destination().Describe(ctx, topics...)
 	return checked("destination", r.DestinationClusterID, metadata, err)

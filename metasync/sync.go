@@ -24,6 +24,12 @@ const (
 	KindTopics Kind = "topics"
 	// KindConfigs keeps topic configs in step.
 	KindConfigs Kind = "configs"
+	// KindLogStart deletes from the destination what the source has deleted, after a delay.
+	KindLogStart Kind = "log-start"
+	// KindGroups keeps the positions of consumer, Streams and share groups in step.
+	KindGroups Kind = "groups"
+	// KindACLs keeps ACLs in step, and mirror topics read-only.
+	KindACLs Kind = "acls"
 )
 
 // ErrLeaseLost is what a round returns when [Round.Held] turns false.

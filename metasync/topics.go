@@ -38,18 +38,19 @@ type topicWork struct {
 	admit, grow, translate, forget []string
 }
 
+func (r topicRules) wants(source cluster.Metadata, name string) bool {
+	topic, listed := source.Topics[name]
+	return listed && !topic.Internal && name != coordinator.DefaultTopic && r.selected.Match(name)
+}
+
 func (r topicRules) work(source cluster.Metadata, records map[string]ledger.Row[ledger.Topic]) topicWork {
 	var work topicWork
-	wanted := func(name string) bool {
-		topic, listed := source.Topics[name]
-		return listed && !topic.Internal && name != coordinator.DefaultTopic && r.selected.Match(name)
-	}
 	for _, name := range slices.Sorted(maps.Keys(source.Topics)) {
 		from, row := source.Topics[name], records[name]
 		switch topic := row.Value; {
 		case from.Err != nil || len(from.Logs) == 0 || row.Err != nil:
 		case row.Exists() && topic.State != lifecycle.Mirroring:
-		case !topic.Ready && wanted(name):
+		case !topic.Ready && r.wants(source, name):
 			work.admit = append(work.admit, name)
 		case topic.Ready && !topic.SourceID.Replaced(from.ID):
 			if len(from.Logs) > int(topic.Partitions) {
@@ -61,7 +62,7 @@ func (r topicRules) work(source cluster.Metadata, records map[string]ledger.Row[
 		}
 	}
 	for name, row := range records {
-		if row.Value.State == lifecycle.Mirroring && !row.Value.Ready && !wanted(name) {
+		if row.Value.State == lifecycle.Mirroring && !row.Value.Ready && !r.wants(source, name) {
 			work.forget = append(work.forget, name)
 		}
 	}
@@ -70,11 +71,11 @@ func (r topicRules) work(source cluster.Metadata, records map[string]ledger.Row[
 
 func (t *topics) Sync(ctx context.Context, round Round) (Report, error) {
 	records, err := round.book().Topics.List(ctx)
-	if err != nil {
+	if err != nil || ledger.Dormant(records) {
 		return Report{}, err
 	}
-	source, err := round.source().DescribeAll(ctx)
-	if source, err = checked("source", round.SourceClusterID, source, err); err != nil {
+	source, err := round.describeWholeSource(ctx)
+	if err != nil {
 		return Report{}, err
 	}
 	work := t.rules.work(source, records)

@@ -39,7 +39,10 @@ type config struct {
 	bufferMemory       int64
 	sessionTimeout     time.Duration
 	metadataInterval   time.Duration
+	groupsInterval     time.Duration
 	topics             metasync.TopicRules
+	groups             metasync.GroupRules
+	acls               metasync.ACLRules
 	// synchronizers holds those that the host has added, replaced or, with a nil one, switched off.
 	synchronizers map[metasync.Kind]schedule
 }
@@ -52,6 +55,9 @@ func configure[O Option](options []O) (config, error) {
 		sessionTimeout:   10 * time.Second,
 		metadataInterval: 30 * time.Second,
 		topics:           metasync.DefaultTopicRules(),
+		groupsInterval:   time.Second,
+		groups:           metasync.GroupRules{Include: []string{".*"}},
+		acls:             metasync.ACLRules{Include: []string{".*"}},
 		synchronizers:    make(map[metasync.Kind]schedule),
 	}
 	var errs error
@@ -181,18 +187,6 @@ func WithPool(factory fetch.Factory) Option {
 			return invalid("WithPool", "was given nil")
 		}
 		c.pool = factory
-		return nil
-	})
-}
-
-// WithSynchronizer adds a kind of metadata sync, or replaces a built-in kind.
-// It runs at the given interval on one of the mirror's hosts.
-func WithSynchronizer(kind metasync.Kind, interval time.Duration, synchronizer metasync.Synchronizer) Option {
-	return option(func(c *config) error {
-		if kind == "" || synchronizer == nil || interval < minInterval {
-			return invalid("WithSynchronizer", "needs a kind, a synchronizer and an interval of at least %v", minInterval)
-		}
-		c.synchronizers[kind] = schedule{synchronizer: synchronizer, interval: interval}
 		return nil
 	})
 }

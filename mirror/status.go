@@ -9,6 +9,7 @@ import (
 
 	"github.com/clustermirror/clustermirror/internal/failure"
 	"github.com/clustermirror/clustermirror/internal/ledger"
+	"github.com/clustermirror/clustermirror/metasync"
 )
 
 // Status is how a mirror stands, across all of its hosts.
@@ -23,8 +24,31 @@ type Status struct {
 	Fault string
 	// Partitions is sorted by topic and partition.
 	Partitions []PartitionStatus
+	// Topics is sorted by name.
+	Topics []TopicStatus
+	// StateTopic is zero if the state is not kept in a topic, or ACL sync has not looked at it.
+	StateTopic TopicStatus
 	// Syncs is sorted by kind.
 	Syncs []SyncStatus
+}
+
+// Protection is how a topic is kept from other writers.
+type Protection string
+
+// The protections. A stopped topic has the empty one.
+const (
+	// Enforced means that, as of the last ACL sync, no one but the mirror and super users can write.
+	Enforced Protection = "enforced"
+	// Detected means that others may be able to write. In a mirror topic that fails the partition.
+	Detected Protection = "detected"
+)
+
+// TopicStatus is how one topic stands as a whole.
+type TopicStatus struct {
+	Topic    string
+	ReadOnly Protection
+	// Reason says why ReadOnly is not Enforced.
+	Reason string
 }
 
 // PartitionStatus is how one partition stands.
@@ -87,8 +111,15 @@ func statusOf(name string, snapshot ledger.Snapshot, read time.Time) Status {
 	now := time.Now()
 	status := Status{Mirror: name, At: read, Hosts: snapshot.LiveHosts(now), Syncs: sortedSyncs(maps.Values(snapshot.Syncs()))}
 	reported := snapshot.Reported(now)
+	_, guarding := snapshot.Syncs()[string(metasync.KindACLs)]
+	for topicName := range snapshot.Protections {
+		if !snapshot.Topics[topicName].Exists() {
+			status.StateTopic = topicStatus(topicName, snapshot, guarding)
+		}
+	}
 	for _, topicName := range slices.Sorted(maps.Keys(snapshot.Topics)) {
 		topic := snapshot.Topics[topicName]
+		status.Topics = append(status.Topics, topicStatus(topicName, snapshot, guarding))
 		// A topic whose partitions are not known still needs a row to show its state.
 		for partition := range max(topic.Value.Partitions, 1) {
 			tp := TopicPartition{Topic: topicName, Partition: partition}
@@ -96,6 +127,19 @@ func statusOf(name string, snapshot ledger.Snapshot, read time.Time) Status {
 		}
 	}
 	return status
+}
+
+// topicStatus believes a stored protection only while some host reports an ACL sync that looks after it.
+func topicStatus(name string, snapshot ledger.Snapshot, guarding bool) TopicStatus {
+	switch protection := snapshot.Protections[name]; {
+	case snapshot.Topics[name].Value.State == Stopped:
+		return TopicStatus{Topic: name, Reason: "it is stopped, and applications may write to it"}
+	case !guarding || !protection.Exists() || protection.Err != nil:
+		return TopicStatus{Topic: name, ReadOnly: Detected, Reason: "ACL sync is off, or has not looked at it yet"}
+	case !protection.Value.Enforced:
+		return TopicStatus{Topic: name, ReadOnly: Detected, Reason: protection.Value.Reason}
+	}
+	return TopicStatus{Topic: name, ReadOnly: Enforced}
 }
 
 // partitionStatus joins what the operator asked for, what is stored, and what a host last said.

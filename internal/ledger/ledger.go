@@ -21,6 +21,8 @@ type Ledger struct {
 	Definitions Table[Definition]
 	// Claims is keyed by topic.
 	Claims Table[Claim]
+	// AllACLs is every mirror's Book.ACLs, for reading.
+	AllACLs Table[ACLs]
 }
 
 // Open does no I/O.
@@ -31,6 +33,7 @@ func Open(store coordinator.Store, destinationClusterID string) Ledger {
 		prefix:      prefix,
 		Definitions: Table[Definition]{store, prefix + "definitions/"},
 		Claims:      Table[Claim]{store, prefix + "claims/"},
+		AllACLs:     Table[ACLs]{store, prefix + "acls/"},
 	}
 }
 
@@ -79,18 +82,28 @@ type Book struct {
 	Hosts Table[Host]
 	// Reports is keyed by host ID, a slash and a page number.
 	Reports Table[Report]
+	// Protections is keyed by topic.
+	Protections Table[Protection]
+
+	// These are large and only one sync needs each, so they are no part of a Snapshot.
+	// Groups is keyed by GroupName, and ACLs by ResourceName.
+	Groups Table[GroupMemory]
+	ACLs   Table[ACLs]
 }
 
 // Book does no I/O.
 func (l Ledger) Book(mirror string) Book {
 	prefix := l.prefix + "mirrors/" + mirror + "/"
 	return Book{
-		store:      l.store,
-		prefix:     prefix,
-		Topics:     Table[Topic]{l.store, prefix + "topics/"},
-		Partitions: Table[Partition]{l.store, prefix + "partitions/"},
-		Hosts:      Table[Host]{l.store, prefix + "hosts/"},
-		Reports:    Table[Report]{l.store, prefix + "reports/"},
+		store:       l.store,
+		prefix:      prefix,
+		Topics:      Table[Topic]{l.store, prefix + "topics/"},
+		Partitions:  Table[Partition]{l.store, prefix + "partitions/"},
+		Hosts:       Table[Host]{l.store, prefix + "hosts/"},
+		Reports:     Table[Report]{l.store, prefix + "reports/"},
+		Protections: Table[Protection]{l.store, prefix + "protections/"},
+		Groups:      Table[GroupMemory]{l.store, l.prefix + "groups/" + mirror + "/"},
+		ACLs:        Table[ACLs]{l.store, l.prefix + "acls/" + mirror + "/"},
 	}
 }
 
@@ -101,10 +114,11 @@ func PartitionName(tp lifecycle.TopicPartition) string {
 
 // Snapshot is one complete read of a Book. It is shared, so nobody changes it.
 type Snapshot struct {
-	Topics     map[string]Row[Topic]
-	Partitions map[string]Row[Partition]
-	Hosts      map[string]Row[Host]
-	Reports    map[string]Row[Report]
+	Topics      map[string]Row[Topic]
+	Partitions  map[string]Row[Partition]
+	Hosts       map[string]Row[Host]
+	Reports     map[string]Row[Report]
+	Protections map[string]Row[Protection]
 }
 
 // Read lists the whole book, and decodes only what changed since an earlier snapshot.
@@ -114,10 +128,11 @@ func (b Book) Read(ctx context.Context, earlier Snapshot) (Snapshot, error) {
 		return Snapshot{}, fmt.Errorf("listing state: %w", err)
 	}
 	return Snapshot{
-		Topics:     b.Topics.pick(entries, earlier.Topics),
-		Partitions: b.Partitions.pick(entries, earlier.Partitions),
-		Hosts:      b.Hosts.pick(entries, earlier.Hosts),
-		Reports:    b.Reports.pick(entries, earlier.Reports),
+		Topics:      b.Topics.pick(entries, earlier.Topics),
+		Partitions:  b.Partitions.pick(entries, earlier.Partitions),
+		Hosts:       b.Hosts.pick(entries, earlier.Hosts),
+		Reports:     b.Reports.pick(entries, earlier.Reports),
+		Protections: b.Protections.pick(entries, earlier.Protections),
 	}, nil
 }
 
@@ -139,4 +154,24 @@ func (s Snapshot) Filling(topic string) bool {
 		}
 	}
 	return false
+}
+
+// Readable reports whether every partition of the topic is past any filler that it needs.
+func (s Snapshot) Readable(topic string) bool {
+	for partition := range s.Topics[topic].Value.Partitions {
+		if row := s.Partition(lifecycle.TopicPartition{Topic: topic, Partition: partition}); !row.Exists() || row.Value.FillTo > 0 {
+			return false
+		}
+	}
+	return s.Topics[topic].Value.Ready
+}
+
+// Dormant reports whether every topic is stopped or stopping. Nothing more comes from the source then, no new topic either.
+func Dormant(topics map[string]Row[Topic]) bool {
+	for _, row := range topics {
+		if !row.Value.Ended() {
+			return false
+		}
+	}
+	return len(topics) > 0
 }

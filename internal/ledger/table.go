@@ -72,11 +72,16 @@ func (t Table[T]) Get(ctx context.Context, name string) (Row[T], error) {
 
 // List gives every record by name.
 func (t Table[T]) List(ctx context.Context) (map[string]Row[T], error) {
+	return t.Refresh(ctx, nil)
+}
+
+// Refresh lists a table, and decodes only what changed since an earlier listing.
+func (t Table[T]) Refresh(ctx context.Context, earlier map[string]Row[T]) (map[string]Row[T], error) {
 	entries, err := t.store.List(ctx, t.prefix)
 	if err != nil {
 		return nil, fmt.Errorf("listing state: %w", err)
 	}
-	return t.pick(entries, nil), nil
+	return t.pick(entries, earlier), nil
 }
 
 // pick decodes this table's entries, taking unchanged ones from an earlier listing.

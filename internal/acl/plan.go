@@ -1,0 +1,213 @@
+package acl
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/clustermirror/clustermirror/coordinator/lifecycle"
+	"github.com/clustermirror/clustermirror/internal/ledger"
+)
+
+// Owned is the ACLs that a mirror has recorded, and why.
+type Owned map[ACL]ledger.Purpose
+
+// made reports whether an ACL of this purpose is on the destination by the mirror's doing.
+func made(p ledger.Purpose) bool { return p.Copy || p.Guard }
+
+// Standing is how the mirror gets its own rights on the destination.
+type Standing int
+
+// The standings.
+const (
+	// Granted has its rights from ACLs.
+	Granted Standing = iota
+	// Super is a super user, whom no ACL concerns.
+	Super
+	// Tolerated has rights on what has no ACL, by allow.everyone.if.no.acl.found. Any ACL may end them.
+	Tolerated
+)
+
+// World is everything that a round's decisions rest on. Its lists of topics are sorted.
+type World struct {
+	// Source is the selected ACLs of the source, or nil if they could not be listed.
+	Source      Set
+	Destination Set
+	Owned       Owned
+
+	// Guarded are the mirror topics, and StateTopic is empty if the state is kept elsewhere.
+	Guarded    []string
+	StateTopic string
+	// Unprepared are about to become mirror topics, Unreadable may show filler, and Ended are stopped or stopping.
+	Unprepared, Unreadable, Ended []string
+
+	// Principal is the mirror's own, and Admins may fail over.
+	Principal string
+	Admins    []string
+	Standing  Standing
+}
+
+// Plan is what a mirror should own.
+type Plan struct {
+	Owned       Owned
+	Protections map[string]ledger.Protection
+	Skipped     []lifecycle.Skipped
+}
+
+// Make decides. It takes no ACL for the mirror's own that the destination has from someone else.
+func Make(w World) Plan {
+	plan := Plan{Owned: make(Owned), Protections: make(map[string]ledger.Protection)}
+	plan.copySource(w)
+
+	// Guards rest on what the destination will hold, so they can be made before the grants that call for them.
+	future := maps.Clone(w.Destination)
+	maps.DeleteFunc(future, func(a ACL, _ bool) bool { return made(w.Owned[a]) })
+	for a, purpose := range plan.Owned {
+		if purpose.Copy {
+			future[a] = true
+		}
+	}
+	acls := indexOf(future)
+	for _, topic := range w.Guarded {
+		plan.guard(w, topic, acls.on(topic), []string{remove, configure})
+	}
+	if w.StateTopic != "" {
+		plan.guard(w, w.StateTopic, acls.on(w.StateTopic), guardedOperations)
+	}
+	// A stop removes its topics' guards itself, as its last step.
+	for a, purpose := range w.Owned {
+		if purpose.Guard && (a == Canary || coversAny(a.Resource, w.Ended)) {
+			plan.mark(a, func(p *ledger.Purpose) { p.Guard = true })
+		}
+	}
+	maps.DeleteFunc(plan.Owned, func(a ACL, _ ledger.Purpose) bool { return w.Destination[a] && !made(w.Owned[a]) })
+	return plan
+}
+
+func (p *Plan) mark(a ACL, change func(*ledger.Purpose)) {
+	purpose := p.Owned[a]
+	change(&purpose)
+	p.Owned[a] = purpose
+}
+
+func (p *Plan) copySource(w World) {
+	frozen := func(a ACL) bool {
+		return w.Source == nil || coversAny(a.Resource, w.Ended) && !coversAny(a.Resource, w.Guarded)
+	}
+	for a, purpose := range w.Owned {
+		if purpose.Guard = false; frozen(a) && purpose != (ledger.Purpose{}) {
+			p.Owned[a] = purpose
+		}
+	}
+	var heldDenials []ACL
+	for a := range w.Source {
+		if a.Principal == anyone && w.locksOut(a) {
+			heldDenials = append(heldDenials, a)
+		}
+	}
+	for a := range w.Source {
+		reason, forGood := w.withhold(a, heldDenials)
+		switch {
+		case frozen(a):
+		case reason == "" || w.Destination[a] && (w.Owned[a].Copy || !w.Owned[a].Guard):
+			p.Owned[a] = ledger.Purpose{Copy: true}
+		default:
+			p.Skipped = append(p.Skipped, lifecycle.Skipped{Subject: a.String(), Reason: reason})
+			if !forGood {
+				p.Owned[a] = ledger.Purpose{Withheld: true}
+			}
+		}
+	}
+}
+
+// locksOut reports whether an ACL of the source could take away a right that the mirror needs.
+func (w World) locksOut(a ACL) bool {
+	if w.Standing == Tolerated {
+		return true
+	}
+	concernsUs := a.Permission == deny && w.Standing != Super && (a.Principal == anyone || a.Principal == w.Principal)
+	return concernsUs && (a.Resource.Type == groupType || a.Resource.Type == clusterType ||
+		coversAny(a.Resource, w.Guarded) || coversAny(a.Resource, w.Unprepared) || w.coversState(a))
+}
+
+func (w World) coversState(a ACL) bool {
+	return w.StateTopic != "" && overlap(a.Resource, topicResource(w.StateTopic))
+}
+
+// withhold says why an ACL is not to be made now, and whether failover must not make it either.
+func (w World) withhold(a ACL, heldDenials []ACL) (reason string, forGood bool) {
+	undoes := func(denial ACL) bool {
+		return denial.Permission == deny && overlap(a.Resource, denial.Resource) && (a.includes(denial.Operation) || denial.includes(a.Operation))
+	}
+	switch {
+	case w.locksOut(a) && w.coversState(a):
+		return "not copied: it could shut the mirror out of its state topic; make it by hand after failover", true
+	case w.locksOut(a):
+		return "withheld until failover: it could shut the mirror out", false
+	case a.Permission == deny:
+		return "", false
+	case slices.ContainsFunc(heldDenials, func(denial ACL) bool { return undoes(denial) && w.coversState(denial) }):
+		return "not copied: a DENY that limits it cannot be copied; make both by hand after failover", true
+	case slices.ContainsFunc(heldDenials, undoes):
+		return "withheld until failover, with a DENY that limits it", false
+	case coversAny(a.Resource, w.Unprepared):
+		return "withheld until its topics are prepared and read-only", false
+	case a.includes(read) && coversAny(a.Resource, w.Unreadable):
+		return "withheld until its topics hold no filler", false
+	}
+	return "", false
+}
+
+var guardedOperations = []string{write, remove, alter, configure}
+
+// guard denies each other principal what it would hold of the operations that change a topic.
+// Admins keep those that a failover needs.
+func (p *Plan) guard(w World, topic string, acls []ACL, adminsKeep []string) {
+	var denials []ACL
+	ours := w.Standing == Super
+	for _, a := range acls {
+		for _, operation := range guardedOperations {
+			switch {
+			case a.Permission != allow || !a.includes(operation):
+			case a.Principal == w.Principal:
+				ours = ours || operation == write
+			case !slices.Contains(w.Admins, a.Principal) || !slices.Contains(adminsKeep, operation):
+				denials = append(denials, denial(topic, a.Principal, operation))
+			}
+		}
+	}
+	var reason string
+	switch {
+	case w.Standing == Tolerated:
+		reason = "the destination has allow.everyone.if.no.acl.found, where one DENY would lock everybody out"
+	case slices.ContainsFunc(denials, func(a ACL) bool { return a.Principal == anyone }):
+		reason = "it has a grant to User:*, and a DENY for that would shut out the mirror too"
+	case !ours:
+		reason = "no ACL lets " + w.Principal + " write to it, so the mirror may be one of those that a DENY would shut out: set destination.principal"
+	case len(acls) == 0:
+		reason = "it has no ACL, and a super user cannot tell whether the destination has allow.everyone.if.no.acl.found"
+	}
+	p.Protections[topic] = ledger.Protection{Enforced: reason == "", Reason: reason}
+	if reason != "" {
+		return
+	}
+	for _, a := range denials {
+		p.mark(a, func(p *ledger.Purpose) { p.Guard = true })
+	}
+}
+
+// Release gives what a mirror owns once some topics are writable: they have no
+// guards, and nothing is withheld any more but for the sake of the live topics.
+func Release(owned Owned, stopped, live []string) Owned {
+	released := make(Owned, len(owned))
+	for a, purpose := range owned {
+		ofStopped := coversAny(a.Resource, stopped)
+		purpose.Guard = purpose.Guard && !ofStopped
+		if purpose.Withheld && (len(live) == 0 || ofStopped && !coversAny(a.Resource, live)) {
+			purpose.Withheld, purpose.Copy = false, true
+		}
+		if purpose != (ledger.Purpose{}) {
+			released[a] = purpose
+		}
+	}
+	return released
+}

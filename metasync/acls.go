@@ -1,0 +1,210 @@
+package metasync
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"go.uber.org/multierr"
+
+	"github.com/clustermirror/clustermirror/coordinator"
+	"github.com/clustermirror/clustermirror/internal/acl"
+	"github.com/clustermirror/clustermirror/internal/cluster"
+	"github.com/clustermirror/clustermirror/internal/ledger"
+	"github.com/clustermirror/clustermirror/internal/parallel"
+)
+
+// ACLRules says which ACLs follow the source, and whom the read-only DENYs spare.
+type ACLRules struct {
+	// Include and Exclude hold rules of the form type;nameRegex;operation;permission;principal,
+	// whose missing fields match all. Cluster ACLs follow only a rule with the type "cluster".
+	Include, Exclude []string
+	// Principal is the mirror's own on the destination, such as "User:mirror".
+	// If it is empty, it is taken from the SASL user or the client certificate.
+	Principal string
+	// Admins may write to the state topic, and change and trim mirror topics, as a failover does.
+	Admins []string
+}
+
+// NewACLs gives the synchronizer of [KindACLs]. It needs the topic rules to hold
+// back a grant until the topics that it covers are read-only and free of filler.
+func NewACLs(rules ACLRules, topics TopicRules) (Synchronizer, error) {
+	filter, filterErr := acl.NewFilter(rules.Include, rules.Exclude)
+	compiled, topicsErr := topics.compile()
+	if err := multierr.Append(filterErr, topicsErr); err != nil {
+		return nil, err
+	}
+	return &aclSync{rules: rules, filter: filter, topics: compiled}, nil
+}
+
+type aclSync struct {
+	rules    ACLRules
+	filter   acl.Filter
+	topics   topicRules
+	snapshot ledger.Snapshot
+}
+
+func (s *aclSync) Sync(ctx context.Context, round Round) (report Report, err error) {
+	if s.snapshot, err = round.book().Read(ctx, s.snapshot); err != nil || ledger.Dormant(s.snapshot.Topics) {
+		return report, err
+	}
+	world := s.world(ctx, round)
+	if _, err := round.describeDestination(ctx); err != nil {
+		return report, err
+	}
+	world.Destination, err = acl.List(ctx, round.destination())
+	if errors.Is(err, acl.ErrNoAuthorizer) {
+		return report, s.protectNone(ctx, round, world, "the destination has no authorizer")
+	}
+	if err != nil {
+		err = fmt.Errorf("listing the destination's ACLs: %w", err)
+		return report, multierr.Append(err, s.protectNone(ctx, round, world, err.Error()))
+	}
+
+	// Without the source nothing is copied or revoked, and the topics are guarded all the same.
+	sourceErr := s.readSource(ctx, round, &world)
+	keeper := &acl.Keeper{Client: round.destination(), Records: round.book().ACLs, MayWrite: round.mayWrite}
+	if world.Owned, err = keeper.Load(ctx); err == nil {
+		err = findStanding(ctx, keeper, &world)
+	}
+	var plan acl.Plan
+	if err == nil {
+		plan = acl.Make(world)
+		report.Skipped = plan.Skipped
+		report.Changes, err = keeper.Move(ctx, world.Owned, plan.Owned, world.Destination)
+	}
+	if err != nil {
+		return report, multierr.Combine(sourceErr, err, s.protectNone(ctx, round, world, "the last ACL sync failed"))
+	}
+	return report, multierr.Append(sourceErr, s.protect(ctx, round, plan.Protections))
+}
+
+func (s *aclSync) world(ctx context.Context, round Round) acl.World {
+	world := acl.World{Principal: s.rules.Principal, Admins: s.rules.Admins}
+	if world.Principal == "" {
+		world.Principal = acl.PrincipalOf(ctx, round.Destination)
+	}
+	if store, inKafka := round.Store.(*coordinator.TopicStore); inKafka {
+		world.StateTopic = store.Topic()
+	}
+	for _, name := range slices.Sorted(maps.Keys(s.snapshot.Topics)) {
+		switch row := s.snapshot.Topics[name]; {
+		case row.Value.Ended() || row.Err != nil:
+			world.Ended = append(world.Ended, name)
+		case row.Value.Ready:
+			if world.Guarded = append(world.Guarded, name); !s.snapshot.Readable(name) {
+				world.Unreadable = append(world.Unreadable, name)
+			}
+		}
+	}
+	return world
+}
+
+// readSource leaves world.Source nil unless it is complete.
+func (s *aclSync) readSource(ctx context.Context, round Round, world *acl.World) error {
+	if s.filter.Empty() {
+		world.Source = acl.Set{}
+		return nil
+	}
+	source, err := round.describeWholeSource(ctx)
+	if err != nil {
+		return err
+	}
+	for _, name := range slices.Sorted(maps.Keys(source.Topics)) {
+		row := s.snapshot.Topics[name]
+		if row.Exists() && row.Value.Live() && !row.Value.Ready || !row.Exists() && s.topics.wants(source, name) {
+			world.Unprepared = append(world.Unprepared, name)
+		}
+	}
+	// The record is read before and after, since a guard is in it from before it is made until after it is gone.
+	guards, err := upstreamGuards(ctx, round, nil)
+	if err != nil {
+		return err
+	}
+	listed, err := acl.List(ctx, round.source())
+	if errors.Is(err, acl.ErrNoAuthorizer) {
+		return nil
+	}
+	if err != nil {
+		return fmt.Errorf("listing the source's ACLs: %w", err)
+	}
+	if guards, err = upstreamGuards(ctx, round, guards); err != nil {
+		return err
+	}
+	maps.DeleteFunc(listed, func(a acl.ACL, _ bool) bool { return guards[a] || !s.filter.Match(a) })
+	world.Source = listed
+	return nil
+}
+
+// upstreamGuards adds the DENYs that mirrors into the source have made there. Those are not passed on.
+func upstreamGuards(ctx context.Context, round Round, earlier acl.Set) (acl.Set, error) {
+	ctx, cancel := context.WithTimeout(ctx, cluster.Timeout)
+	defer cancel()
+	records, err := ledger.Open(round.SourceStore, round.SourceClusterID).AllACLs.List(ctx)
+	if err != nil && !errors.Is(err, kerr.TopicAuthorizationFailed) {
+		return nil, fmt.Errorf("looking for mirrors into the source: %w", err)
+	}
+	guards := make(acl.Set)
+	maps.Copy(guards, earlier)
+	for _, row := range records {
+		if row.Err != nil {
+			return nil, row.Err
+		}
+		for _, entry := range row.Value.Entries {
+			if entry.Guard && !entry.Copy {
+				guards[acl.ACL{Resource: row.Value.Resource, Access: entry.Access}] = true
+			}
+		}
+	}
+	return guards, nil
+}
+
+// findStanding tells a super user from a client of an open cluster by the canary, which it makes if need be.
+func findStanding(ctx context.Context, keeper *acl.Keeper, world *acl.World) error {
+	unexplained, err := acl.Unexplained(ctx, keeper.Client, world.Destination)
+	if err != nil || !unexplained {
+		return err
+	}
+	if !world.Destination[acl.Canary] {
+		owned := maps.Clone(world.Owned)
+		owned[acl.Canary] = ledger.Purpose{Guard: true}
+		// Everything else counts as present, so that only the canary is made.
+		present := make(acl.Set)
+		for a := range world.Owned {
+			present[a] = a != acl.Canary
+		}
+		if _, err := keeper.Move(ctx, world.Owned, owned, present); err != nil {
+			return err
+		}
+		world.Owned, world.Destination[acl.Canary] = owned, true
+	}
+	super, err := acl.PassesCanary(ctx, keeper.Client)
+	if world.Standing = acl.Tolerated; super {
+		world.Standing = acl.Super
+	}
+	return err
+}
+
+func (s *aclSync) protectNone(ctx context.Context, round Round, world acl.World, reason string) error {
+	protections := make(map[string]ledger.Protection)
+	for _, topic := range append(slices.Clone(world.Guarded), world.StateTopic) {
+		if topic != "" {
+			protections[topic] = ledger.Protection{Reason: reason}
+		}
+	}
+	return s.protect(ctx, round, protections)
+}
+
+func (s *aclSync) protect(ctx context.Context, round Round, protections map[string]ledger.Protection) error {
+	maps.DeleteFunc(protections, func(topic string, p ledger.Protection) bool { return s.snapshot.Protections[topic].Value == p })
+	return parallel.Each(slices.Collect(maps.Keys(protections)), func(topic string) error {
+		if err := round.mayWrite(); err != nil {
+			return err
+		}
+		_, err := round.book().Protections.Set(ctx, topic, protections[topic])
+		return err
+	})
+}

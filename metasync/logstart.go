@@ -1,0 +1,113 @@
+package metasync
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"go.uber.org/multierr"
+
+	"github.com/clustermirror/clustermirror/coordinator/lifecycle"
+	"github.com/clustermirror/clustermirror/internal/cluster"
+	"github.com/clustermirror/clustermirror/internal/ledger"
+	"github.com/clustermirror/clustermirror/internal/topicconfig"
+)
+
+// NewLogStart gives the synchronizer of [KindLogStart]. The destination's start follows
+// the source's once that has stood for the delay, which begins anew on another host.
+func NewLogStart(delay time.Duration) Synchronizer { return &logStart{delay: delay} }
+
+type logStart struct {
+	delay    time.Duration
+	snapshot ledger.Snapshot
+	sighted  map[cluster.Log]sighting
+}
+
+// sighting is a start offset that the source has had, or passed, since some time.
+type sighting struct {
+	start int64
+	since time.Time
+}
+
+// observe keeps an earlier sighting until it has been followed, so that a start that moves all the time still follows.
+func (s sighting) observe(start int64, now time.Time) sighting {
+	if s.since.IsZero() {
+		return sighting{start, now}
+	}
+	return sighting{min(s.start, start), s.since}
+}
+
+func (l *logStart) Sync(ctx context.Context, round Round) (report Report, err error) {
+	if l.snapshot, err = round.book().Read(ctx, l.snapshot); err != nil {
+		return report, err
+	}
+	topics := slices.DeleteFunc(slices.Clone(round.Topics), func(name string) bool {
+		topic := l.snapshot.Topics[name].Value
+		return !topic.Copying() || l.snapshot.Filling(name) || !topicconfig.Load(topic.Settings.Source).Deletes()
+	})
+	if len(topics) == 0 {
+		return report, nil
+	}
+	source, destination, topics, err := round.describeIntact(ctx, l.snapshot, topics, &report)
+	if err != nil {
+		return report, err
+	}
+	var from, to []cluster.Log
+	for _, name := range topics {
+		both := min(len(source.Topics[name].Logs), len(destination.Topics[name].Logs))
+		from, to = append(from, source.Topics[name].Logs[:both]...), append(to, destination.Topics[name].Logs[:both]...)
+	}
+	wanted, starts, ends := round.source().Starts(ctx, from...), round.destination().Starts(ctx, to...), round.destination().HighWatermarks(ctx, to...)
+	// Read after the ends, so that no offset map is older than the records below them.
+	if l.snapshot, err = round.book().Read(ctx, l.snapshot); err != nil {
+		return report, err
+	}
+
+	sighted := make(map[cluster.Log]sighting)
+	var cuts []cluster.Cut
+	for _, log := range to {
+		tp, key := log.TopicPartition, cluster.Log{TopicPartition: log.TopicPartition, TopicID: log.TopicID}
+		if unread := multierr.Combine(wanted[tp].Err, starts[tp].Err, ends[tp].Err); unread != nil {
+			sighted[key], err = l.sighted[key], multierr.Append(err, fmt.Errorf("partition %s: %w", tp, unread))
+			continue
+		}
+		extent := lifecycle.Range{From: starts[tp].Offset, To: ends[tp].Offset}
+		if l.cutFor(tp, wanted[tp].Offset, extent) <= extent.From {
+			continue
+		}
+		seen := l.sighted[key].observe(wanted[tp].Offset, time.Now())
+		if l.cutFor(tp, seen.start, extent) <= extent.From {
+			seen = sighting{wanted[tp].Offset, time.Now()}
+		}
+		if sighted[key] = seen; time.Since(seen.since) >= l.delay {
+			cuts = append(cuts, cluster.Cut{Log: log, Before: l.cutFor(tp, seen.start, extent)})
+		} else {
+			report.skip("partition "+tp.String(), fmt.Sprintf("pending: the source has deleted its records below offset %d, and the destination follows at %s",
+				seen.start, seen.since.Add(l.delay).UTC().Format(time.RFC3339)))
+		}
+	}
+	l.sighted = sighted
+	if lease := round.mayWrite(); lease != nil {
+		return report, lease
+	}
+	for tp, answer := range round.destination().Trim(ctx, cuts...) {
+		if answer.Err != nil {
+			err = multierr.Append(err, fmt.Errorf("trimming partition %s: %w", tp, answer.Err))
+		} else {
+			report.Changes++
+		}
+	}
+	return report, err
+}
+
+// cutFor gives the destination's start for one of the source's. A diverged partition
+// keeps all that it has: its stranded records are still to be dealt with.
+func (l *logStart) cutFor(tp lifecycle.TopicPartition, sourceStart int64, extent lifecycle.Range) int64 {
+	record := l.snapshot.Partition(tp)
+	if !record.Exists() || record.Err != nil || record.Value.Failure != nil || !l.snapshot.Topics[tp.Topic].Value.Copying() {
+		return extent.From
+	}
+	cut, _ := record.Value.Segments.Translate(sourceStart)
+	return min(cut, extent.To)
+}

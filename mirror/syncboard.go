@@ -1,0 +1,50 @@
+package mirror
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/clustermirror/clustermirror/metasync"
+)
+
+// maxSkipped keeps a status record small when thousands of groups are held back for one reason.
+const maxSkipped = 100
+
+// syncBoard holds the outcome of each kind's rounds on this host.
+type syncBoard struct {
+	mu     sync.Mutex
+	byKind map[metasync.Kind]SyncStatus
+}
+
+func newSyncBoard() *syncBoard { return &syncBoard{byKind: make(map[metasync.Kind]SyncStatus)} }
+
+// note reports whether the round failed in a way that the one before did not.
+func (b *syncBoard) note(kind metasync.Kind, began time.Time, report metasync.Report, err error) (isNews bool) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	status := b.byKind[kind]
+	status.Kind = string(kind)
+	if err != nil {
+		text := clip(err.Error())
+		isNews = text != status.LastError || status.LastSuccess.After(status.LastErrorAt)
+		status.LastError, status.LastErrorAt = text, time.Now()
+	} else {
+		status.LastSuccess = began
+	}
+	if err == nil || len(report.Skipped) > 0 {
+		skipped := slices.SortedFunc(slices.Values(report.Skipped), func(a, b Skipped) int { return cmp.Compare(a.Subject, b.Subject) })
+		kept := min(len(skipped), maxSkipped)
+		status.Skipped, status.MoreSkipped = skipped[:kept:kept], len(skipped)-kept
+	}
+	b.byKind[kind] = status
+	return isNews
+}
+
+func (b *syncBoard) statuses() []SyncStatus {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return sortedSyncs(maps.Values(b.byKind))
+}

@@ -1,0 +1,164 @@
+package mirror
+
+import (
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"go.uber.org/multierr"
+
+	"github.com/clustermirror/clustermirror/internal/acl"
+	"github.com/clustermirror/clustermirror/metasync"
+)
+
+const minInterval = 10 * time.Millisecond
+
+// schedule is one kind of sync and how often it runs.
+type schedule struct {
+	kind         metasync.Kind
+	synchronizer metasync.Synchronizer
+	interval     time.Duration
+}
+
+// schedules lists the built-in kinds, as changed by the host's options.
+func (c config) schedules() ([]schedule, error) {
+	chosen := maps.Clone(c.synchronizers)
+	// Filler needs its temporary configs even when the source's are not followed.
+	if s, changed := chosen[metasync.KindConfigs]; changed && s.synchronizer == nil {
+		c.topics.FreezeConfigs = true
+		delete(chosen, metasync.KindConfigs)
+	}
+	topics, topicsErr := metasync.NewTopics(c.topics)
+	configs, configsErr := metasync.NewConfigs(c.topics)
+	groups, groupsErr := metasync.NewGroups(c.groups)
+	acls, aclsErr := metasync.NewACLs(c.acls, c.topics)
+	byKind := map[metasync.Kind]schedule{
+		metasync.KindTopics:   {synchronizer: topics, interval: c.metadataInterval},
+		metasync.KindConfigs:  {synchronizer: configs, interval: c.metadataInterval},
+		metasync.KindLogStart: {synchronizer: metasync.NewLogStart(c.topics.DestructiveDelay), interval: c.metadataInterval},
+		metasync.KindGroups:   {synchronizer: groups, interval: c.groupsInterval},
+		metasync.KindACLs:     {synchronizer: acls, interval: c.metadataInterval},
+	}
+	errs := multierr.Combine(topicsErr, configsErr, groupsErr, aclsErr)
+	for kind, s := range chosen {
+		if _, builtIn := byKind[kind]; s.synchronizer == nil && !builtIn {
+			errs = multierr.Append(errs, invalid("WithoutSync", "was given %q, which is not one of %q", kind, slices.Sorted(maps.Keys(byKind))))
+		}
+	}
+	maps.Copy(byKind, chosen)
+	var schedules []schedule
+	for kind, s := range byKind {
+		if s.kind = kind; s.synchronizer != nil {
+			schedules = append(schedules, s)
+		}
+	}
+	return schedules, errs
+}
+
+// WithSynchronizer adds a kind of metadata sync, or replaces a built-in kind.
+// It runs at the given interval on one of the mirror's hosts.
+func WithSynchronizer(kind metasync.Kind, interval time.Duration, synchronizer metasync.Synchronizer) Option {
+	return option(func(c *config) error {
+		if kind == "" || synchronizer == nil || interval < minInterval {
+			return invalid("WithSynchronizer", "needs a kind, a synchronizer and an interval of at least %v", minInterval)
+		}
+		c.synchronizers[kind] = schedule{synchronizer: synchronizer, interval: interval}
+		return nil
+	})
+}
+
+// WithoutSync switches built-in kinds of sync off. Without [metasync.KindTopics] no new topic is
+// mirrored. Without [metasync.KindACLs] mirror topics are not made read-only either: to keep
+// that and copy no ACL, use [WithACLs] with no rule. [metasync.KindLogStart] is log.start.offset.sync.
+func WithoutSync(kinds ...metasync.Kind) Option {
+	kinds = slices.Clone(kinds)
+	return option(func(c *config) error {
+		for _, kind := range kinds {
+			c.synchronizers[kind] = schedule{}
+		}
+		return nil
+	})
+}
+
+// WithoutTopicConfigs selects the config keys that are left to the destination (topic.properties.exclude).
+// It replaces the default: throttled replicas, min.insync.replicas, unclean election and tiered storage.
+func WithoutTopicConfigs(expressions ...string) Option {
+	return patterns("topic.properties.exclude", expressions, func(c *config) *[]string { return &c.topics.ExcludeConfigs })
+}
+
+// WithDestructiveSyncDelay sets how long a higher log start offset, a shorter retention or a cleanup policy
+// that drops data waits before it follows (destructive.sync.delay.ms). The default is an hour: the time
+// that you have to notice an accident on the source.
+func WithDestructiveSyncDelay(delay time.Duration) Option {
+	return atLeast("destructive.sync.delay.ms", delay, 0, func(c *config) *time.Duration { return &c.topics.DestructiveDelay })
+}
+
+// WithGroups selects the groups whose positions are synced (groups.include). The default is ".*".
+func WithGroups(expressions ...string) Option {
+	return patterns("groups.include", expressions, func(c *config) *[]string { return &c.groups.Include })
+}
+
+// WithoutGroups leaves groups out (groups.exclude). The default is none.
+func WithoutGroups(expressions ...string) Option {
+	return patterns("groups.exclude", expressions, func(c *config) *[]string { return &c.groups.Exclude })
+}
+
+// WithGroupsRefreshInterval sets how often groups are synced (groups.refresh.interval.ms).
+// The default is 1 s. After a failover, consumers read again what they consumed in about that time.
+func WithGroupsRefreshInterval(interval time.Duration) Option {
+	return atLeast("groups.refresh.interval.ms", interval, minInterval, func(c *config) *time.Duration { return &c.groupsInterval })
+}
+
+// WithACLs selects the ACLs that follow the source (acls.include), by rules of the form
+// type;nameRegex;operation;permission;principal, whose missing fields match all. The default, ".*",
+// takes those on topics, groups and transactional IDs. Cluster ACLs need a rule with the type "cluster".
+func WithACLs(rules ...string) Option {
+	return aclRules("acls.include", rules, func(c *config) *[]string { return &c.acls.Include })
+}
+
+// WithoutACLs leaves ACLs out (acls.exclude), by the rules of [WithACLs]. The default is none.
+// Leaving out a DENY widens the grants that it limits.
+func WithoutACLs(rules ...string) Option {
+	return aclRules("acls.exclude", rules, func(c *config) *[]string { return &c.acls.Exclude })
+}
+
+func aclRules(key string, rules []string, field func(*config) *[]string) option {
+	rules = slices.Clone(rules)
+	return func(c *config) error {
+		if _, err := acl.NewFilter(rules, nil); err != nil {
+			return invalid(key, "has a bad %v", err)
+		}
+		*field(c) = rules
+		return nil
+	}
+}
+
+// WithDestinationPrincipal names the mirror's own principal there, such as "User:mirror" (destination.principal).
+// The default comes from the SASL user or the client certificate. The read-only DENYs spare this principal.
+func WithDestinationPrincipal(principal string) Option {
+	return option(func(c *config) error {
+		c.acls.Principal = principal
+		return checkPrincipals("destination.principal", principal)
+	})
+}
+
+// WithAdminPrincipals names who else may write to the state topic, and change and trim mirror topics
+// (admin.principals): those who are to fail over, and the principals of other mirrors into the same
+// destination. The default is none. It grants nothing: it only spares them the read-only DENYs.
+func WithAdminPrincipals(principals ...string) Option {
+	principals = slices.Clone(principals)
+	return option(func(c *config) error {
+		c.acls.Admins = principals
+		return checkPrincipals("admin.principals", principals...)
+	})
+}
+
+func checkPrincipals(key string, principals ...string) error {
+	for _, principal := range principals {
+		if kind, name, _ := strings.Cut(principal, ":"); kind == "" || name == "" || name == "*" {
+			return invalid(key, "has %q, and needs one principal with its type, such as User:alice", principal)
+		}
+	}
+	return nil
+}
