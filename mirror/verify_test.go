@@ -4,6 +4,9 @@ import (
 	"errors"
 	"testing"
 
+	"github.com/twmb/franz-go/pkg/kfake"
+	"github.com/twmb/franz-go/pkg/kgo"
+
 	"github.com/clustermirror/clustermirror/internal/mirrortest"
 	"github.com/clustermirror/clustermirror/mirror"
 )
@@ -113,5 +116,39 @@ func TestVerifyRefusesBadArguments(t *testing.T) {
 		if _, err := m.Verify(t.Context()); !errors.Is(err, want) {
 			t.Errorf("mirror %s from another source: %v, want %v", name, err, want)
 		}
+	}
+}
+
+func TestVerifyAllowsForACleanerThatIsAhead(t *testing.T) {
+	t.Parallel()
+	cleaned := kfake.MustCluster(kfake.ClusterID("cleaned"))
+	t.Cleanup(cleaned.Close)
+	source, destination := mirrortest.NewSite(t, kgo.SeedBrokers(cleaned.ListenAddrs()...)), mirrortest.FakeSite(t)
+	source.CreateTopic("orders", 1, "cleanup.policy=compact")
+	source.Write("orders", 0, mirrortest.Records(0, 5)...)
+	v := verifiable{mirrortest.Start(t, "orders", source, destination), t, source, destination}
+	v.AwaitCaughtUp("orders")
+	v.Stop()
+	source.Write("orders", 0, mirrortest.Records(3, 2)...)
+	source.Write("orders", 0, mirrortest.Records(9, 1)...)
+	cleaned.Compact()
+	if p := v.expect(true); p.Compared != 3 || p.NotCompared.Compacted != 2 || p.Lag != 3 {
+		t.Errorf("%+v", p)
+	}
+}
+
+func TestVerifyALiveTranslatedMirror(t *testing.T) {
+	v := newVerifiable(t, mirror.WithTranslatedTopics("orders"))
+	host := mirrortest.Start(t, "orders", v.source, v.destination)
+	host.AwaitCaughtUp("orders")
+	producer := v.source.NewTransactor()
+	for i := range 20 {
+		producer.Write("orders", 0, mirrortest.Records(100+i, 1)...).Abort()
+		producer.Write("orders", 0, mirrortest.Records(200+i, 1)...).Commit()
+		v.expect(true)
+	}
+	host.AwaitCaughtUp("orders")
+	if p := v.expect(true); p.Compared != 28 || p.Lag != 0 {
+		t.Errorf("%+v", p)
 	}
 }
