@@ -1,0 +1,69 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"os"
+	"os/exec"
+)
+
+// taskVariable holds a task in JSON, and makes this program a child that does it.
+const taskVariable = "CLUSTERMIRROR_BENCH_TASK"
+
+// copier is one of the contestants.
+type copier string
+
+const (
+	byMirror copier = "mirror"
+	byLoop   copier = "loop"
+)
+
+// task is one copy.
+type task struct {
+	Copier              copier
+	Workload            workload
+	Source, Destination []string
+	// Profile is where to write a CPU profile, or empty.
+	Profile string
+}
+
+// spawn does a task in a process of its own, whose CPU time and memory are the copier's alone.
+func spawn(ctx context.Context, t task) (s sample, _ error) {
+	self, selfErr := os.Executable()
+	encoded, encodeErr := json.Marshal(t)
+	if err := errors.Join(selfErr, encodeErr); err != nil {
+		return s, err
+	}
+	child := exec.CommandContext(ctx, self)
+	child.Env, child.Stderr = append(os.Environ(), taskVariable+"="+string(encoded)), os.Stderr
+	// The pipe closes however this process ends, and the child then ends too.
+	if _, err := child.StdinPipe(); err != nil {
+		return s, err
+	}
+	output, err := child.Output()
+	if err != nil {
+		return s, errors.Join(err, ctx.Err())
+	}
+	err = json.Unmarshal(output, &s)
+	return s, err
+}
+
+func runChild(ctx context.Context, encoded string) error {
+	var t task
+	if err := json.Unmarshal([]byte(encoded), &t); err != nil {
+		return err
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	go func() {
+		_, _ = os.Stdin.Read(make([]byte, 1))
+		cancel()
+	}()
+	copyAll := map[copier]func(context.Context, task) (sample, error){byMirror: copyByMirror, byLoop: copyByLoop}[t.Copier]
+	s, err := copyAll(ctx, t)
+	if err != nil {
+		return err
+	}
+	return json.NewEncoder(os.Stdout).Encode(s)
+}
