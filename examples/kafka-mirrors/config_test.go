@@ -3,7 +3,12 @@ package main
 import (
 	"maps"
 	"slices"
+	"strings"
 	"testing"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/clustermirror/clustermirror/mirror"
 )
 
 func TestParseSettings(t *testing.T) {
@@ -58,6 +63,33 @@ func TestTopicsMatchWholeNames(t *testing.T) {
 	for name, want := range map[string]bool{"a": true, "ab": true, "cde": true, "abc": false, "ba": false} {
 		if topics.match(name) != want {
 			t.Errorf("match(%q) is not %v", name, want)
+		}
+	}
+}
+
+func TestSplitPrincipals(t *testing.T) {
+	want := []string{"User:CN=ops,OU=it", "User:ann", "Group:sre"}
+	if got := splitPrincipals("User:CN=ops,OU=it , User:ann;Group:sre,"); !slices.Equal(got, want) {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
+// The library names its own key when it refuses a value, which shows a row that leads to the wrong option.
+func TestEachKeyReachesItsOption(t *testing.T) {
+	cluster := mirror.Cluster(kgo.SeedBrokers("127.0.0.1:1"))
+	for _, key := range mirrorKeys {
+		option, err := key.option("a;(")
+		if err != nil {
+			option, err = key.option("-1")
+		}
+		if err != nil {
+			if key.name != "log.start.offset.sync" {
+				t.Errorf("%s: %v", key.name, err)
+			}
+			continue
+		}
+		if _, err := mirror.New("dr", cluster, cluster, option); err == nil || !strings.Contains(err.Error(), key.name) {
+			t.Errorf("%s: a bad value gave %v", key.name, err)
 		}
 	}
 }

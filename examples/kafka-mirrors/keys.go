@@ -4,11 +4,13 @@ import (
 	"errors"
 	"maps"
 	"math"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
 
+	"github.com/clustermirror/clustermirror/metasync"
 	"github.com/clustermirror/clustermirror/mirror"
 )
 
@@ -24,7 +26,17 @@ var mirrorKeys = []mirrorKey{
 	{"topics.include", "Patterns of the topics to mirror (.*).", patterns(mirror.WithTopics)},
 	{"topics.exclude", "Patterns of the topics to leave out (__.*).", patterns(mirror.WithoutTopics)},
 	{"topics.translated", "Patterns of the topics that give up identical offsets (none).", patterns(mirror.WithTranslatedTopics)},
-	{"metadata.refresh.interval.ms", "How often topics and configs are synced (30000).", millis(mirror.WithMetadataRefreshInterval)},
+	{"groups.include", "Patterns of the groups to sync (.*).", patterns(mirror.WithGroups)},
+	{"groups.exclude", "Patterns of the groups to leave out (none).", patterns(mirror.WithoutGroups)},
+	{"acls.include", "ACLs to sync, each as type;nameRegex;operation;permission;principal (.*).", patterns(mirror.WithACLs)},
+	{"acls.exclude", "ACLs to leave out (none).", patterns(mirror.WithoutACLs)},
+	{"topic.properties.exclude", "Patterns of the topic configs left to the destination (those on replicas and tiering).", patterns(mirror.WithoutTopicConfigs)},
+	{"metadata.refresh.interval.ms", "How often topics, configs and ACLs are synced (30000).", millis(mirror.WithMetadataRefreshInterval)},
+	{"groups.refresh.interval.ms", "How often groups are synced (1000).", millis(mirror.WithGroupsRefreshInterval)},
+	{"log.start.offset.sync", "Whether log start offsets follow the source's (true).", syncSwitch(metasync.KindLogStart)},
+	{"destructive.sync.delay.ms", "How long a change that drops data waits before it follows (3600000).", millis(mirror.WithDestructiveSyncDelay)},
+	{"destination.principal", "The mirror's own principal there (from the SASL user).", text(mirror.WithDestinationPrincipal)},
+	{"admin.principals", "Who else may write to the state topic (none).", principals(mirror.WithAdminPrincipals)},
 	{"replication.factor", "For the topics that the mirror creates (the destination's default).", number(mirror.WithReplicationFactor)},
 	{"padding.max.offsets", "Markers a partition may spend on compaction holes (10000000).", number(mirror.WithPaddingBudget)},
 	{"buffer.memory", "Bytes fetched and not yet written (134217728).", number(mirror.WithBufferMemory)},
@@ -41,6 +53,38 @@ var errNotNumber = errors.New("is not a whole number, or is too large")
 
 func patterns(with func(...string) mirror.Option) parser {
 	return func(value string) (mirror.Option, error) { return with(splitPatterns(value)...), nil }
+}
+
+func text(with func(string) mirror.Option) parser {
+	return func(value string) (mirror.Option, error) { return with(value), nil }
+}
+
+func principals(with func(...string) mirror.Option) parser {
+	return func(value string) (mirror.Option, error) { return with(splitPrincipals(value)...), nil }
+}
+
+var nextPrincipal = regexp.MustCompile(`[,;]\s*(\w+:)`)
+
+// splitPrincipals splits only before a type such as "User:", since a certificate's name has commas of its own.
+func splitPrincipals(list string) (names []string) {
+	for name := range strings.Lines(nextPrincipal.ReplaceAllString(list, "\n$1")) {
+		if name = strings.Trim(name, " \t\n,;"); name != "" {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
+func syncSwitch(kind metasync.Kind) parser {
+	return func(value string) (mirror.Option, error) {
+		switch strings.ToLower(value) {
+		case "true":
+			return mirror.WithoutSync(), nil
+		case "false":
+			return mirror.WithoutSync(kind), nil
+		}
+		return nil, errors.New("must be true or false")
+	}
 }
 
 func number[T int16 | int64](with func(T) mirror.Option) parser {
