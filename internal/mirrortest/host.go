@@ -13,8 +13,9 @@ import (
 	"github.com/clustermirror/clustermirror/mirror"
 )
 
-// Lease is the session timeout of a mirror under test.
-const Lease = 3 * time.Second
+// Lease is the session timeout of a mirror under test. With a shorter one,
+// hosts on a starved machine lose it faster than they can work.
+const Lease = 6 * time.Second
 
 // Options makes a mirror quick to react, and selects the topics whose names begin with its own.
 func Options(name string) []mirror.Option {

@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"testing"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -18,6 +19,9 @@ import (
 
 // childVariable holds a childOrder, and makes the test binary a host.
 const childVariable = "CLUSTERMIRROR_TEST_CHILD"
+
+// childLease is short because each kill waits it out.
+const childLease = 3 * time.Second
 
 type childOrder struct {
 	Mirror              string
@@ -30,7 +34,7 @@ func runChild(encoded string) error {
 		return err
 	}
 	m, err := mirror.New(order.Mirror, mirror.Cluster(kgo.SeedBrokers(order.Source...)), mirror.Cluster(kgo.SeedBrokers(order.Destination...)),
-		append(mirrortest.Options(order.Mirror), mirror.WithLogger(slog.Default()))...)
+		append(mirrortest.Options(order.Mirror), mirror.WithSessionTimeout(childLease), mirror.WithLogger(slog.Default()))...)
 	if err != nil {
 		return err
 	}

@@ -25,7 +25,7 @@ func TestHostKilledAtRandomUnderTransactionalLoad(t *testing.T) {
 	// A kill counts only if it left some of the backlog uncopied.
 	var hits, misses uint64
 	for hits < kills {
-		if killInBacklog(t, a, b, topic, random.Float64()) {
+		if killInBacklog(t, load, b, random.Float64()) {
 			hits++
 		} else if misses++; misses > 10+kills {
 			t.Fatalf("%d kills came only after the host had caught up", misses)
@@ -38,24 +38,32 @@ func TestHostKilledAtRandomUnderTransactionalLoad(t *testing.T) {
 }
 
 // killInBacklog starts a host, and kills it when it has copied that share of what it found waiting.
-func killInBacklog(t *testing.T, a, b *mirrortest.Site, topic string, share float64) (hit bool) {
+func killInBacklog(t *testing.T, load *load, b *mirrortest.Site, share float64) (hit bool) {
 	t.Helper()
+	a, topic := load.site, load.topic
 	from := sum(b.Ends(topic))
 	host := startChild(t, topic, clusterA(t), clusterB(t))
 	// One request of the previous host may still land, and holds at most 1,000 markers.
-	awaitTotal(t, b, topic, from+1001)
+	awaitTotal(t, load, b, from+1001)
 	backlogEnd := sum(a.Ends(topic))
-	awaitTotal(t, b, topic, from+int64(share*float64(backlogEnd-from)))
+	awaitTotal(t, load, b, from+int64(share*float64(backlogEnd-from)))
 	host.kill()
 	return sum(b.Ends(topic)) < backlogEnd
 }
 
 // awaitTotal polls far more often than other waits do, since a backlog is copied in moments.
-func awaitTotal(t *testing.T, site *mirrortest.Site, topic string, offsets int64) {
+// It keeps the load within reach: on a slow machine each backlog would be longer than the last.
+func awaitTotal(t *testing.T, load *load, b *mirrortest.Site, offsets int64) {
 	t.Helper()
-	for deadline := time.Now().Add(mirrortest.Patience); sum(site.Ends(topic)) < offsets; time.Sleep(5 * time.Millisecond) {
+	const longestBacklog = 10_000
+	for deadline := time.Now().Add(mirrortest.Patience); ; time.Sleep(5 * time.Millisecond) {
+		copied := sum(b.Ends(load.topic))
+		load.ceiling.Store(copied + longestBacklog)
+		if copied >= offsets {
+			return
+		}
 		if time.Now().After(deadline) {
-			t.Fatalf("the copy stands at %v, and has not reached %d offsets in all", site.Ends(topic), offsets)
+			t.Fatalf("the copy stands at %d offsets in all, and has not reached %d", copied, offsets)
 		}
 	}
 }

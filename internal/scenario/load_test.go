@@ -28,6 +28,8 @@ type load struct {
 	writers  sync.WaitGroup
 	// numbered counts the records that were made, and committed those that consumers must see.
 	numbered, committed atomic.Int64
+	// ceiling, unless it is 0, pauses the load while it has made more records than that.
+	ceiling atomic.Int64
 }
 
 func newLoad(t *testing.T, site *mirrortest.Site, topic string) *load {
@@ -93,6 +95,9 @@ func (l *load) repeat(step func(*kgo.Client) error, options ...kgo.Opt) {
 	client := l.site.NewClient(options...)
 	l.writers.Go(func() {
 		for ; l.t.Context().Err() == nil; time.Sleep(loadPause) {
+			if ceiling := l.ceiling.Load(); ceiling > 0 && l.numbered.Load() > ceiling && !l.stopping.Load() {
+				continue
+			}
 			switch err := step(client); {
 			case err == nil && l.stopping.Load():
 				return

@@ -15,7 +15,7 @@ func TestMain(m *testing.M) {
 		return
 	}
 	// Scenarios mostly wait, so more of them than there are cores can run. A -parallel flag still wins.
-	exitOn(flag.Set("test.parallel", "6"))
+	exitOn(flag.Set("test.parallel", "4"))
 	os.Exit(kafkatest.Main(m))
 }
 
