@@ -35,33 +35,6 @@ func (s *Site) produce(client *kgo.Client, topic string, partition int32, record
 	Must(s.t, "write to "+topic, client.ProduceSync(ctx, records...).FirstErr())
 }
 
-// Batcher is a producer that lets the test decide what shares a batch.
-type Batcher struct {
-	site   *Site
-	client *kgo.Client
-}
-
-// NewBatcher takes more producer options, such as a codec. The default is no compression.
-func (s *Site) NewBatcher(options ...kgo.Opt) *Batcher {
-	s.t.Helper()
-	defaults := []kgo.Opt{kgo.ManualFlushing(), kgo.MaxBufferedRecords(1 << 20), kgo.ProducerBatchCompression(kgo.NoCompression())}
-	return &Batcher{site: s, client: s.NewClient(append(defaults, options...)...)}
-}
-
-// Write appends the records as one batch, if they fit the client's size limit.
-func (b *Batcher) Write(topic string, partition int32, records ...*kgo.Record) {
-	b.site.t.Helper()
-	ctx, cancel := b.site.context()
-	defer cancel()
-	outcome := kgo.AbortingFirstErrPromise(b.client)
-	for _, record := range records {
-		record.Topic, record.Partition = topic, partition
-		b.client.Produce(ctx, record, outcome.Promise())
-	}
-	Must(b.site.t, "flush to "+topic, b.client.Flush(ctx))
-	Must(b.site.t, "write to "+topic, outcome.Err())
-}
-
 // Transactor is a transactional producer.
 type Transactor struct {
 	site   *Site

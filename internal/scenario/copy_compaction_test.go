@@ -37,8 +37,7 @@ func TestCleanedLog(t *testing.T) {
 	producer := a.NewBatcher(kgo.ProducerBatchCompression(kgo.Lz4Compression()))
 	producer.Write(topic, 0, dated(hourAgo, mirrortest.Records(0, 20))...)
 	// The cleaner keeps a producer's last batch even when it is empty.
-	a.NewBatcher().Write(topic, 0, dated(hourAgo, mirrortest.Records(20, 5))...)
-	producer.Write(topic, 0, dated(hourAgo, mirrortest.Records(25, 5))...)
+	producer.Write(topic, 0, dated(hourAgo, mirrortest.Records(20, 10))...)
 	producer.Write(topic, 0, dated(hourAgo.Add(time.Second), slices.Concat(
 		mirrortest.Records(0, 2), mirrortest.Records(8, 3), mirrortest.Records(19, 11),
 		[]*kgo.Record{

@@ -2,6 +2,7 @@ package scenario
 
 import (
 	"errors"
+	"fmt"
 	"testing"
 	"time"
 
@@ -61,11 +62,18 @@ func TestHostKilledWhileFillingACompactedTopic(t *testing.T) {
 	assertCopied(t, host, a, b, topic, 100)
 	assertOffsets(t, "the destination's start", b.Starts(topic), start)
 	b.AwaitConfigs(topic, "cleanup.policy=compact")
-	for _, at := range []time.Time{time.UnixMilli(0), written, written.Add(50 * time.Millisecond), time.Now()} {
+	for _, at := range []time.Time{monthAgo(), written, written.Add(50 * time.Millisecond), time.Now()} {
 		if want, got := offsetAt(t, a, topic, at), offsetAt(t, b, topic, at); got != want {
 			t.Errorf("a lookup of %v gives %d on the destination and %d on the source", at, got, want)
 		}
 	}
+	// A time as early as the filler's own finds nothing until the broker has deleted the trimmed segments.
+	mirrortest.Eventually(t, "a lookup of time 0", func() error {
+		if got := offsetAt(t, b, topic, time.UnixMilli(0)); got != start {
+			return fmt.Errorf("it gives %d, want %d", got, start)
+		}
+		return nil
+	})
 }
 
 // awaitFiller waits in strides, so that a slow machine only has to keep moving.
