@@ -164,7 +164,7 @@ func upstreamGuards(ctx context.Context, round Round, earlier acl.Set) (acl.Set,
 
 // findStanding tells a super user from a client of an open cluster by the canary, which it makes if need be.
 func findStanding(ctx context.Context, keeper *acl.Keeper, world *acl.World) error {
-	unexplained, err := acl.Unexplained(ctx, keeper.Client, world.Destination)
+	unexplained, otherwise, err := acl.Unexplained(ctx, keeper.Client, world.Destination, world.Principal)
 	if err != nil || !unexplained {
 		return err
 	}
@@ -182,7 +182,7 @@ func findStanding(ctx context.Context, keeper *acl.Keeper, world *acl.World) err
 		world.Owned, world.Destination[acl.Canary] = owned, true
 	}
 	super, err := acl.PassesCanary(ctx, keeper.Client)
-	if world.Standing = acl.Tolerated; super {
+	if world.Standing = otherwise; super {
 		world.Standing = acl.Super
 	}
 	return err

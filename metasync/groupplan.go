@@ -27,6 +27,18 @@ type groupView struct {
 	snapshot ledger.Snapshot
 	filling  map[string]bool
 	memory   map[string]ledger.Row[ledger.GroupMemory]
+	watched  watchedTopics
+}
+
+// watchedTopics holds the destination topics whose commits an earlier round has all seen.
+type watchedTopics map[string]cluster.TopicID
+
+// lookedBefore reports whether the mirror knows where a group stood in a topic on the destination.
+func (v *groupView) lookedBefore(group, topic string) bool {
+	id := v.snapshot.Topics[topic].Value.DestinationID
+	row := v.memory[ledger.GroupName(group, topic)]
+	watchedID, watched := v.watched[topic]
+	return watched && watchedID == id || row.Exists() && row.Value.DestinationID == id
 }
 
 // groupPlan is what a round does for one group.
@@ -64,11 +76,10 @@ func (v *groupView) plan(name string, source, destination groupSide) *groupPlan 
 		if !v.mirrored(tp) {
 			continue
 		}
-		if known := plan.known(tp); groups.Moved(commit, known) {
-			moved = true
-		} else if len(known) == 0 {
-			plan.remember(tp, []int64{commit.Offset})
+		if len(plan.known(tp)) == 0 {
+			plan.remember(tp, groups.FirstSeen(commit, v.lookedBefore(name, tp.Topic)))
 		}
+		moved = moved || groups.Moved(commit, plan.known(tp))
 	}
 	if !slices.ContainsFunc(slices.Collect(maps.Keys(want.Commits)), v.mirrored) {
 		return plan

@@ -9,6 +9,7 @@ import (
 
 	"go.uber.org/multierr"
 
+	"github.com/clustermirror/clustermirror/coordinator/lifecycle"
 	"github.com/clustermirror/clustermirror/internal/cluster"
 	"github.com/clustermirror/clustermirror/internal/groups"
 	"github.com/clustermirror/clustermirror/internal/ledger"
@@ -26,13 +27,16 @@ func NewGroups(rules GroupRules) (Synchronizer, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &groupSync{filter: filter}, nil
+	return &groupSync{filter: filter, watched: make(watchedTopics)}, nil
 }
 
 type groupSync struct {
 	filter   pattern.Filter
 	snapshot ledger.Snapshot
 	memory   map[string]ledger.Row[ledger.GroupMemory]
+	watched  watchedTopics
+	// onSource is the groups that the source had in the last round.
+	onSource map[string]groups.Group
 }
 
 // groupSide is what one cluster says of the selected groups.
@@ -51,6 +55,10 @@ func (g *groupSync) list(ctx context.Context, side string, client cluster.Client
 }
 
 func (g *groupSync) Sync(ctx context.Context, round Round) (report Report, err error) {
+	maps.DeleteFunc(g.watched, func(topic string, _ cluster.TopicID) bool {
+		_, copying := slices.BinarySearch(round.Topics, topic)
+		return !copying
+	})
 	if len(round.Topics) == 0 {
 		return Report{}, nil
 	}
@@ -63,13 +71,14 @@ func (g *groupSync) Sync(ctx context.Context, round Round) (report Report, err e
 	if err := dropUnsupported(ctx, round, source.listed, &report); err != nil {
 		return report, err
 	}
+	source.positions = g.fetchSource(ctx, round, source.listed)
 	// Groups that only the destination has are read too: where they stand now is what later counts as progress.
 	both := maps.Clone(source.listed)
 	maps.Copy(both, destination.listed)
-	source.positions = groups.Fetch(ctx, round.source(), source.listed)
 	destination.positions = groups.Fetch(ctx, round.destination(), both)
 
-	view, err := g.look(ctx, round, topicsRead(round.Topics, source, destination), &report)
+	read := topicsRead(round.Topics, source, destination)
+	view, err := g.look(ctx, round, read, &report)
 	if err != nil {
 		return report, err
 	}
@@ -79,9 +88,40 @@ func (g *groupSync) Sync(ctx context.Context, round Round) (report Report, err e
 	}
 	errs := multierr.Combine(sourceErr, destinationErr, g.commit(ctx, round, view, plans, &report))
 	if errs == nil {
+		g.watch(round.Topics, read, &view, destination)
 		errs = g.forget(ctx, round, both)
 	}
 	return report, errs
+}
+
+// fetchSource also asks for the groups that have left the listing, and lists them again unless they
+// are really gone. A listing is silent about the groups of a coordinator that is down.
+func (g *groupSync) fetchSource(ctx context.Context, round Round, listed map[string]groups.Group) map[string]groups.Positions {
+	asked := make(map[string]groups.Group, len(listed))
+	maps.Copy(asked, g.onSource)
+	maps.Copy(asked, listed)
+	positions := groups.Fetch(ctx, round.source(), asked)
+	for name, group := range asked {
+		if !positions[name].Gone() {
+			listed[name] = group
+		}
+	}
+	g.onSource = listed
+	return positions
+}
+
+// watch notes the topics in which a round has left no commit on the destination unseen.
+func (g *groupSync) watch(topics, read []string, view *groupView, destination groupSide) {
+	for _, positions := range destination.positions {
+		if positions.Err != nil {
+			return
+		}
+	}
+	for _, topic := range topics {
+		if _, hasCommits := slices.BinarySearch(read, topic); !hasCommits || view.mirrored(lifecycle.TopicPartition{Topic: topic}) {
+			g.watched[topic] = view.snapshot.Topics[topic].Value.DestinationID
+		}
+	}
 }
 
 func dropUnsupported(ctx context.Context, round Round, listed map[string]groups.Group, report *Report) error {
@@ -131,7 +171,7 @@ func (g *groupSync) look(ctx context.Context, round Round, topics []string, repo
 	if g.memory, err = round.book().Groups.Refresh(ctx, g.memory); err != nil {
 		return view, err
 	}
-	view.snapshot, view.memory, view.filling = g.snapshot, g.memory, make(map[string]bool)
+	view.snapshot, view.memory, view.watched, view.filling = g.snapshot, g.memory, g.watched, make(map[string]bool)
 	for _, name := range whole {
 		view.filling[name] = g.snapshot.Filling(name)
 	}

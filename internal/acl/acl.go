@@ -44,6 +44,12 @@ func (a ACL) String() string {
 
 func (a ACL) includes(operation string) bool { return a.Operation == all || a.Operation == operation }
 
+// implies adds the operations that a grant brings with it.
+func (a ACL) implies(operation string) bool {
+	return a.includes(operation) || operation == "DESCRIBE_CONFIGS" && a.Operation == configure ||
+		operation == "DESCRIBE" && slices.Contains([]string{read, write, remove, alter}, a.Operation)
+}
+
 // denial shuts a principal out of an operation on one topic.
 func denial(topic, principal, operation string) ACL {
 	return ACL{topicResource(topic), ledger.Access{Principal: principal, Host: wildcard, Operation: operation, Permission: deny}}

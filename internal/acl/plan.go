@@ -136,7 +136,7 @@ func (w World) coversState(a ACL) bool {
 // withhold says why an ACL is not to be made now, and whether failover must not make it either.
 func (w World) withhold(a ACL, heldDenials []ACL) (reason string, forGood bool) {
 	undoes := func(denial ACL) bool {
-		return denial.Permission == deny && overlap(a.Resource, denial.Resource) && (a.includes(denial.Operation) || denial.includes(a.Operation))
+		return denial.Permission == deny && overlap(a.Resource, denial.Resource) && (a.implies(denial.Operation) || denial.includes(a.Operation))
 	}
 	switch {
 	case w.locksOut(a) && w.coversState(a):

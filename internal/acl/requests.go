@@ -134,14 +134,19 @@ func Delete(ctx context.Context, client cluster.Client, acls []ACL, mayWrite fun
 // Canary is an ACL on a topic that does not exist. Only a super user gets past it.
 var Canary = denial("__clustermirror_probe", anyone, "DESCRIBE")
 
-// Unexplained reports whether the client may see a topic that has no ACL. Brokers hide
-// allow.everyone.if.no.acl.found and super.users, so behaviour is all that there is to go by.
-func Unexplained(ctx context.Context, client cluster.Client, destination Set) (bool, error) {
+// Unexplained reports whether the client may see a topic that no ACL lets it write to, and gives its standing
+// should it be no super user. Brokers hide allow.everyone.if.no.acl.found and super.users, so
+// behaviour is all that there is to go by.
+func Unexplained(ctx context.Context, client cluster.Client, destination Set, principal string) (unexplained bool, otherwise Standing, err error) {
 	topic := "__clustermirror_" + rand.Text()
-	if len(indexOf(destination).on(topic)) > 0 {
-		return false, nil
+	acls := indexOf(destination).on(topic)
+	if slices.ContainsFunc(acls, func(a ACL) bool { return a.Principal == principal && a.Permission == allow && a.includes(write) }) {
+		return false, Granted, nil
 	}
-	return sees(ctx, client, topic)
+	if unexplained, err = sees(ctx, client, topic); unexplained && len(acls) == 0 {
+		return true, Tolerated, err
+	}
+	return unexplained, Granted, err
 }
 
 // PassesCanary asks one broker, once that one knows of the canary.

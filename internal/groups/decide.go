@@ -20,6 +20,18 @@ func Target(source Commit, segments offsetmap.Map, end int64) (target Commit, ex
 	return Commit{Offset: min(offset, end), Metadata: source.Metadata}, exact
 }
 
+// Absent is remembered for a partition that had no commit when the mirror looked. No commit equals it.
+const Absent = -1
+
+// FirstSeen gives the offsets to remember for a commit of which nothing is known. One that
+// an earlier look would have found is new, and so a consumer's.
+func FirstSeen(have Commit, lookedBefore bool) []int64 {
+	if lookedBefore {
+		return []int64{Absent}
+	}
+	return []int64{have.Offset}
+}
+
 // Moved reports whether a consumer has committed on the destination since the mirror first looked.
 func Moved(have Commit, known []int64) bool {
 	return len(known) > 0 && !slices.Contains(known, have.Offset)

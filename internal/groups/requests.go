@@ -63,6 +63,11 @@ type Positions struct {
 	Err     error
 }
 
+// Gone reports whether the group has no commits, or none that the client may see.
+func (p Positions) Gone() bool {
+	return p.Err == nil && len(p.Commits) == 0 || errors.Is(p.Err, kerr.GroupAuthorizationFailed)
+}
+
 func (p *Positions) add(topic string, partition int32, commit Commit, err error) {
 	switch {
 	case errors.Is(err, kerr.UnknownTopicID), errors.Is(err, kerr.UnknownTopicOrPartition):
