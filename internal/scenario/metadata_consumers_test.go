@@ -123,8 +123,7 @@ type streamsMember struct {
 }
 
 func joinStreamsGroup(t *testing.T, site *mirrortest.Site, group, topic string) *streamsMember {
-	// By default the client refuses to send these heartbeats.
-	m := &streamsMember{t: t, client: site.NewClient(kgo.MaxVersions(nil)), group: group, topic: topic, id: rand.Text()}
+	m := &streamsMember{t: t, client: site.Client, group: group, topic: topic, id: rand.Text()}
 	request := kmsg.NewPtrStreamsGroupHeartbeatRequest()
 	request.RebalanceTimeoutMillis, request.ProcessID = int32(mirrortest.Patience.Milliseconds()), &m.id
 	request.ActiveTasks, request.StandbyTasks, request.WarmupTasks = []kmsg.TaskIDs{}, []kmsg.TaskIDs{}, []kmsg.TaskIDs{}
@@ -138,7 +137,8 @@ func joinStreamsGroup(t *testing.T, site *mirrortest.Site, group, topic string) 
 func (m *streamsMember) heartbeat(request *kmsg.StreamsGroupHeartbeatRequest) {
 	m.t.Helper()
 	request.Group, request.MemberID, request.MemberEpoch = m.group, m.id, m.epoch
-	reply, err := request.RequestWith(m.t.Context(), m.client)
+	// The client cannot route this request, and the cluster has only one broker.
+	reply, err := request.RequestWith(m.t.Context(), m.client.SeedBrokers()[0])
 	mirrortest.Must(m.t, "send a heartbeat", err)
 	mirrortest.Must(m.t, "send a heartbeat", kerr.ErrorForCode(reply.ErrorCode))
 	m.epoch = reply.MemberEpoch

@@ -157,7 +157,8 @@ func TestEachKindFailsAlone(t *testing.T) {
 					host.AwaitRound(other)
 				}
 			}
-			assertGoesOn(t, host, a, b, name, 0)
+			a.Write(name, 0, mirrortest.Records(10, 1)...)
+			host.AwaitCaughtUp(name, 0)
 			if now := mirrortest.SyncOf(host.Status(), kind); now.LastSuccess.IsZero() || !now.LastSuccess.Equal(failing.LastSuccess) {
 				t.Errorf("the last success went from %v to %v while the sync failed", failing.LastSuccess, now.LastSuccess)
 			}
@@ -166,6 +167,7 @@ func TestEachKindFailsAlone(t *testing.T) {
 			mend()
 			follows[kind]()
 			host.AwaitRound(kind)
+			assertCopied(t, host, a, b, name, 8)
 		})
 	}
 }
@@ -261,9 +263,10 @@ func TestKindsAreSwitchedOffReplacedAndAdded(t *testing.T) {
 	}
 	host.Stop()
 
-	host = startSecured(t, name, a, b, mirror.WithoutSync(metasync.KindTopics))
+	host = startSecured(t, name, a, b, mirror.WithDestructiveSyncDelay(0), mirror.WithoutSync(metasync.KindTopics))
 	createFilled(a, name+"-new", 1, 1)
 	b.AwaitCommitted(name, name, 5)
+	awaitFirstStart(t, b, name, 3)
 	host.AwaitRound(metasync.KindConfigs)
 	assertGoesOn(t, host, a, b, name, 0)
 	if b.HasTopic(name + "-new") {

@@ -23,6 +23,7 @@ func TestShareGroupResumesAtItsStartOffset(t *testing.T) {
 	host := startSyncing(t, name, a, b)
 	awaitShareStart(t, b, name, name, 10)
 
+	// The start offset that a broker reports is the one from before the last acknowledgement.
 	onA := joinShareGroup(a, name, name)
 	accept(t, onA, pollRecords(t, onA, 30))
 	a.Write(name, 0, mirrortest.Records(40, 20)...)
@@ -37,6 +38,9 @@ func TestShareGroupResumesAtItsStartOffset(t *testing.T) {
 	assertOffsets(t, "the first and last record on the destination", []int64{records[0].Offset, records[19].Offset}, 40, 59)
 	host.AwaitSkipped(metasync.KindGroups, name, hasMembers)
 	accept(t, member, records)
+	onA.Close()
+	a.Write(name, 0, mirrortest.Records(60, 1)...)
+	accept(t, member, pollRecords(t, member, 1))
 	member.Close()
 
 	host.AwaitSkipped(metasync.KindGroups, name, hasProgress)
@@ -74,13 +78,6 @@ func TestShareGroupThatTheDestinationCannotTake(t *testing.T) {
 
 func joinShareGroup(site *mirrortest.Site, group, topic string) *kgo.Client {
 	return site.NewClient(kgo.ShareGroup(group), kgo.ConsumeTopics(topic), kgo.FetchMaxWait(100*time.Millisecond))
-}
-
-func acceptShared(t *testing.T, site *mirrortest.Site, group, topic string, count int) *kgo.Client {
-	t.Helper()
-	member := joinShareGroup(site, group, topic)
-	accept(t, member, pollRecords(t, member, count))
-	return member
 }
 
 func accept(t *testing.T, member *kgo.Client, records []*kgo.Record) {
