@@ -14,7 +14,6 @@ import (
 	"github.com/clustermirror/clustermirror/internal/align"
 	"github.com/clustermirror/clustermirror/internal/cluster"
 	"github.com/clustermirror/clustermirror/internal/failure"
-	"github.com/clustermirror/clustermirror/internal/ledger"
 )
 
 const alignersPerPair = 16
@@ -135,54 +134,45 @@ func (e *engine) alignWaiting(group *aligners) {
 }
 
 func (e *engine) align(at located) (align.Result, error) {
-	p := at.partition
-	destination := align.Side{Client: e.destination, Log: at.logs[destinationSide]}
-	stored, err := align.Load(e.ctx, e.records, destination.Log)
+	p, log := at.partition, at.logs[destinationSide]
+	job := align.Job{
+		Source: align.Side{Client: e.source, Log: at.logs[sourceSide]}, Destination: align.Side{Client: e.destination, Log: log},
+		Records: e.book.Partitions, Translated: p.task.Translated, MayWrite: e.mayWrite,
+	}
+	stored, err := align.Load(e.ctx, e.book.Partitions, log)
 	if err != nil {
 		return align.Result{}, err
 	}
-	if stored.Value.Failure != nil {
-		p.hints.misplaced = nil
-		return align.Result{}, stored.Value.Failure
+	divergence := stored.Value.Divergence
+	if divergence != nil {
+		if p.hints.diverged = nil; divergence.Policy != lifecycle.Append {
+			return align.Result{}, e.halt(job, stored, &align.Diverged{Divergence: *divergence, Failure: stored.Value.Failure})
+		}
 	}
-	extent, err := align.Settled(e.ctx, destination)
-	if err != nil {
-		return align.Result{}, fmt.Errorf("reading the destination's end: %w", err)
+	extent := align.Settled(e.ctx, e.destination, log)[log.TopicPartition]
+	if extent.Err != nil {
+		return align.Result{}, fmt.Errorf("reading the destination's end: %w", extent.Err)
 	}
 	// Nothing was ever sent without a stored producer ID.
 	p.hints.inDoubt = p.hints.inDoubt && len(stored.Value.ProducerIDs) > 0
 	if err := p.hints.awaitQuiet(extent.To, time.Now()); err != nil {
 		return align.Result{}, err
 	}
-	result, err := align.Job{
-		Source: align.Side{Client: e.source, Log: at.logs[sourceSide]}, Destination: destination,
-		Records: e.records, Extent: extent, Translated: p.task.Translated,
-		NewEpoch: p.hints.sequenceRefusals > 1 && p.hints.refusedAt == extent.To,
-		MayWrite: e.mayWrite,
-	}.Run(e.ctx, stored)
-	if err == nil && p.hints.misplaced != nil {
-		err = p.hints.misplaced
+	job.Extent, job.NewEpoch = extent.Range, p.hints.sequenceRefusals > 1 && p.hints.refusedAt == extent.To
+
+	var result align.Result
+	if p.hints.diverged == nil {
+		result, err = job.Run(e.ctx, stored)
+	} else if err = job.Inspect(e.ctx, stored.Value); err == nil {
+		err = p.hints.diverged
 	}
-	if found, ok := errors.AsType[*lifecycle.Failure](err); ok && failure.Divergence(found) {
-		e.storeFailure(destination.Log, found)
+	if found, ok := errors.AsType[*align.Diverged](err); ok {
+		return result, e.halt(job, stored, found)
+	}
+	if err == nil && divergence != nil {
+		e.noteAppended(p.task, stored.Value.Failure)
 	}
 	return result, err
-}
-
-// storeFailure keeps a divergence, whose evidence retention could remove. If the
-// store is away, the next alignment finds the same and tries again.
-func (e *engine) storeFailure(log cluster.Log, found *lifecycle.Failure) {
-	row, err := align.Load(e.ctx, e.records, log)
-	if err == nil {
-		err = e.mayWrite()
-	}
-	if err == nil {
-		row.Value.Failure = found
-		_, err = e.records.Put(e.ctx, ledger.PartitionName(log.TopicPartition), row.Version, row.Value)
-	}
-	if err != nil {
-		e.config.Logger.Warn("could not store a failure", "partition", log.String(), "error", err)
-	}
 }
 
 // explain turns an error that retrying will not end into a failure.

@@ -22,9 +22,9 @@ var errLeaseLost = errors.New("this host no longer holds the mirror's lease")
 // engine is the built-in Pool. Its goroutines follow brokers, not partitions: a
 // reader for each source broker and a writer for each destination broker.
 type engine struct {
-	config  Config
-	records ledger.Table[ledger.Partition]
-	memory  *budget
+	config Config
+	book   ledger.Book
+	memory *budget
 	// source and destination serve alignment and checks, fetcher the readers, and lanes the writers.
 	source, destination, fetcher cluster.Client
 	lanes                        [lanesPerBroker]cluster.Client
@@ -55,7 +55,7 @@ func NewPool(ctx context.Context, config Config) (Pool, error) {
 	}
 	e := &engine{
 		config:     config,
-		records:    ledger.Open(config.Store, config.DestinationClusterID).Book(config.Mirror).Partitions,
+		book:       ledger.Open(config.Store, config.DestinationClusterID).Book(config.Mirror),
 		memory:     newBudget(config.BufferMemory),
 		someDue:    retry.NewSignal(),
 		suspicion:  retry.NewSignal(),

@@ -7,7 +7,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
-	"github.com/clustermirror/clustermirror/coordinator/lifecycle"
+	"github.com/clustermirror/clustermirror/internal/align"
 	"github.com/clustermirror/clustermirror/internal/cluster"
 	"github.com/clustermirror/clustermirror/internal/failure"
 )
@@ -40,8 +40,8 @@ type hints struct {
 	narrowBytes int
 	narrowUntil int64
 
-	// misplaced is what an answer proved to be wrong, in case the logs no longer show it.
-	misplaced *lifecycle.Failure
+	// diverged is what a stream found, in case the logs do not show it.
+	diverged *align.Diverged
 
 	sides [2]sideHints
 }

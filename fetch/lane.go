@@ -101,6 +101,7 @@ func (l *lane) take() []attempt {
 		if s.live() {
 			s.partition.busy = true
 			s.queue, s.inbox = join(s.queue, s.inbox), nil
+			s.appender.NoteSource(s.partition.source, s.partition.task.TombstoneRetention)
 			round = append(round, attempt{stream: s})
 		}
 	}
@@ -130,7 +131,7 @@ func (l *lane) store(round []attempt) {
 				s, err := a.stream, l.mayWrite()
 				var row ledger.Row[ledger.Partition]
 				if err == nil {
-					row, err = l.records.Put(l.ctx, ledger.PartitionName(s.partition.task.TopicPartition), s.version, s.appender.Record)
+					row, err = l.book.Partitions.Put(l.ctx, ledger.PartitionName(s.partition.task.TopicPartition), s.version, s.appender.Record)
 				}
 				s.version, a.err, a.pending = row.Version, cmp.Or(a.err, err), a.pending && err == nil
 			})

@@ -19,7 +19,6 @@ var (
 	tooLarge    = []error{kerr.MessageTooLarge, kerr.RecordListTooLarge}
 	invalid     = []error{kerr.InvalidRecord, kerr.InvalidTimestamp, kerr.CorruptMessage, kerr.UnsupportedCompressionType, kerr.UnsupportedForMessageFormat}
 	badSequence = []error{kerr.OutOfOrderSequenceNumber, kerr.DuplicateSequenceNumber, kerr.InvalidProducerEpoch, kerr.UnknownProducerID}
-	noMarkers   = []error{kerr.ClusterAuthorizationFailed, kerr.UnsupportedVersion, kerr.InvalidRequest, kerr.PolicyViolation}
 )
 
 func oneOf(err error, kinds []error) bool {
@@ -32,12 +31,12 @@ func (h *hints) afterWrite(tp lifecycle.TopicPartition, step appender.Step, answ
 	err, offset := answer.Err, step.From.Source
 	misplaced := errors.Is(err, appender.ErrMisplaced)
 	switch {
-	case step.Route == route.Padding && oneOf(err, noMarkers):
+	case step.Route == route.Padding && cluster.MarkersRefused(err):
 		return failure.MarkersRefused(tp, offset, err)
 	case step.Route == route.Padding:
 		h.inDoubt = true
 	case errors.Is(err, cluster.ErrRestamped), misplaced && answer.Offset > step.From.Destination:
-		h.misplaced = failure.Diverged(tp, offset, err.Error())
+		h.diverged = divergedAt(step.From, failure.Diverged(tp, offset, err.Error()))
 	case misplaced, oneOf(err, badSequence):
 		if h.refusedAt != step.From.Destination {
 			h.refusedAt, h.sequenceRefusals = step.From.Destination, 0

@@ -34,7 +34,7 @@ type partition struct {
 
 	source, destination lifecycle.Reading
 	position            int64
-	filling             bool
+	filling, recovering bool
 }
 
 func newPartition(task Task) *partition {
@@ -65,6 +65,8 @@ func (p *partition) progress(now time.Time) lifecycle.Progress {
 		progress.Fault = p.fault.Error()
 	}
 	switch {
+	case p.recovering:
+		progress.State, progress.Failure = lifecycle.ULERecovery, nil
 	case p.failure != nil:
 		progress.State = lifecycle.Failed
 	case p.filling:
@@ -117,6 +119,9 @@ func (e *engine) realign(p *partition, cause error) {
 	case e.ctx.Err() != nil:
 		return
 	case errors.Is(cause, errAgain):
+	case errors.Is(cause, errRecovering):
+		p.recovering, p.failure, p.fault = true, nil, nil
+		delay = quietPeriod
 	case errors.Is(cause, errNotQuiet):
 		delay = quietPeriod
 	default:
@@ -138,7 +143,7 @@ func (e *engine) noteFault(p *partition, cause error) {
 	failure, failed := errors.AsType[*lifecycle.Failure](cause)
 	switch {
 	case failed && (p.failure == nil || *p.failure != *failure):
-		p.failure, p.fault = failure, nil
+		p.failure, p.fault, p.recovering = failure, nil, false
 		e.config.Logger.Error("partition failed", "partition", p.task.String(), "error", failure)
 	case !failed:
 		if p.fault == nil {

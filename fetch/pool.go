@@ -10,6 +10,7 @@ package fetch
 import (
 	"context"
 	"log/slog"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -50,7 +51,9 @@ type Config struct {
 	BufferMemory int64
 	// PaddingBudget bounds the markers that one partition spends on compaction holes.
 	PaddingBudget int64
-	Logger        *slog.Logger
+	// Policy is what to do about a divergence. The empty one halts.
+	Policy lifecycle.Policy
+	Logger *slog.Logger
 }
 
 // Task is one partition to copy. When a field changes, the mirror releases the partition and assigns it again.
@@ -62,4 +65,6 @@ type Task struct {
 	Translated bool
 	// MaxBatchBytes is the destination's limit, or 0 if it is unknown.
 	MaxBatchBytes int32
+	// TombstoneRetention is the source's delete.retention.ms if it compacts the topic, and else 0.
+	TombstoneRetention time.Duration
 }

@@ -59,6 +59,7 @@ func (e *engine) attach(at located, aligned align.Result) {
 	p.stream, p.position = s, cursor.Source
 	p.source = lifecycle.Reading{Offset: aligned.SourceEnd, At: now}
 	p.destination = lifecycle.Reading{Offset: cursor.Destination, At: now}
+	p.recovering = false
 	p.filling = aligned.LeadIn.Kind == route.Trimmed
 	s.writer = e.writerFor(at.logs[destinationSide].Leader)
 	s.writer.streams[s] = true
@@ -145,6 +146,10 @@ func (s *stream) next(shaper *route.Shaper, company int, limits appender.Limits)
 		write, err := shaper.Next(s.queue, at, rules)
 		if err != nil {
 			return appender.Step{}, false, failure.Corrupt(task.TopicPartition, at.Source, err)
+		}
+		if behind, tooLong := s.appender.Behind(write, task.TombstoneRetention, time.Now()); tooLong {
+			s.partition.hints.diverged = divergedAt(at, failure.MissedTombstones(task.TopicPartition, at.Source, behind, task.TombstoneRetention))
+			return appender.Step{}, false, errAgain
 		}
 		step, err := s.appender.Prepare(write, limits)
 		if over, ok := errors.AsType[appender.BudgetError](err); ok {

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/clustermirror/clustermirror/coordinator/lifecycle"
+	"github.com/clustermirror/clustermirror/internal/appender"
 	"github.com/clustermirror/clustermirror/internal/cluster"
 	"github.com/clustermirror/clustermirror/internal/retry"
 )
@@ -44,6 +45,9 @@ func (w *writer) watchEnds() {
 				w.interrupt(s, fmt.Errorf("the destination's log ends at %d and should end at %d", end.Offset, before.Offset))
 			default:
 				p.destination = lifecycle.Reading{Offset: end.Offset, At: asked}
+				if p.source.Known() && appender.Due(s.appender.Record.CompleteAsOf, p.source.At, p.task.TombstoneRetention) {
+					w.offer(s)
+				}
 			}
 		}
 		w.mu.Unlock()

@@ -30,22 +30,32 @@ type admission struct {
 	upstream            map[string]ledger.Holder
 	// upstreamErr is set if the source's state cannot be seen.
 	upstreamErr error
+	// own is this mirror's state, and books that of the mirrors into the source, by name.
+	own   ledger.Snapshot
+	books map[string]ledger.Snapshot
 }
 
 func (a *admission) run(ctx context.Context) error {
 	// A topic is recorded before the checks, so that of two mirrors that want it at once, one sees the other.
 	a.each(func(job *topicJob) error {
 		topic, err := a.round.updateTopic(ctx, job.name, func(topic *ledger.Topic) {
-			topic.SourceID, topic.Partitions = a.source.Topics[job.name].ID, int32(len(a.source.Topics[job.name].Logs))
-			topic.Translated = a.rules.translated.Match(job.name)
+			if topic.Partitions == 0 {
+				topic.Partitions = int32(len(a.source.Topics[job.name].Logs))
+			}
 		})
 		job.failedBefore = topic.Failure != nil
 		return err
 	})
+	if err := a.check(ctx); err != nil {
+		return err
+	}
+	for _, job := range a.jobs {
+		job.settings.Source = a.settingsBefore(job)
+	}
 	if err := followSource(ctx, a.round, a.rules, a.jobs); err != nil {
 		return err
 	}
-	if err := a.check(ctx); err != nil {
+	if err := a.checkPadding(ctx); err != nil {
 		return err
 	}
 	// Other mirrors overlook a failed topic, so one that passes now must show itself and pass again.
@@ -62,9 +72,18 @@ func (a *admission) run(ctx context.Context) error {
 	if err := a.create(ctx); err != nil {
 		return err
 	}
+	if err := a.takeOver(ctx); err != nil {
+		return err
+	}
 	a.each(func(job *topicJob) error {
+		from, generation := a.source.Topics[job.name], a.upstream[job.name].Generation
 		_, err := a.round.updateTopic(ctx, job.name, func(topic *ledger.Topic) {
-			topic.Ready, topic.DestinationID, topic.Lineage = true, a.destination.Topics[job.name].ID, a.lineage(job.name)
+			topic.SourceID, topic.DestinationID, topic.Partitions = from.ID, a.destination.Topics[job.name].ID, int32(len(from.Logs))
+			topic.Lineage, topic.Translated, topic.Generation = a.lineage(job.name), a.translated(job), max(topic.Generation, generation)+1
+			if topic.Ready, topic.Stop, topic.Rebuild = true, nil, nil; job.past == reversedPast {
+				// The stop of the opposite mirror has removed those DENYs.
+				topic.ShutOut = nil
+			}
 		})
 		return err
 	})
@@ -87,6 +106,9 @@ func (a *admission) check(ctx context.Context) (err error) {
 	if a.upstream, a.upstreamErr = a.round.upstream(ctx); a.upstreamErr != nil && !errors.Is(a.upstreamErr, errSourceStateHidden) {
 		return a.upstreamErr
 	}
+	if err := a.readUpstreamBooks(ctx); err != nil {
+		return err
+	}
 	if a.destination, err = a.round.describeDestination(ctx, namesOf(a.jobs)...); err != nil {
 		return err
 	}
@@ -96,7 +118,7 @@ func (a *admission) check(ctx context.Context) (err error) {
 	}
 	ends := a.round.destination().Ends(ctx, existing...)
 	a.each(func(job *topicJob) error { return a.clash(job, ends) })
-	return a.checkPadding(ctx)
+	return nil
 }
 
 // claim makes the topic this mirror's. A renewed claim has a new version, which
@@ -139,24 +161,34 @@ func (a *admission) lineage(name string) []string {
 func (a *admission) clash(job *topicJob, ends cluster.Offsets) error {
 	name := job.name
 	to, holder := a.destination.Topics[name], a.upstream[name]
+	job.past = a.pastOf(name)
+	loops := holder.Live() && slices.Contains(holder.Lineage, a.round.DestinationClusterID)
 	switch {
+	case loops:
+		return failure.Loop(name, holder.Mirror, a.round.DestinationClusterID)
+	case holder.Live() && !a.books[holder.Mirror].Readable(name):
+		// Until it is ready it has no lineage, and the destination could be its source.
+		return fmt.Errorf("waiting for mirror %q to prepare the source's topic and trim its filler", holder.Mirror)
 	case errors.Is(to.Err, kerr.UnknownTopicOrPartition):
 		return nil
 	case errors.Is(to.Err, kerr.TopicAuthorizationFailed):
 		return failure.CreationRefused(name, to.Err)
 	case to.Err != nil:
 		return to.Err
-	// One that is not ready has no lineage yet, and the destination could be its source.
-	case holder.Live() && (!holder.Ready || slices.Contains(holder.Lineage, a.round.DestinationClusterID)):
-		return failure.Loop(name, holder.Mirror, a.round.DestinationClusterID)
 	case len(to.Logs) > len(a.source.Topics[name].Logs):
 		return failure.Occupied(name, fmt.Sprintf("with %d partitions where the source has %d", len(to.Logs), len(a.source.Topics[name].Logs)))
+	case job.past != noPast:
+		return nil
 	}
 	for _, log := range to.Logs {
 		if end := ends[log.TopicPartition]; end.Err != nil {
 			return fmt.Errorf("reading its end on the destination: %w", end.Err)
 		} else if end.Offset != 0 {
-			return failure.Occupied(name, fmt.Sprintf("with records that this mirror did not write (partition %d ends at offset %d)", log.Partition, end.Offset))
+			what := fmt.Sprintf("with records that this mirror did not write (partition %d ends at offset %d)", log.Partition, end.Offset)
+			if a.upstreamErr != nil {
+				what += fmt.Sprintf(", and no position to fail back from can be read (%v)", a.upstreamErr)
+			}
+			return failure.Occupied(name, what)
 		}
 	}
 	// The mirror owns configs only of a topic that it has set out to create itself.
@@ -170,7 +202,7 @@ func (a *admission) clash(job *topicJob, ends cluster.Offsets) error {
 func (a *admission) checkPadding(ctx context.Context) error {
 	var logs []cluster.Log
 	sparse := func(job *topicJob) bool {
-		return job.err == nil && topicconfig.Load(job.settings.Source).Compacts() && !a.rules.translated.Match(job.name)
+		return job.err == nil && topicconfig.Load(job.settings.Source).Compacts() && !a.translated(job) && job.past == noPast
 	}
 	for _, job := range a.jobs {
 		if sparse(job) {

@@ -44,6 +44,7 @@ type topicJob struct {
 	// have is the destination's config, from which the plan starts.
 	have topicconfig.Config
 	plan topicconfig.Plan
+	past past
 	// failedBefore is set for a topic that an earlier round could not make ready.
 	failedBefore bool
 	err          error

@@ -79,6 +79,9 @@ func (a *admission) createMissing(ctx context.Context, missing []string, errs ma
 			continue
 		}
 		topic := kmsg.CreateTopicsRequestTopic{Topic: job.name, NumPartitions: int32(len(a.source.Topics[job.name].Logs)), ReplicationFactor: replicas, Configs: inSync}
+		if rebuild := a.own.Topics[job.name].Value.Rebuild; rebuild != nil && rebuild.ReplicationFactor > 0 {
+			topic.ReplicationFactor = rebuild.ReplicationFactor
+		}
 		for _, change := range job.plan.Changes {
 			// A key that the destination does not know is tried once the topic exists.
 			if _, known := defaults.Config[change.Key]; (known || len(defaults.Config) == 0) && (inSync == nil || change.Key != topicconfig.MinInSyncReplicas) {

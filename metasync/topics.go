@@ -15,6 +15,8 @@ import (
 	"github.com/clustermirror/clustermirror/internal/failure"
 	"github.com/clustermirror/clustermirror/internal/ledger"
 	"github.com/clustermirror/clustermirror/internal/parallel"
+	"github.com/clustermirror/clustermirror/internal/pattern"
+	"github.com/clustermirror/clustermirror/internal/stranded"
 )
 
 // NewTopics gives the synchronizer of [KindTopics]. A topic is copied only once this has made it ready.
@@ -27,8 +29,9 @@ func NewTopics(rules TopicRules) (Synchronizer, error) {
 }
 
 type topics struct {
-	rules   topicRules
-	applier configApplier
+	rules    topicRules
+	applier  configApplier
+	snapshot ledger.Snapshot
 }
 
 // topicWork is what one round has to do, by topic name.
@@ -36,23 +39,32 @@ type topicWork struct {
 	// admit are not ready yet, grow have more partitions on the source, and translate
 	// were added to topics.translated. forget never became ready and are not wanted any more.
 	admit, grow, translate, forget []string
+	rebuild                        []string
+}
+
+func mirrorable(source cluster.Metadata, name string) bool {
+	topic, listed := source.Topics[name]
+	return listed && !topic.Internal && name != coordinator.DefaultTopic && name != stranded.Topic
 }
 
 func (r topicRules) wants(source cluster.Metadata, name string) bool {
-	topic, listed := source.Topics[name]
-	return listed && !topic.Internal && name != coordinator.DefaultTopic && r.selected.Match(name)
+	return mirrorable(source, name) && r.selected.Match(name)
 }
 
-func (r topicRules) work(source cluster.Metadata, records map[string]ledger.Row[ledger.Topic]) topicWork {
+func (r topicRules) work(source cluster.Metadata, snapshot ledger.Snapshot) topicWork {
 	var work topicWork
+	discovering := !ledger.Dormant(snapshot.Topics)
 	for _, name := range slices.Sorted(maps.Keys(source.Topics)) {
-		from, row := source.Topics[name], records[name]
+		from, row := source.Topics[name], snapshot.Topics[name]
 		switch topic := row.Value; {
 		case from.Err != nil || len(from.Logs) == 0 || row.Err != nil:
 		case row.Exists() && topic.State != lifecycle.Mirroring:
-		case !topic.Ready && r.wants(source, name):
+		case !topic.Ready && (topic.Requested || discovering && r.wants(source, name)):
 			work.admit = append(work.admit, name)
-		case topic.Ready && !topic.SourceID.Replaced(from.ID):
+		case !topic.Ready || topic.SourceID.Replaced(from.ID):
+		case topic.Rebuild != nil || snapshot.ToRebuild(name):
+			work.rebuild = append(work.rebuild, name)
+		default:
 			if len(from.Logs) > int(topic.Partitions) {
 				work.grow = append(work.grow, name)
 			}
@@ -61,31 +73,38 @@ func (r topicRules) work(source cluster.Metadata, records map[string]ledger.Row[
 			}
 		}
 	}
-	for name, row := range records {
-		if row.Value.State == lifecycle.Mirroring && !row.Value.Ready && !r.wants(source, name) {
+	for name, row := range snapshot.Topics {
+		if topic := row.Value; topic.State == lifecycle.Mirroring && !topic.Ready && !topic.Requested && !r.wants(source, name) {
 			work.forget = append(work.forget, name)
 		}
 	}
 	return work
 }
 
-func (t *topics) Sync(ctx context.Context, round Round) (Report, error) {
-	records, err := round.book().Topics.List(ctx)
-	if err != nil || ledger.Dormant(records) {
-		return Report{}, err
+func (t *topics) Sync(ctx context.Context, round Round) (report Report, err error) {
+	book := round.book()
+	if t.snapshot, err = book.Read(ctx, t.snapshot); err != nil || ledger.Dormant(t.snapshot.Topics) && len(t.snapshot.Control.Requests) == 0 {
+		return report, err
 	}
 	source, err := round.describeWholeSource(ctx)
 	if err != nil {
-		return Report{}, err
+		return report, err
 	}
-	work := t.rules.work(source, records)
-	report := Report{Changes: len(work.forget) + len(work.translate)}
-	return report, multierr.Combine(
+	// These two leave topics that are not ready, for the rest of the round.
+	earlier := t.rules.work(source, t.snapshot)
+	errs := multierr.Append(t.takeRequests(ctx, round, source), rebuildTopics(ctx, round, earlier.rebuild, source))
+	if t.snapshot, err = book.Read(ctx, t.snapshot); err != nil {
+		return report, err
+	}
+	work, records := t.rules.work(source, t.snapshot), t.snapshot.Topics
+	report.Changes = len(work.forget) + len(work.translate)
+	errs = multierr.Combine(
+		errs,
 		parallel.Each(work.forget, func(name string) error {
 			if err := round.mayWrite(); err != nil {
 				return err
 			}
-			return about(name, round.book().Topics.Delete(ctx, name, records[name].Version))
+			return about(name, book.Topics.Delete(ctx, name, records[name].Version))
 		}),
 		parallel.Each(work.translate, func(name string) error {
 			_, err := round.updateTopic(ctx, name, func(topic *ledger.Topic) { topic.Translated = true })
@@ -93,7 +112,37 @@ func (t *topics) Sync(ctx context.Context, round Round) (Report, error) {
 		}),
 		growTopics(ctx, round, work.grow, source, records, &report),
 		t.admit(ctx, round, work.admit, source, records, &report),
+		restoreGroups(ctx, round, t.snapshot, &report),
 	)
+	return report, errs
+}
+
+// takeRequests records the source's topics that an operator has asked for. An
+// excluded topic is taken only if it was asked for by its very name.
+func (t *topics) takeRequests(ctx context.Context, round Round, source cluster.Metadata) error {
+	requests := t.snapshot.Control.Requests
+	if len(requests) == 0 {
+		return nil
+	}
+	patterns, err := pattern.Compile(requests)
+	if err != nil {
+		return err
+	}
+	names := slices.DeleteFunc(slices.Collect(maps.Keys(source.Topics)), func(name string) bool {
+		asked := slices.Contains(requests, name) || patterns.Match(name) && !t.rules.selected.Exclude.Match(name)
+		return !asked || !mirrorable(source, name) || t.snapshot.Topics[name].Value.Ready
+	})
+	if err := parallel.Each(names, func(name string) error {
+		_, err := round.updateTopic(ctx, name, func(topic *ledger.Topic) { topic.Requested = true })
+		return about(name, err)
+	}); err != nil {
+		return err
+	}
+	_, err = round.book().Control.Update(ctx, ledger.ControlName, func(row *ledger.Row[ledger.Control]) error {
+		row.Value.Requests = slices.DeleteFunc(row.Value.Requests, func(request string) bool { return slices.Contains(requests, request) })
+		return round.mayWrite()
+	})
+	return err
 }
 
 // growTopics adds partitions on the destination first, and only then to the record from which hosts take their work.
@@ -123,9 +172,9 @@ func (t *topics) admit(ctx context.Context, round Round, names []string, source 
 	if len(names) == 0 {
 		return nil
 	}
-	a := &admission{round: round, rules: t.rules, applier: &t.applier, source: source, report: report}
+	a := &admission{round: round, rules: t.rules, applier: &t.applier, source: source, own: t.snapshot, report: report}
 	for _, name := range names {
-		a.jobs = append(a.jobs, &topicJob{name: name, stored: records[name].Value.Settings, settings: ledger.Settings{Owned: records[name].Value.Settings.Owned}})
+		a.jobs = append(a.jobs, &topicJob{name: name, stored: records[name].Value.Settings, settings: records[name].Value.Settings})
 	}
 	if err := a.run(ctx); err != nil {
 		return err
@@ -138,16 +187,25 @@ func (t *topics) admit(ctx context.Context, round Round, names []string, source 
 			report.skip("topic "+job.name, failed.Error())
 		}
 	}
-	report.Changes += len(namesOf(a.jobs))
-	return parallel.Each(a.jobs, func(job *topicJob) error {
+	var errs error
+	if admitted := namesOf(a.jobs); len(admitted) > 0 {
+		report.Changes += len(admitted)
+		errs = round.book().Record(ctx, lifecycle.Transition{
+			Actor: "host", Action: lifecycle.Observe, Subjects: admitted, State: lifecycle.LogAlignment, Reason: "the destination's topic is ready",
+		})
+	}
+	return multierr.Append(errs, parallel.Each(a.jobs, func(job *topicJob) error {
 		failed, ok := errors.AsType[*lifecycle.Failure](job.err)
 		if !ok {
 			return about(job.name, job.err)
 		}
-		if before := records[job.name].Value.Failure; before == nil || *before != *failed {
-			round.Logger.Error("topic failed", "topic", job.name, "error", failed)
-		}
 		_, err := round.updateTopic(ctx, job.name, func(topic *ledger.Topic) { topic.Failure = failed })
+		if before := records[job.name].Value.Failure; err == nil && (before == nil || before.Cause != failed.Cause) {
+			round.Logger.Error("topic failed", "topic", job.name, "error", failed)
+			err = round.book().Record(ctx, lifecycle.Transition{
+				Actor: "host", Action: lifecycle.Observe, Subjects: []string{job.name}, State: lifecycle.Failed, Reason: failed.Error(),
+			})
+		}
 		return about(job.name, err)
-	})
+	}))
 }

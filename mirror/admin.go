@@ -2,7 +2,6 @@ package mirror
 
 import (
 	"context"
-	"fmt"
 	"maps"
 	"slices"
 	"time"
@@ -93,9 +92,6 @@ func (s *site) book(ctx context.Context, mirror string) (ledger.Book, ledger.Def
 	if err != nil {
 		return ledger.Book{}, ledger.Definition{}, err
 	}
-	definition, err := state.Definitions.Get(ctx, mirror)
-	if err == nil && !definition.Exists() {
-		err = fmt.Errorf("%w %q: check the name, and that the address is the destination's", ErrUnknownMirror, mirror)
-	}
+	definition, err := state.Definition(ctx, mirror)
 	return state.Book(mirror), definition.Value, err
 }

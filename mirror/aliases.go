@@ -24,6 +24,12 @@ type (
 	SyncStatus = lifecycle.SyncStatus
 	// Skipped is something that a metadata sync left undone on purpose.
 	Skipped = lifecycle.Skipped
+	// Policy says what to do about a divergence.
+	Policy = lifecycle.Policy
+	// Transition is one entry of a mirror's history.
+	Transition = lifecycle.Transition
+	// TransitionError is an action that a topic's state does not allow.
+	TransitionError = lifecycle.TransitionError
 )
 
 // The states of a partition.
@@ -36,6 +42,13 @@ const (
 	Stopping     = lifecycle.Stopping
 	Stopped      = lifecycle.Stopped
 	Failed       = lifecycle.Failed
+)
+
+// The divergence policies.
+const (
+	Halt    = lifecycle.Halt
+	Append  = lifecycle.Append
+	Rebuild = lifecycle.Rebuild
 )
 
 // The causes of a [Failure].

@@ -1,6 +1,7 @@
 package mirror
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,7 +11,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/clustermirror/clustermirror/coordinator"
+	"github.com/clustermirror/clustermirror/coordinator/lifecycle"
 	"github.com/clustermirror/clustermirror/internal/cluster"
+	"github.com/clustermirror/clustermirror/internal/control"
 	"github.com/clustermirror/clustermirror/internal/ledger"
 )
 
@@ -40,11 +43,7 @@ func openSite(config ClusterConfig, store coordinator.Store, options ...coordina
 
 // openSites gives the mirror's source and destination, which the caller closes.
 func (m *Mirror) openSites() (source, destination *site, err error) {
-	sourceStore := m.config.sourceStore
-	if sourceStore == nil {
-		sourceStore = m.config.store
-	}
-	if source, err = openSite(m.source, sourceStore); err != nil {
+	if source, err = openSite(m.source, cmp.Or(m.config.sourceStore, m.config.store)); err != nil {
 		return nil, nil, err
 	}
 	var options []coordinator.TopicOption
@@ -94,13 +93,10 @@ func (s *site) ledger(ctx context.Context) (ledger.Ledger, error) {
 
 // register gives the mirror's definition, and stores it if there is none. Only then
 // does it need the source, so a known mirror starts and reports with the source down.
-func register(ctx context.Context, name string, source, destination *site) (ledger.Definition, error) {
-	state, err := destination.ledger(ctx)
-	if err != nil {
-		return ledger.Definition{}, err
-	}
-	row, err := state.Definitions.Update(ctx, name, func(row *ledger.Row[ledger.Definition]) error {
-		if row.Exists() {
+func register(ctx context.Context, order control.Order, source, destination *site) (ledger.Definition, error) {
+	created := false
+	row, err := order.Ledger.Definitions.Update(ctx, order.Mirror, func(row *ledger.Row[ledger.Definition]) error {
+		if created = !row.Exists() && !order.DryRun; row.Exists() {
 			return ledger.ErrUnchanged
 		}
 		id, err := source.clusterID(ctx)
@@ -111,9 +107,14 @@ func register(ctx context.Context, name string, source, destination *site) (ledg
 			return fmt.Errorf("%w: the source and the destination are both cluster %s: correct one of the two addresses", ErrLoop, id)
 		}
 		seeds, _ := source.client.OptValue(kgo.SeedBrokers).([]string)
-		row.Value = ledger.Definition{SourceClusterID: id, SourceBootstrap: seeds}
+		if row.Value = (ledger.Definition{SourceClusterID: id, SourceBootstrap: seeds}); order.DryRun {
+			return ledger.ErrUnchanged
+		}
 		return nil
 	})
+	if err == nil && created {
+		err = order.Record(ctx, lifecycle.Create, "", nil)
+	}
 	return row.Value, err
 }
 

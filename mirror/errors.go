@@ -1,6 +1,10 @@
 package mirror
 
-import "errors"
+import (
+	"errors"
+
+	"github.com/clustermirror/clustermirror/coordinator/lifecycle"
+)
 
 var (
 	// ErrInvalid is wrapped by every error about a bad name or option.
@@ -8,5 +12,9 @@ var (
 	// ErrRunning means that Run was called while an earlier call on the same Mirror had not returned.
 	ErrRunning = errors.New("the mirror is already running")
 	// ErrUnknownMirror means that the destination has no mirror of that name.
-	ErrUnknownMirror = errors.New("unknown mirror")
+	ErrUnknownMirror = lifecycle.ErrUnknownMirror
+	// ErrUnknownTopic means that a pattern matches none of the mirror's topics.
+	ErrUnknownTopic = lifecycle.ErrUnknownTopic
+	// ErrIllegalTransition is wrapped by every [TransitionError].
+	ErrIllegalTransition = lifecycle.ErrIllegalTransition
 )

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/clustermirror/clustermirror/internal/cluster"
+	"github.com/clustermirror/clustermirror/internal/control"
 	"github.com/clustermirror/clustermirror/internal/ledger"
 	"github.com/clustermirror/clustermirror/internal/ownership"
 	"github.com/clustermirror/clustermirror/internal/retry"
@@ -67,7 +68,7 @@ func (h *host) run(ctx context.Context) (err error) {
 		defer stopWork()
 		keeperErr = keeper.Run(leased)
 	})
-	reports := &reporter{host: h}
+	reports := &reporter{host: h, failed: make(map[TopicPartition]Cause)}
 	background.Go(func() { reports.run(working) })
 
 	workErr := h.work(working)
@@ -90,7 +91,10 @@ func (h *host) start(ctx context.Context) error {
 	err := retry.Forever(ctx, func() (err error) {
 		attempt, cancel := context.WithTimeout(ctx, 2*cluster.Timeout)
 		defer cancel()
-		h.definition, err = register(attempt, h.name, h.from, h.to)
+		order := control.Order{Mirror: h.name, Actor: "host " + defaultActor()}
+		if order.Ledger, err = h.to.ledger(attempt); err == nil {
+			h.definition, err = register(attempt, order, h.from, h.to)
+		}
 		return permanent(err)
 	}, func(err error) {
 		h.logger.Warn("waiting to start", "error", err)

@@ -38,6 +38,7 @@ type config struct {
 	pool               fetch.Factory
 	bufferMemory       int64
 	sessionTimeout     time.Duration
+	policy             Policy
 	metadataInterval   time.Duration
 	groupsInterval     time.Duration
 	topics             metasync.TopicRules
@@ -51,6 +52,7 @@ func configure[O Option](options []O) (config, error) {
 	c := config{
 		logger:           slog.New(slog.DiscardHandler),
 		pool:             fetch.NewPool,
+		policy:           Halt,
 		bufferMemory:     128 << 20,
 		sessionTimeout:   10 * time.Second,
 		metadataInterval: 30 * time.Second,
@@ -139,6 +141,15 @@ func WithPaddingBudget(offsets int64) Option {
 	return atLeast("padding.max.offsets", offsets, 0, func(c *config) *int64 { return &c.topics.PaddingBudget })
 }
 
+// WithDivergencePolicy says what to do when the destination holds what the source does not
+// (divergence.policy). The default is [Halt]. [Rebuild] deletes the destination's topic without asking again.
+func WithDivergencePolicy(policy Policy) Option {
+	return option(func(c *config) error {
+		c.policy = policy
+		return checkPolicy("divergence.policy", policy)
+	})
+}
+
 // WithBufferMemory bounds the bytes that are fetched and not yet written
 // (buffer.memory). The default is 128 MiB, and the least 1 MiB.
 func WithBufferMemory(bytes int64) Option {
@@ -173,11 +184,11 @@ func WithStore(store coordinator.Store) AdminOption {
 	return adminOption{notNil("WithStore", store, func(c *config) *coordinator.Store { return &c.store })}
 }
 
-// WithSourceStore names the store of any mirrors into the source, which is read to
-// refuse loops. The default is the store of [WithStore] if there is one, and else
-// the topic [coordinator.DefaultTopic] on the source.
-func WithSourceStore(store coordinator.Store) Option {
-	return notNil("WithSourceStore", store, func(c *config) *coordinator.Store { return &c.sourceStore })
+// WithSourceStore names the store of any mirrors into the source, which tells of loops, chains and the
+// position to fail back from. The default is the store of [WithStore] if there is one, and else
+// the topic [coordinator.DefaultTopic] on the source. Only [Admin.Reverse] writes to it.
+func WithSourceStore(store coordinator.Store) AdminOption {
+	return adminOption{notNil("WithSourceStore", store, func(c *config) *coordinator.Store { return &c.sourceStore })}
 }
 
 // WithPool replaces [fetch.NewPool], to tune, wrap or replace the pool that copies partitions.

@@ -2,10 +2,12 @@ package mirror
 
 import (
 	"context"
+	"maps"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/clustermirror/clustermirror/coordinator/lifecycle"
 	"github.com/clustermirror/clustermirror/internal/ledger"
 	"github.com/clustermirror/clustermirror/internal/retry"
 )
@@ -20,6 +22,7 @@ const (
 type reporter struct {
 	host    *host
 	written []ledger.Report
+	failed  map[TopicPartition]Cause
 }
 
 func (r *reporter) run(ctx context.Context) {
@@ -34,8 +37,8 @@ func (r *reporter) run(ctx context.Context) {
 // publish writes the pages that have news, and the others twice a lease, to keep them current.
 func (r *reporter) publish(ctx context.Context) error {
 	h := r.host
-	pages := []ledger.Report{{Syncs: h.syncs.statuses()}}
-	for page := range slices.Chunk(h.progress(), pagePartitions) {
+	pages, progress := []ledger.Report{h.syncs.report()}, h.progress()
+	for page := range slices.Chunk(progress, pagePartitions) {
 		pages = append(pages, ledger.Report{Partitions: page})
 	}
 	for len(pages) < len(r.written) {
@@ -52,12 +55,40 @@ func (r *reporter) publish(ctx context.Context) error {
 		}
 		r.written[i] = page
 	}
+	return r.recordFailures(ctx, progress)
+}
+
+// recordFailures adds to the history the partitions that have become FAILED, by cause, and those that are MIRRORING again.
+func (r *reporter) recordFailures(ctx context.Context, progress []Progress) error {
+	changes := make(map[Cause][]Progress)
+	for _, p := range progress {
+		if was := r.failed[p.TopicPartition]; p.Failure != nil && p.Failure.Cause != was {
+			changes[p.Failure.Cause] = append(changes[p.Failure.Cause], p)
+		} else if p.State == Mirroring && was != "" {
+			changes[""] = append(changes[""], p)
+		}
+	}
+	for cause, changed := range changes {
+		entry := Transition{Actor: "host", Action: lifecycle.Observe, State: changed[0].State, Reason: "the failure has ended"}
+		if cause != "" {
+			entry.Reason = changed[0].Failure.Error()
+		}
+		for _, p := range changed {
+			entry.Subjects = append(entry.Subjects, p.String())
+		}
+		if err := r.host.book.Record(ctx, entry); err != nil {
+			return err
+		}
+		for _, p := range changed {
+			r.failed[p.TopicPartition] = cause
+		}
+	}
 	return nil
 }
 
 // sameNews compares two pages but for the times at which their figures were confirmed.
 func sameNews(a, b ledger.Report) bool {
-	return slices.EqualFunc(a.Partitions, b.Partitions, func(a, b Progress) bool {
+	return maps.Equal(a.Synced, b.Synced) && slices.EqualFunc(a.Partitions, b.Partitions, func(a, b Progress) bool {
 		a.Source.At, a.Destination.At = b.Source.At, b.Destination.At
 		return a == b
 	}) && slices.EqualFunc(a.Syncs, b.Syncs, func(a, b SyncStatus) bool {

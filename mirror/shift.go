@@ -8,6 +8,7 @@ import (
 
 	"github.com/clustermirror/clustermirror/fetch"
 	"github.com/clustermirror/clustermirror/internal/ownership"
+	"github.com/clustermirror/clustermirror/internal/topicconfig"
 )
 
 // shift is a host's work during one term of its lease.
@@ -27,7 +28,7 @@ func (h *host) startShift(term *ownership.Term) (*shift, error) {
 		Mirror: h.name, Source: h.source.options, Destination: h.destination.options,
 		SourceClusterID: h.definition.SourceClusterID, DestinationClusterID: h.to.id,
 		Store: h.to.store, Held: term.Held, Logger: h.logger,
-		BufferMemory: h.config.bufferMemory, PaddingBudget: h.config.topics.PaddingBudget,
+		BufferMemory: h.config.bufferMemory, PaddingBudget: h.config.topics.PaddingBudget, Policy: h.config.policy,
 	})
 	if err != nil {
 		return nil, fmt.Errorf("building the pool: %w", err)
@@ -43,11 +44,13 @@ func tasksOf(view ownership.View) map[TopicPartition]fetch.Task {
 		if !topic.Copying() {
 			continue
 		}
+		retention := topicconfig.TombstoneRetention(topic.Settings.Source)
 		for partition := range topic.Partitions {
 			if tp := (TopicPartition{Topic: name, Partition: partition}); view.Slots.Has(ownership.SlotOf(tp)) {
 				tasks[tp] = fetch.Task{
 					TopicPartition: tp, SourceTopicID: topic.SourceID, DestinationTopicID: topic.DestinationID,
 					Translated: topic.Translated, MaxBatchBytes: topic.Settings.MaxBatchBytes,
+					TombstoneRetention: retention,
 				}
 			}
 		}
@@ -58,13 +61,15 @@ func tasksOf(view ownership.View) map[TopicPartition]fetch.Task {
 // follow reports whether all work that the view does not allow has ended. It waits
 // only briefly for that, so that one slow write does not keep other partitions from starting.
 func (s *shift) follow(ctx context.Context, view ownership.View) (settled bool) {
-	switch holds := view.Slots.Has(ownership.MetadataSlot); {
-	case holds && s.syncing == nil:
-		s.syncing = s.host.startSyncing(s.term, view)
-	case holds:
-		s.syncing.follow(view)
-	default:
+	// A round that began before a barrier may write for a topic that has been stopped since.
+	holds := view.Slots.Has(ownership.MetadataSlot)
+	if !holds || s.syncing != nil && s.syncing.barrier != view.Barrier {
 		s.stopSyncing()
+	}
+	if s.syncing != nil {
+		s.syncing.follow(view)
+	} else if holds {
+		s.syncing = s.host.startSyncing(s.term, view)
 	}
 
 	wanted := tasksOf(view)
@@ -98,6 +103,7 @@ func (s *shift) stopSyncing() {
 	if s.syncing != nil {
 		s.syncing.stop()
 		s.syncing = nil
+		s.host.syncs.run(nil)
 	}
 }
 

@@ -56,6 +56,10 @@ type PartitionStatus struct {
 	Progress
 	// OffsetsIdentical is false for a translated topic, and for any whose records have ever been shifted.
 	OffsetsIdentical bool
+	// IdenticalFrom is the source offset from which on records have identical offsets, or -1 while new ones are shifted.
+	IdenticalFrom int64
+	// Stranded lists the destination offsets that the append policy has kept.
+	Stranded []Range
 	// Lost lists the source offsets that were dropped before the mirror could read them.
 	Lost []Range
 }
@@ -101,7 +105,7 @@ func withOwnReport(snapshot ledger.Snapshot, id string, h *host) ledger.Snapshot
 		}
 	}
 	reports[ledger.ReportName(id, 0)] = ledger.Row[ledger.Report]{Value: ledger.Report{
-		At: time.Now(), ValidMillis: time.Hour.Milliseconds(), Partitions: h.progress(), Syncs: h.syncs.statuses(),
+		At: time.Now(), ValidMillis: time.Hour.Milliseconds(), Partitions: h.progress(), Syncs: h.syncs.report().Syncs,
 	}}
 	snapshot.Reports = reports
 	return snapshot
@@ -145,9 +149,11 @@ func topicStatus(name string, snapshot ledger.Snapshot, guarding bool) TopicStat
 // partitionStatus joins what the operator asked for, what is stored, and what a host last said.
 func partitionStatus(tp TopicPartition, topic ledger.Row[ledger.Topic], stored ledger.Row[ledger.Partition], reported ledger.Reported) PartitionStatus {
 	status := PartitionStatus{
-		Progress:         reported.Progress,
-		OffsetsIdentical: !topic.Value.Translated && stored.Value.Segments.Identical() && topic.Err == nil && stored.Err == nil,
-		Lost:             slices.Clone(stored.Value.Lost),
+		Progress: reported.Progress, IdenticalFrom: -1,
+		Lost: slices.Clone(stored.Value.Lost), Stranded: slices.Clone(stored.Value.Stranded),
+	}
+	if from, known := stored.Value.Segments.IdenticalFrom(); known && !topic.Value.Translated && topic.Err == nil && stored.Err == nil {
+		status.IdenticalFrom, status.OffsetsIdentical = from, from == 0
 	}
 	status.TopicPartition = tp
 	if !reported.Current || !topic.Value.Copying() {
@@ -157,13 +163,18 @@ func partitionStatus(tp TopicPartition, topic ledger.Row[ledger.Topic], stored l
 			status.Fault = "no host is copying this partition"
 		}
 	}
-	failed := cmp.Or(topic.Value.Failure, stored.Value.Failure)
+	failed := topic.Value.Failure
+	if topic.Value.Ready {
+		failed = stored.Value.Failure
+	}
 	if err := cmp.Or(topic.Err, stored.Err); err != nil {
 		failed = failure.Unreadable(tp, err)
 	}
-	switch {
+	switch divergence := stored.Value.Divergence; {
 	case topic.Err == nil && topic.Value.State != Mirroring:
 		status.State = topic.Value.State
+	case topic.Value.Failure == nil && (topic.Value.Rebuild != nil || divergence != nil && divergence.Policy != ""):
+		status.State, status.Failure = ULERecovery, nil
 	case failed != nil:
 		status.State, status.Failure, status.Fault = Failed, failed, ""
 	}

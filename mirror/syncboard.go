@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/clustermirror/clustermirror/internal/ledger"
 	"github.com/clustermirror/clustermirror/metasync"
 )
 
@@ -17,12 +18,24 @@ const maxSkipped = 100
 type syncBoard struct {
 	mu     sync.Mutex
 	byKind map[metasync.Kind]SyncStatus
+	// synced is ledger.Report.Synced.
+	synced map[string]int64
 }
 
 func newSyncBoard() *syncBoard { return &syncBoard{byKind: make(map[metasync.Kind]SyncStatus)} }
 
+// run notes which kinds the host is running now. None of them has had a good round yet.
+func (b *syncBoard) run(schedules []schedule) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.synced = make(map[string]int64)
+	for _, s := range schedules {
+		b.synced[string(s.kind)] = -1
+	}
+}
+
 // note reports whether the round failed in a way that the one before did not.
-func (b *syncBoard) note(kind metasync.Kind, began time.Time, report metasync.Report, err error) (isNews bool) {
+func (b *syncBoard) note(kind metasync.Kind, barrier int64, began time.Time, report metasync.Report, err error) (isNews bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	status := b.byKind[kind]
@@ -32,7 +45,7 @@ func (b *syncBoard) note(kind metasync.Kind, began time.Time, report metasync.Re
 		isNews = text != status.LastError || status.LastSuccess.After(status.LastErrorAt)
 		status.LastError, status.LastErrorAt = text, time.Now()
 	} else {
-		status.LastSuccess = began
+		status.LastSuccess, b.synced[string(kind)] = began, barrier
 	}
 	if err == nil || len(report.Skipped) > 0 {
 		skipped := slices.SortedFunc(slices.Values(report.Skipped), func(a, b Skipped) int { return cmp.Compare(a.Subject, b.Subject) })
@@ -43,8 +56,8 @@ func (b *syncBoard) note(kind metasync.Kind, began time.Time, report metasync.Re
 	return isNews
 }
 
-func (b *syncBoard) statuses() []SyncStatus {
+func (b *syncBoard) report() ledger.Report {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	return sortedSyncs(maps.Values(b.byKind))
+	return ledger.Report{Syncs: sortedSyncs(maps.Values(b.byKind)), Synced: maps.Clone(b.synced)}
 }

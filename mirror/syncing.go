@@ -15,6 +15,7 @@ import (
 
 // syncing runs each kind of sync in a goroutine of its own, while the host has the metadata slot.
 type syncing struct {
+	barrier int64
 	cancel  context.CancelFunc
 	running sync.WaitGroup
 	wakes   []retry.Signal
@@ -24,13 +25,16 @@ type syncing struct {
 }
 
 // syncScope is what the synchronizers' work depends on. When it changes they run at once.
-type syncScope struct{ topics, filling, readable []string }
+type syncScope struct{ topics, filling, readable, rebuilding []string }
 
 func scopeOf(view ownership.View) syncScope {
 	var scope syncScope
 	for _, name := range slices.Sorted(maps.Keys(view.Topics)) {
 		if view.Topics[name].Value.Copying() {
 			scope.topics = append(scope.topics, name)
+			if view.ToRebuild(name) {
+				scope.rebuilding = append(scope.rebuilding, name)
+			}
 			if view.Filling(name) {
 				scope.filling = append(scope.filling, name)
 			} else if view.Readable(name) {
@@ -43,7 +47,8 @@ func scopeOf(view ownership.View) syncScope {
 
 func (h *host) startSyncing(term *ownership.Term, view ownership.View) *syncing {
 	ctx, cancel := context.WithCancel(term.Context)
-	s := &syncing{cancel: cancel, scope: scopeOf(view)}
+	s := &syncing{barrier: view.Barrier, cancel: cancel, scope: scopeOf(view)}
+	h.syncs.run(h.schedules)
 	for _, schedule := range h.schedules {
 		wake := retry.NewSignal()
 		s.wakes = append(s.wakes, wake)
@@ -68,7 +73,7 @@ func (s *syncing) repeat(ctx context.Context, h *host, schedule schedule, round 
 		if ctx.Err() != nil {
 			return
 		}
-		if isNews := h.syncs.note(schedule.kind, began, report, err); isNews {
+		if isNews := h.syncs.note(schedule.kind, s.barrier, began, report, err); isNews {
 			round.Logger.Warn("a sync failed and will be retried", "error", err)
 		}
 		if report.Changes > 0 && schedule.kind == metasync.KindTopics {

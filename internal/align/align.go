@@ -4,20 +4,18 @@
 package align
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"reflect"
 	"slices"
 
-	"github.com/twmb/franz-go/pkg/kerr"
-
 	"github.com/clustermirror/clustermirror/coordinator"
 	"github.com/clustermirror/clustermirror/coordinator/lifecycle"
 	"github.com/clustermirror/clustermirror/internal/appender"
 	"github.com/clustermirror/clustermirror/internal/batch"
 	"github.com/clustermirror/clustermirror/internal/cluster"
-	"github.com/clustermirror/clustermirror/internal/failure"
 	"github.com/clustermirror/clustermirror/internal/ledger"
 	"github.com/clustermirror/clustermirror/internal/route"
 )
@@ -34,25 +32,27 @@ type Side struct {
 	Log    cluster.Log
 }
 
-// ErrUnsettled means that the destination's log still has writes under way.
-var ErrUnsettled = errors.New("the destination's log has writes that are not replicated yet")
+// ErrUnsettled means that a log still has writes under way.
+var ErrUnsettled = errors.New("the log has writes that are not replicated yet")
 
-// Settled gives a log's offsets if its high watermark has met its true end.
-func Settled(ctx context.Context, side Side) (lifecycle.Range, error) {
-	tp := side.Log.TopicPartition
-	start := side.Client.Starts(ctx, side.Log)[tp]
-	if start.Err != nil {
-		return lifecycle.Range{}, start.Err
+// Extent is a log's offsets, or why they are not known.
+type Extent struct {
+	lifecycle.Range
+	Err error
+}
+
+// Settled gives the offsets of each log whose high watermark has met its true end.
+func Settled(ctx context.Context, client cluster.Client, logs ...cluster.Log) map[lifecycle.TopicPartition]Extent {
+	starts, highs, ends := client.Starts(ctx, logs...), client.HighWatermarks(ctx, logs...), client.Ends(ctx, logs...)
+	extents := make(map[lifecycle.TopicPartition]Extent, len(logs))
+	for tp, end := range ends {
+		extent := Extent{lifecycle.Range{From: starts[tp].Offset, To: end.Offset}, cmp.Or(starts[tp].Err, highs[tp].Err, end.Err)}
+		if extent.Err == nil && end.Offset != highs[tp].Offset {
+			extent.Err = ErrUnsettled
+		}
+		extents[tp] = extent
 	}
-	high := side.Client.HighWatermarks(ctx, side.Log)[tp]
-	if high.Err != nil {
-		return lifecycle.Range{}, high.Err
-	}
-	end := side.Client.Ends(ctx, side.Log)[tp]
-	if end.Err == nil && end.Offset != high.Offset {
-		end.Err = ErrUnsettled
-	}
-	return lifecycle.Range{From: start.Offset, To: end.Offset}, end.Err
+	return extents
 }
 
 // Job is the alignment of one partition.
@@ -89,127 +89,66 @@ func Load(ctx context.Context, records ledger.Table[ledger.Partition], log clust
 
 // Run returns a *lifecycle.Failure if the copy must not go on, and any other error for a passing fault.
 func (j Job) Run(ctx context.Context, stored ledger.Row[ledger.Partition]) (Result, error) {
-	tp := j.Source.Log.TopicPartition
-	fresh := len(stored.Value.ProducerIDs) == 0
-	if err := checkLeaders(stored.Value, j.Source.Log, j.Destination.Log); err != nil {
+	record := stored.Value
+	fresh := len(record.ProducerIDs) == 0 && record.Join == nil && record.Divergence == nil
+	if divergence := record.Divergence; divergence != nil && divergence.Policy == lifecycle.Append {
+		if err := j.awaitTransactions(ctx); err != nil {
+			return Result{}, err
+		}
+		record, j.NewEpoch = keepStranded(record, j.Extent.To, j.Translated), true
+	}
+	found, err := j.inspect(ctx, record)
+	if err != nil {
 		return Result{}, err
 	}
-	record, position, exact := rewind(stored.Value, j.Extent.To)
+	record = found.record
 	record.DestinationEpoch = j.Destination.Log.Epoch
-	if !exact {
-		return Result{}, failure.Diverged(tp, position, "the destination has lost more of its log than the offset map remembers")
-	}
-	end, err := readTail(ctx, j.Destination, j.Extent, record)
-	if err != nil {
-		return Result{}, fmt.Errorf("reading the destination's tail: %w", err)
-	}
-	if end.foreign.Len() > 0 {
-		return Result{}, failure.ForeignWrite(tp, end.foreign)
-	}
-	source, err := j.checkSource(ctx, record, end, position)
-	if err != nil {
-		return Result{}, err
-	}
-
-	cursor := route.Cursor{Source: position, Destination: j.Extent.To}
-	result := Result{Version: stored.Version, SourceEnd: source.To}
 	filling := record.FillTo > 0
 	if filling {
-		if j.Extent.To > record.FillTo || end.data != nil && end.data.MaxTimestamp() != fillerTimestamp {
-			return Result{}, failure.Diverged(tp, min(j.Extent.To, record.FillTo), "the destination has more than the filler that was to be trimmed")
-		}
 		if err := j.trim(ctx); err != nil {
 			return Result{}, err
 		}
 		record.FillTo = 0
 	}
-	if position < source.From {
-		result.LeadIn = leadIn(cursor, source.From, filling || j.Extent.Len() == 0, j.Translated)
+
+	cursor := route.Cursor{Source: found.position, Destination: j.Extent.To}
+	result := Result{Version: stored.Version, SourceEnd: found.source.To}
+	switch {
+	case cursor.Destination < record.PadTo:
+		// These markers stand for no source offsets, so the cursor runs as if they did.
+		cursor.Source = cursor.Destination
+		result.LeadIn = route.Span{Kind: route.Transactional, Epoch: route.NoEpoch, From: cursor.Source, To: record.PadTo}
+	case cursor.Source < found.source.From:
+		result.LeadIn = leadIn(cursor, found.source.From, filling || j.Extent.Len() == 0, j.Translated)
 		record = noteLeadIn(record, result.LeadIn, fresh)
 		if result.LeadIn.Kind == route.Trimmed {
-			result.LeadIn.To = min(source.From, position+fillStride)
+			result.LeadIn.To = min(found.source.From, cursor.Source+fillStride)
 		}
 	}
 
-	producer, err := j.producer(ctx, &record, end.last)
+	producer, err := j.producer(ctx, &record, found.tail.last)
 	if err != nil {
 		return Result{}, err
 	}
 	if !reflect.DeepEqual(record, stored.Value) {
-		if err := j.MayWrite(); err != nil {
+		if result.Version, err = j.Store(ctx, stored.Version, record); err != nil {
 			return Result{}, err
 		}
-		row, err := j.Records.Put(ctx, ledger.PartitionName(tp), stored.Version, record)
-		if err != nil {
-			return Result{}, err
-		}
-		result.Version = row.Version
 	}
 	result.Appender = &appender.Appender{Record: record, Cursor: cursor, Producer: producer}
-	if end.data != nil {
-		result.Appender.DataEnd = end.data.LastOffset() + 1
+	if found.tail.data != nil {
+		result.Appender.DataEnd = found.tail.data.LastOffset() + 1
 	}
 	return result, nil
 }
 
-// checkSource proves that the source still has what was copied, and gives its offsets.
-func (j Job) checkSource(ctx context.Context, record ledger.Partition, end tail, position int64) (lifecycle.Range, error) {
-	client, log := j.Source.Client, j.Source.Log
-	start := client.Starts(ctx, log)[log.TopicPartition]
-	if start.Err != nil {
-		return lifecycle.Range{}, fmt.Errorf("reading the source's first offset: %w", start.Err)
+// Store replaces the partition's record, under the lease.
+func (j Job) Store(ctx context.Context, expected coordinator.Version, record ledger.Partition) (coordinator.Version, error) {
+	if err := j.MayWrite(); err != nil {
+		return expected, err
 	}
-	high := client.HighWatermarks(ctx, log)[log.TopicPartition]
-	if high.Err != nil {
-		return lifecycle.Range{}, fmt.Errorf("reading the source's end: %w", high.Err)
-	}
-	fork, err := j.fork(ctx, record.SourceEpochs, position, high.Offset)
-	if err != nil {
-		return lifecycle.Range{}, fmt.Errorf("reading the source's leader epochs: %w", err)
-	}
-	if fork < position {
-		return lifecycle.Range{}, failure.Truncated(log.TopicPartition, lifecycle.Range{From: fork, To: position}, high.Offset)
-	}
-	err = compareTail(ctx, j.Source, end, record, lifecycle.Range{From: max(start.Offset, neverRead(record)), To: position})
-	if differs, ok := errors.AsType[*mismatch](err); ok {
-		return lifecycle.Range{}, failure.Diverged(log.TopicPartition, differs.offset, differs.what)
-	}
-	if errors.Is(err, batch.ErrCorrupt) {
-		return lifecycle.Range{}, failure.Corrupt(log.TopicPartition, position, fmt.Errorf("just below, in what was copied last: %w", err))
-	}
-	if err != nil {
-		return lifecycle.Range{}, fmt.Errorf("comparing the tail with the source: %w", err)
-	}
-	return lifecycle.Range{From: start.Offset, To: high.Offset}, nil
-}
-
-// fork gives the offset up to which the source's history is the one that was copied.
-func (j Job) fork(ctx context.Context, epochs []ledger.EpochStart, position, highWatermark int64) (int64, error) {
-	client, log := j.Source.Client, j.Source.Log
-	if epoch := appender.EpochAt(epochs, position-1); epoch != route.NoEpoch {
-		answer := client.EpochEnd(ctx, log, epoch)
-		// Before Kafka 2.3 only brokers may ask this, and the tail's comparison has to do.
-		if errors.Is(answer.Err, kerr.ClusterAuthorizationFailed) {
-			return min(position, highWatermark), lagging(position, highWatermark)
-		}
-		if answer.Err != nil || answer.Offset >= 0 {
-			return forkOf(epochs, answer), answer.Err
-		}
-	}
-	if highWatermark >= position {
-		return position, nil
-	}
-	// A new leader's high watermark can lag for a moment, and its true end cannot.
-	end := client.Ends(ctx, log)[log.TopicPartition]
-	return max(end.Offset, highWatermark), end.Err
-}
-
-// lagging is a passing fault for a source that cannot say whether a low high watermark is its true end.
-func lagging(position, highWatermark int64) error {
-	if highWatermark < position {
-		return fmt.Errorf("the source ends at offset %d, below the %d that were copied; if that lasts, it has lost records", highWatermark, position)
-	}
-	return nil
+	row, err := j.Records.Put(ctx, ledger.PartitionName(j.Destination.Log.TopicPartition), expected, record)
+	return row.Version, err
 }
 
 // trim deletes the filler written so far. While a fill is pending the log holds nothing else.

@@ -74,21 +74,7 @@ func (c *comparison) check(span route.Span, end int64) error {
 			return &mismatch{position, "the destination has a record and the source has a marker or an aborted record"}
 		}
 	}
-	if span.Kind != route.Data {
-		return nil
-	}
-	if err := c.source.Reset(span.Batch); err != nil {
-		return unlessTooLarge(err)
-	}
-	for record, ok := c.source.Next(); ok && record.Offset < end; record, ok = c.source.Next() {
-		if record.Offset < span.From {
-			continue
-		}
-		if err := c.checkRecord(record); err != nil {
-			return err
-		}
-	}
-	return c.source.Err()
+	return unlessTooLarge(eachIn(c.source, span, end, c.checkRecord))
 }
 
 func (c *comparison) checkRecord(record batch.Record) error {

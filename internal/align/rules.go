@@ -4,33 +4,71 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"time"
 
 	"github.com/clustermirror/clustermirror/coordinator/lifecycle"
 	"github.com/clustermirror/clustermirror/internal/appender"
 	"github.com/clustermirror/clustermirror/internal/batch"
 	"github.com/clustermirror/clustermirror/internal/cluster"
 	"github.com/clustermirror/clustermirror/internal/ledger"
+	"github.com/clustermirror/clustermirror/internal/offsetmap"
 	"github.com/clustermirror/clustermirror/internal/route"
 )
 
 const (
 	// lastEpoch leaves room for the epochs that one alignment and a failover may still reserve.
 	lastEpoch = math.MaxInt16 - 16
-	// keptLost bounds a record. Older ranges are joined, so the total is never understated.
-	keptLost = 64
+	// keptRanges bounds a record. Older ranges are joined, so the total is never understated.
+	keptRanges = 64
 )
 
 // rewind drops what was stored ahead of a log's end: the write never landed, or the log lost its tail.
 func rewind(record ledger.Partition, end int64) (_ ledger.Partition, position int64, exact bool) {
-	record.Segments = record.Segments.Until(end)
+	record.Segments = record.Segments.Until(max(end, record.PadTo))
 	position, exact = record.Segments.Position(end)
 	if record.Checkpoint.End > end {
 		record.Checkpoint = ledger.Checkpoint{}
 	}
-	if ahead := slices.IndexFunc(record.SourceEpochs, func(e ledger.EpochStart) bool { return e.Offset >= position }); ahead >= 0 {
-		record.SourceEpochs = record.SourceEpochs[:ahead]
-	}
+	record.SourceEpochs = epochsBelow(record.SourceEpochs, position)
 	return record, position, exact
+}
+
+func epochsBelow(epochs []ledger.EpochStart, position int64) []ledger.EpochStart {
+	if ahead := slices.IndexFunc(epochs, func(e ledger.EpochStart) bool { return e.Offset >= position }); ahead >= 0 {
+		return epochs[:ahead]
+	}
+	return epochs
+}
+
+// continueFrom has the source's records from the fork on follow the destination's end.
+// If the source is the one that is ahead, padding brings the offsets together again.
+func continueFrom(record ledger.Partition, fork ledger.Point, end int64, translated bool) ledger.Partition {
+	next := offsetmap.Segment{Source: fork.Source, Destination: end}
+	if record.PadTo = 0; !translated && end < fork.Source {
+		record.PadTo, next.Destination = fork.Source, fork.Source
+	}
+	if record.Segments = record.Segments.Until(fork.Destination); !record.Segments.Continues(next.Source, next.Destination) {
+		record.Segments = record.Segments.Extend(next)
+	}
+	record.SourceEpochs = epochsBelow(record.SourceEpochs, fork.Source)
+	record.Checkpoint, record.FillTo = ledger.Checkpoint{End: end}, 0
+	record.Join, record.Divergence, record.Failure = nil, nil, nil
+	return record
+}
+
+// keepStranded is the append policy.
+func keepStranded(record ledger.Partition, end int64, translated bool) ledger.Partition {
+	fork := record.Divergence.Fork
+	if stranded := (lifecycle.Range{From: fork.Destination, To: end}); stranded.Len() > 0 {
+		record.Stranded = addRange(record.Stranded, stranded)
+	}
+	if end < fork.Destination {
+		// The destination has lost its tail meanwhile, and the stranded records with it.
+		fork.Source, _ = record.Segments.Position(end)
+		fork.Destination = end
+	}
+	record.CompleteAsOf = time.Time{}
+	return continueFrom(record, fork, end, translated)
 }
 
 // forkOf gives the offset up to which the source still has what was copied, from
@@ -73,17 +111,16 @@ func leadIn(at route.Cursor, sourceStart int64, empty, translated bool) route.Sp
 	return gap
 }
 
-// addLost joins a range with the last one if they touch.
-func addLost(lost []lifecycle.Range, added lifecycle.Range) []lifecycle.Range {
-	lost = slices.Clone(lost)
-	if n := len(lost); n > 0 && added.From <= lost[n-1].To {
-		lost[n-1] = lifecycle.Range{From: min(lost[n-1].From, added.From), To: max(lost[n-1].To, added.To)}
-		return lost
+// addRange joins a range with the last ones if they touch.
+func addRange(ranges []lifecycle.Range, added lifecycle.Range) []lifecycle.Range {
+	ranges = slices.Clone(ranges)
+	for n := len(ranges); n > 0 && added.From <= ranges[n-1].To; n-- {
+		added, ranges = lifecycle.Range{From: min(ranges[n-1].From, added.From), To: max(ranges[n-1].To, added.To)}, ranges[:n-1]
 	}
-	if len(lost) == keptLost {
-		lost[1].From, lost = lost[0].From, lost[1:]
+	if len(ranges) == keptRanges {
+		ranges[1].From, ranges = ranges[0].From, ranges[1:]
 	}
-	return append(lost, added)
+	return append(ranges, added)
 }
 
 // noteLeadIn records a gap below the source's start. What was gone before the
@@ -93,7 +130,7 @@ func noteLeadIn(record ledger.Partition, gap route.Span, fresh bool) ledger.Part
 		record.Origin = gap.To
 	}
 	if lost := (lifecycle.Range{From: max(gap.From, record.Origin), To: gap.To}); lost.Len() > 0 {
-		record.Lost = addLost(record.Lost, lost)
+		record.Lost = addRange(record.Lost, lost)
 	}
 	if gap.Kind == route.Trimmed {
 		record.FillTo = gap.To
@@ -105,9 +142,9 @@ func noteLeadIn(record ledger.Partition, gap route.Span, fresh bool) ledger.Part
 // never read. A new source leader can have an earlier start than the old one.
 func neverRead(record ledger.Partition) int64 {
 	if n := len(record.Lost); n > 0 {
-		return max(record.Origin, record.Lost[n-1].To)
+		return max(record.Origin, record.PadTo, record.Lost[n-1].To)
 	}
-	return record.Origin
+	return max(record.Origin, record.PadTo)
 }
 
 // checkLeaders refuses a leader that is older than one that the copy has already worked with.

@@ -87,11 +87,11 @@ func TestFillerIsOnlyForAnEmptyDestination(t *testing.T) {
 
 func TestLostRangesStayBoundedAndCoverEverything(t *testing.T) {
 	var lost []lifecycle.Range
-	for i := range int64(3 * keptLost) {
-		lost = addLost(addLost(lost, span(10*i, 10*i+3)), span(10*i+2, 10*i+5))
+	for i := range int64(3 * keptRanges) {
+		lost = addRange(addRange(lost, span(10*i, 10*i+3)), span(10*i+2, 10*i+5))
 	}
-	for i := range int64(3 * keptLost) {
-		if !slices.ContainsFunc(lost, func(r lifecycle.Range) bool { return r.Contains(10*i) && r.Contains(10*i+4) }) || len(lost) != keptLost {
+	for i := range int64(3 * keptRanges) {
+		if !slices.ContainsFunc(lost, func(r lifecycle.Range) bool { return r.Contains(10*i) && r.Contains(10*i+4) }) || len(lost) != keptRanges {
 			t.Fatalf("range %d is missing among %d", i, len(lost))
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/clustermirror/clustermirror/coordinator/lifecycle"
 	"github.com/clustermirror/clustermirror/internal/batch"
 	"github.com/clustermirror/clustermirror/internal/ledger"
 	"github.com/clustermirror/clustermirror/internal/offsetmap"
@@ -37,6 +38,8 @@ type Appender struct {
 	fenced          bool
 	sinceCheckpoint int64
 	unstored        bool
+	// chased is an end of the source that the cursor has yet to reach.
+	chased lifecycle.Reading
 }
 
 // Limits bounds one write's padding.

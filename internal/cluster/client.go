@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
@@ -72,4 +73,16 @@ func OrNoAnswer(err error) error {
 		return ErrNoAnswer
 	}
 	return err
+}
+
+// Supports reports whether a broker of the cluster knows a kind of request.
+func (c Client) Supports(ctx context.Context, key kmsg.Key) (bool, error) {
+	request := kmsg.NewPtrApiVersionsRequest()
+	request.ClientSoftwareName, request.ClientSoftwareVersion = "clustermirror", "1"
+	reply, err := request.RequestWith(ctx, c)
+	if err != nil {
+		return false, err
+	}
+	known := slices.ContainsFunc(reply.ApiKeys, func(api kmsg.ApiVersionsResponseApiKey) bool { return api.ApiKey == key.Int16() })
+	return known, kerr.ErrorForCode(reply.ErrorCode)
 }

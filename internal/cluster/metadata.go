@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"encoding/base64"
 	"errors"
@@ -55,6 +56,8 @@ type Log struct {
 type Topic struct {
 	ID       TopicID
 	Internal bool
+	// Replicas is the first partition's replication factor.
+	Replicas int16
 	// Logs is indexed by partition.
 	Logs []Log
 	Err  error
@@ -133,6 +136,7 @@ func topicOf(reply kmsg.MetadataResponseTopic) Topic {
 	}
 	for _, partition := range reply.Partitions {
 		if partition.Partition >= 0 && int(partition.Partition) < len(topic.Logs) {
+			topic.Replicas = cmp.Or(topic.Replicas, int16(len(partition.Replicas)))
 			log := &topic.Logs[partition.Partition]
 			log.Leader, log.Epoch = partition.Leader, partition.LeaderEpoch
 		}

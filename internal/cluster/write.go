@@ -105,6 +105,12 @@ func (c Client) Pad(ctx context.Context, paddings []Padding) Offsets {
 	return complete(logs, answers, nil)
 }
 
+// MarkersRefused reports whether an error of Pad means that the cluster takes no markers from this client.
+func MarkersRefused(err error) bool {
+	return errors.Is(err, kerr.ClusterAuthorizationFailed) || errors.Is(err, kerr.UnsupportedVersion) ||
+		errors.Is(err, kerr.InvalidRequest) || errors.Is(err, kerr.PolicyViolation)
+}
+
 // NewProducerID gets an ID that no other producer of the cluster has.
 func (c Client) NewProducerID(ctx context.Context, broker int32) (int64, error) {
 	reply, err := ask[*kmsg.InitProducerIDResponse](ctx, c, broker, kmsg.NewPtrInitProducerIDRequest())

@@ -1,9 +1,9 @@
-// Package failure words every reason for which a partition or a topic is FAILED,
-// with its remedy, and says which of them a mirror keeps trying.
+// Package failure words every reason for which a partition or a topic is FAILED, with its remedy.
 package failure
 
 import (
 	"fmt"
+	"time"
 
 	"github.com/clustermirror/clustermirror/coordinator/lifecycle"
 )
@@ -18,17 +18,10 @@ const (
 )
 
 const (
-	recopy    = "copy the topic again with --recover --policy rebuild"
+	recopy    = "run --recover to copy it again"
 	reconcile = "export the stranded records with --export-stranded, then run --recover --policy append or rebuild"
 	goesOn    = "; copying then goes on by itself"
 )
-
-// Divergence reports whether the destination holds what the source does not. Such
-// a failure is stored and halts its partition until a person acts, because its
-// evidence could vanish. Every other is tried again, and ends once its cause is mended.
-func Divergence(f *lifecycle.Failure) bool {
-	return f.Cause == lifecycle.ErrForeignWrite || f.Cause == lifecycle.ErrDiverged
-}
 
 // Whole stands for all partitions of a topic.
 func Whole(topic string) lifecycle.TopicPartition {
@@ -58,11 +51,31 @@ func Truncated(tp lifecycle.TopicPartition, copied lifecycle.Range, sourceEnd in
 		copied, lifecycle.Range{From: copied.From, To: sourceEnd}))
 }
 
+// Stranded is for a destination that has used offsets beyond the last mirrored position.
+func Stranded(tp lifecycle.TopicPartition, taken lifecycle.Range, records int64, delta lifecycle.Range, shifts bool) *lifecycle.Failure {
+	detail := fmt.Sprintf("the destination has %d stranded records in offsets %s, which the source does not have; the source's own new offsets are %s", records, taken, delta)
+	if records == 0 {
+		detail = fmt.Sprintf("the destination has markers or aborted records in offsets %s, which the source's records need; the source's own new offsets are %s", taken, delta)
+	}
+	effect := " (append shifts new records to higher offsets)"
+	if !shifts {
+		effect = " (append shifts no record)"
+	}
+	return at(tp, taken.From, lifecycle.ErrDiverged, detail, reconcile+effect)
+}
+
+// MissedTombstones is for a compacted topic that was not copied for longer than its tombstones are kept.
+func MissedTombstones(tp lifecycle.TopicPartition, offset int64, behind, kept time.Duration) *lifecycle.Failure {
+	return at(tp, offset, lifecycle.ErrDiverged,
+		fmt.Sprintf("the copy is %v behind and the source keeps tombstones for %v, so this hole may have held one whose key still has a value on the destination", behind.Round(time.Second), kept),
+		"run --recover --policy rebuild, or --policy append to accept that deleted keys may stay")
+}
+
 // Recreated is for a topic whose ID has changed.
 func Recreated(tp lifecycle.TopicPartition, side Side, was, is fmt.Stringer) *lifecycle.Failure {
-	remedy := recopy
+	remedy := "delete the destination's new topic, unless it is empty, and " + recopy
 	if side == Source {
-		remedy = "keep the copy with --stop, or discard it and " + recopy
+		remedy = "keep the copy with --stop, or delete it on the destination and " + recopy
 	}
 	return at(tp, lifecycle.None, lifecycle.ErrTopicRecreated,
 		fmt.Sprintf("the %s's topic had ID %s and now has %s", side, was, is), remedy)

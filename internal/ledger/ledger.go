@@ -6,6 +6,7 @@ import (
 	"context"
 	"fmt"
 	"net/url"
+	"slices"
 	"strconv"
 
 	"github.com/clustermirror/clustermirror/coordinator"
@@ -85,10 +86,16 @@ type Book struct {
 	// Protections is keyed by topic.
 	Protections Table[Protection]
 
+	// Control has one record, ControlName.
+	Control Table[Control]
+
 	// These are large and only one sync needs each, so they are no part of a Snapshot.
 	// Groups is keyed by GroupName, and ACLs by ResourceName.
 	Groups Table[GroupMemory]
 	ACLs   Table[ACLs]
+	// SavedGroups is keyed by GroupName, and History by time.
+	SavedGroups Table[SavedGroup]
+	History     Table[lifecycle.Transition]
 }
 
 // Book does no I/O.
@@ -104,6 +111,9 @@ func (l Ledger) Book(mirror string) Book {
 		Protections: Table[Protection]{l.store, prefix + "protections/"},
 		Groups:      Table[GroupMemory]{l.store, l.prefix + "groups/" + mirror + "/"},
 		ACLs:        Table[ACLs]{l.store, l.prefix + "acls/" + mirror + "/"},
+		Control:     Table[Control]{l.store, prefix + "admin/"},
+		SavedGroups: Table[SavedGroup]{l.store, l.prefix + "saved-groups/" + mirror + "/"},
+		History:     Table[lifecycle.Transition]{l.store, l.prefix + "history/" + mirror + "/"},
 	}
 }
 
@@ -119,6 +129,7 @@ type Snapshot struct {
 	Hosts       map[string]Row[Host]
 	Reports     map[string]Row[Report]
 	Protections map[string]Row[Protection]
+	Control     Control
 }
 
 // Read lists the whole book, and decodes only what changed since an earlier snapshot.
@@ -133,17 +144,44 @@ func (b Book) Read(ctx context.Context, earlier Snapshot) (Snapshot, error) {
 		Hosts:       b.Hosts.pick(entries, earlier.Hosts),
 		Reports:     b.Reports.pick(entries, earlier.Reports),
 		Protections: b.Protections.pick(entries, earlier.Protections),
+		Control:     b.Control.pick(entries, nil)[ControlName].Value,
 	}, nil
 }
 
-// Partition gives a partition's record. One that was left by an earlier
-// destination topic of the same name counts as missing.
-func (s Snapshot) Partition(tp lifecycle.TopicPartition) Row[Partition] {
+// Stored gives a partition's record. One that was left by an earlier destination
+// topic of the same name is empty, and keeps its version so that it can be replaced.
+func (s Snapshot) Stored(tp lifecycle.TopicPartition) Row[Partition] {
 	row := s.Partitions[PartitionName(tp)]
-	if row.Err == nil && row.Value.DestinationID != s.Topics[tp.Topic].Value.DestinationID {
+	if id := s.Topics[tp.Topic].Value.DestinationID; row.Value.DestinationID != id {
+		row.Value = Partition{DestinationID: id}
+	}
+	return row
+}
+
+// Partition gives a partition's record if an alignment has looked at its log, and else one that does not exist.
+func (s Snapshot) Partition(tp lifecycle.TopicPartition) Row[Partition] {
+	row := s.Stored(tp)
+	if record := row.Value; row.Err == nil && record.Failure == nil && record.Stop == nil && (record.Join != nil || len(record.ProducerIDs) == 0) {
 		return Row[Partition]{}
 	}
 	return row
+}
+
+// PartitionsOf lists a topic's partitions.
+func (s Snapshot) PartitionsOf(topic string) []lifecycle.TopicPartition {
+	partitions := make([]lifecycle.TopicPartition, max(0, s.Topics[topic].Value.Partitions))
+	for i := range partitions {
+		partitions[i] = lifecycle.TopicPartition{Topic: topic, Partition: int32(i)}
+	}
+	return partitions
+}
+
+// ToRebuild reports whether a rebuild was chosen for a partition of the topic.
+func (s Snapshot) ToRebuild(topic string) bool {
+	return slices.ContainsFunc(s.PartitionsOf(topic), func(tp lifecycle.TopicPartition) bool {
+		divergence := s.Partition(tp).Value.Divergence
+		return divergence != nil && divergence.Policy == lifecycle.Rebuild
+	})
 }
 
 // Filling reports whether a partition of the topic may hold filler now.
@@ -174,4 +212,13 @@ func Dormant(topics map[string]Row[Topic]) bool {
 		}
 	}
 	return len(topics) > 0
+}
+
+// Definition gives a registered mirror's, or lifecycle.ErrUnknownMirror.
+func (l Ledger) Definition(ctx context.Context, mirror string) (Row[Definition], error) {
+	row, err := l.Definitions.Get(ctx, mirror)
+	if err == nil && !row.Exists() {
+		err = fmt.Errorf("%w %q: check the name, and that the address is the destination's", lifecycle.ErrUnknownMirror, mirror)
+	}
+	return row, err
 }

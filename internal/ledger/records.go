@@ -36,6 +36,17 @@ type Topic struct {
 	Lineage    []string `json:"lineage,omitempty"`
 	Translated bool     `json:"translated,omitempty"`
 	Settings   Settings `json:"settings"`
+	// Requested says that the topic is mirrored whatever the hosts' patterns say.
+	Requested bool `json:"requested,omitempty"`
+	// Generation rises each time the topic's direction is set up, on either cluster, so the higher is the later.
+	Generation int64 `json:"generation,omitempty"`
+	// Stop is set from the start of a stop until the topic is started again.
+	Stop    *TopicStop `json:"stop,omitempty"`
+	Rebuild *Rebuild   `json:"rebuild,omitempty"`
+	// Salvaged says that a rebuild has saved stranded records of the topic.
+	Salvaged bool `json:"salvaged,omitempty"`
+	// ShutOut lists the principals to which a promotion has denied Write on the source's topic.
+	ShutOut []string `json:"shutOut,omitempty"`
 }
 
 // Live reports whether the mirror writes to the destination's topic, or is about to.
@@ -47,7 +58,7 @@ func (t Topic) Live() bool {
 func (t Topic) Ended() bool { return t.State == lifecycle.Stopping || t.State == lifecycle.Stopped }
 
 // Copying reports whether hosts should copy the topic.
-func (t Topic) Copying() bool { return t.Ready && t.State == lifecycle.Mirroring }
+func (t Topic) Copying() bool { return t.Ready && t.State == lifecycle.Mirroring && t.Rebuild == nil }
 
 // Partition is what the copy of one partition must remember. Its position is
 // not here: the destination's log is the checkpoint.
@@ -74,8 +85,20 @@ type Partition struct {
 	HolesEnd int64 `json:"holesEnd,omitempty"`
 	// Lost lists source offsets that were dropped before they were read.
 	Lost []lifecycle.Range `json:"lost,omitempty"`
-	// Failure is kept for causes whose evidence could vanish, and halts the partition on every host.
-	Failure *lifecycle.Failure `json:"failure,omitempty"`
+	// PadTo is where identical offsets begin again after a change of direction. The log is padded up to it first.
+	PadTo int64 `json:"padTo,omitempty"`
+	// CompleteAsOf is a time by which everything that the source then had was copied, or else when the copy began.
+	// It is kept up only for a compacted topic.
+	CompleteAsOf time.Time `json:"completeAsOf,omitzero"`
+	// Stranded lists destination offsets that were kept though the source does not have their records.
+	Stranded []lifecycle.Range `json:"stranded,omitempty"`
+
+	Join *Join     `json:"join,omitempty"`
+	Stop *StopMark `json:"stop,omitempty"`
+	// Divergence and Failure are set together. They are stored because their evidence
+	// could vanish, and halt the partition on every host.
+	Divergence *Divergence        `json:"divergence,omitempty"`
+	Failure    *lifecycle.Failure `json:"failure,omitempty"`
 }
 
 // EpochStart says from which source offset on records carry a leader epoch, or -1 for none.
@@ -99,6 +122,8 @@ type Host struct {
 	Slots       uint64    `json:"slots"`
 	LeaseMillis int64     `json:"leaseMs"`
 	At          time.Time `json:"at"`
+	// Acknowledged is the highest Control.Barrier that the host has acted on.
+	Acknowledged int64 `json:"acknowledged,omitempty"`
 }
 
 // Report is one page of a host's status, for other processes to read.
@@ -108,4 +133,6 @@ type Report struct {
 	ValidMillis int64                  `json:"validMs"`
 	Partitions  []lifecycle.Progress   `json:"partitions,omitempty"`
 	Syncs       []lifecycle.SyncStatus `json:"syncs,omitempty"`
+	// Synced holds, for each kind that the host is running, the barrier after which its last good round began.
+	Synced map[string]int64 `json:"synced,omitempty"`
 }

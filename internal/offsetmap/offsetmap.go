@@ -69,9 +69,30 @@ func (m Map) Continues(source, destination int64) bool {
 	return !last.Thinned && destination-source == last.Destination-last.Source
 }
 
-// Identical reports whether every offset maps to itself.
-func (m Map) Identical() bool {
-	return !slices.ContainsFunc(m, func(s Segment) bool { return s.Thinned || s.Source != s.Destination })
+// IdenticalFrom gives the source offset from which on every record has the same offset
+// on both sides, which is 0 if all have. It is not known if the latest are shifted.
+func (m Map) IdenticalFrom() (source int64, known bool) {
+	for i, segment := range slices.Backward(m) {
+		last := i == len(m)-1
+		// A segment that a gap has used up holds no record.
+		if !last && m[i+1].Destination == segment.Destination || !segment.Thinned && segment.Source == segment.Destination {
+			continue
+		}
+		if last {
+			return 0, false
+		}
+		return m[i+1].Source, true
+	}
+	return 0, true
+}
+
+// Inverse gives the map for the other direction.
+func (m Map) Inverse() Map {
+	var inverse Map
+	for _, segment := range m {
+		inverse = append(inverse, Segment{Source: segment.Destination, Destination: segment.Source, Thinned: segment.Thinned})
+	}
+	return inverse
 }
 
 // Extend adds rising segments. They replace any that start at or after the

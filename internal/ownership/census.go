@@ -27,9 +27,7 @@ func (c *Census) Observe(hosts map[string]ledger.Row[ledger.Host], asked, answer
 		if seen[id] = c.seen[id]; seen[id].version != row.Version {
 			seen[id] = sighting{version: row.Version, since: answered}
 		}
-		if row.Err != nil {
-			row.Value = ledger.Host{Slots: ^uint64(0), LeaseMillis: unreadableLease.Milliseconds()}
-		}
+		row.Value = assumed(row)
 		if asked.Sub(seen[id].since).Milliseconds() >= row.Value.LeaseMillis {
 			dead[id] = row
 		} else {
@@ -38,4 +36,12 @@ func (c *Census) Observe(hosts map[string]ledger.Row[ledger.Host], asked, answer
 	}
 	c.seen = seen
 	return live, dead
+}
+
+// assumed takes a host whose record cannot be read to hold everything.
+func assumed(row ledger.Row[ledger.Host]) ledger.Host {
+	if row.Err != nil {
+		return ledger.Host{Slots: ^uint64(0), LeaseMillis: unreadableLease.Milliseconds()}
+	}
+	return row.Value
 }

@@ -24,6 +24,8 @@ type View struct {
 	Slots Slots
 	// Asked is when the read began.
 	Asked time.Time
+	// Barrier was stored before the read began, so the read has all that came before the barrier.
+	Barrier int64
 }
 
 // Keeper keeps one host's membership, its record in the store and its lease.
@@ -46,9 +48,10 @@ type Keeper struct {
 	mu   sync.Mutex
 	view View
 	// inUse is what the host was given and has not finished with.
-	inUse      Slots
-	groupFault error
-	storeFault error
+	inUse        Slots
+	acknowledged int64
+	groupFault   error
+	storeFault   error
 }
 
 // NewKeeper does no I/O. The client must be the keeper's alone, so that no other request delays a heartbeat.
@@ -75,7 +78,7 @@ func (k *Keeper) Run(ctx context.Context) error {
 			if err := k.step(ctx); ctx.Err() == nil {
 				k.noteFault(&k.storeFault, err)
 			}
-			retry.Wait(ctx, min(k.session/10, 500*time.Millisecond), k.wake)
+			retry.Wait(ctx, min(k.session/10, 250*time.Millisecond), k.wake)
 		}
 		return nil
 	})
@@ -88,13 +91,14 @@ func (k *Keeper) step(ctx context.Context) error {
 	defer cancel()
 	assigned := k.member.slots()
 	k.mu.Lock()
-	claimed, earlier := assigned|k.inUse|k.view.Slots, k.view
+	earlier := k.view
+	claim := ledger.Host{Slots: uint64(assigned | k.inUse | earlier.Slots), Acknowledged: k.acknowledged}
 	k.mu.Unlock()
-	if err := k.renew(ctx, claimed); err != nil {
+	if err := k.renew(ctx, claim); err != nil {
 		return err
 	}
 
-	view := View{Term: k.lease.Term(), Asked: time.Now()}
+	view := View{Term: k.lease.Term(), Asked: time.Now(), Barrier: earlier.Control.Barrier}
 	var err error
 	if view.Snapshot, err = k.book.Read(ctx, earlier.Snapshot); err != nil {
 		return err
@@ -104,6 +108,9 @@ func (k *Keeper) step(ctx context.Context) error {
 	if k.lease.Term() != view.Term {
 		view.Term = nil
 		k.wake.Fire() // A term may just have begun, and only a read within it counts.
+	}
+	if view.Control.Barrier != view.Barrier {
+		k.wake.Fire()
 	}
 	if view.Term != nil {
 		view.Slots = usable(assigned, k.ID, live)
@@ -129,11 +136,11 @@ func usable(assigned Slots, self string, live map[string]ledger.Row[ledger.Host]
 	return assigned
 }
 
-func (k *Keeper) renew(ctx context.Context, claimed Slots) error {
-	if Slots(k.renewed.Slots) == claimed && time.Since(k.renewed.At) < k.session/5 {
+func (k *Keeper) renew(ctx context.Context, record ledger.Host) error {
+	if k.renewed.Slots == record.Slots && k.renewed.Acknowledged == record.Acknowledged && time.Since(k.renewed.At) < k.session/5 {
 		return nil
 	}
-	record := ledger.Host{Slots: uint64(claimed), LeaseMillis: k.session.Milliseconds(), At: time.Now()}
+	record.LeaseMillis, record.At = k.session.Milliseconds(), time.Now()
 	// If the outcome is unknown, so is what the record lists.
 	k.renewed = ledger.Host{}
 	if _, err := k.book.Hosts.Set(ctx, k.ID, record); err != nil {
@@ -176,8 +183,8 @@ func (k *Keeper) Take() View {
 func (k *Keeper) Settle(view View) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	if k.inUse != view.Slots {
-		k.inUse = view.Slots
+	if k.inUse != view.Slots || k.acknowledged != view.Barrier {
+		k.inUse, k.acknowledged = view.Slots, view.Barrier
 		k.wake.Fire()
 	}
 }

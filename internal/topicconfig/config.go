@@ -2,11 +2,13 @@
 package topicconfig
 
 import (
+	"cmp"
 	"maps"
 	"math"
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/clustermirror/clustermirror/internal/ledger"
 )
@@ -99,4 +101,24 @@ func (c Config) WithTruth(upstream ledger.Settings) Config {
 		}
 	}
 	return corrected
+}
+
+// TombstoneRetention gives how long a compacted topic keeps tombstones, and 0 for any other topic.
+func TombstoneRetention(stored ledger.Config) time.Duration {
+	value := func(key string) string { return cmp.Or(stored.Set[key], stored.Inherited[key]) }
+	if !slices.Contains(policies(value(cleanupPolicy)), "compact") {
+		return 0
+	}
+	return time.Duration(min(max(limit(value("delete.retention.ms")), 1), math.MaxInt64/int64(time.Millisecond))) * time.Millisecond
+}
+
+// Own gives the values that are set on a topic by someone other than the mirror.
+func (c Config) Own(settings ledger.Settings) map[string]string {
+	own := maps.Collect(maps.All(settings.Displaced))
+	for key, setting := range c {
+		if !setting.Inherited && !slices.Contains(settings.Owned, key) {
+			own[key] = setting.Value
+		}
+	}
+	return own
 }

@@ -1,0 +1,93 @@
+// Package failover makes a mirror's topics writable: at once after a disaster
+// ([Stop]), or with no loss in a planned move ([Promote]).
+//
+// Most programs call these through mirror.Admin. Failing back needs nothing from
+// here: it is a mirror in the other direction, which finds the position that a stop has stored.
+package failover
+
+import (
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/clustermirror/clustermirror/coordinator"
+	"github.com/clustermirror/clustermirror/coordinator/lifecycle"
+	"github.com/clustermirror/clustermirror/internal/cluster"
+	"github.com/clustermirror/clustermirror/internal/control"
+	"github.com/clustermirror/clustermirror/internal/ledger"
+)
+
+// Request says which topics to make writable.
+type Request struct {
+	Destination          *kgo.Client
+	DestinationClusterID string
+	Store                coordinator.Store
+	Mirror               string
+	// Topics holds whole-name RE2 expressions. With none, all of the mirror's topics are taken.
+	Topics []string
+	// Headroom is how many offsets to leave unused after the last mirrored one. If no more
+	// than that are stranded on the source, a failback keeps new records at identical offsets.
+	Headroom int64
+	// Quiet is how long a promotion must see the source's logs stand still. If it is 0,
+	// that is 1 s where the writers could be shut out and 10 s elsewhere.
+	Quiet time.Duration
+	// DryRun changes nothing, and reports what would come of it as things stand.
+	DryRun bool
+	// Actor and Reason go into the history.
+	Actor, Reason string
+}
+
+func (r Request) order() control.Order {
+	return control.Order{
+		Client: cluster.Client{Client: r.Destination}, Ledger: ledger.Open(r.Store, r.DestinationClusterID),
+		Mirror: r.Mirror, Patterns: r.Topics, DryRun: r.DryRun, Actor: r.Actor, Reason: r.Reason,
+	}
+}
+
+// Report says what a failover did, and what may have been lost.
+type Report struct {
+	// Topics is sorted by name.
+	Topics []TopicReport
+	// GroupsSyncedAt is when the groups were last synced without an error. It is zero if
+	// that is not known. Consumers read again what they consumed after it.
+	GroupsSyncedAt time.Time
+	// UnsyncedGroups lists the groups whose positions were not in step, and why.
+	UnsyncedGroups []lifecycle.Skipped
+	// Warnings holds what else an operator should know.
+	Warnings []string
+}
+
+// TopicReport is one topic's part of a [Report].
+type TopicReport struct {
+	Topic string
+	// State is STOPPED once applications may write.
+	State lifecycle.State
+	// Incomplete says why the copy lacks more than its last moments, if it does.
+	Incomplete string
+	// Partitions is empty if the destination has no copy.
+	Partitions []PartitionReport
+	// ShutOut lists the principals to which a promotion has denied Write on the source's topic.
+	ShutOut  []string
+	Warnings []string
+}
+
+// PartitionReport is one partition's part of a [Report].
+type PartitionReport struct {
+	Partition int32
+	// Position is the first source offset that was not copied.
+	Position int64
+	// End is the destination offset at which its records would have gone on.
+	End int64
+	// SourceEnd is the last that was seen of the source. Anything written there since is lost too.
+	SourceEnd lifecycle.Reading
+	// Lost lists source offsets that were dropped there before they could be copied.
+	Lost []lifecycle.Range
+	// Unfenced means that the partition's host did not answer and no marker could shut it
+	// out. Its lease has run out, but a write that it sent before could still land.
+	Unfenced bool
+}
+
+// Lag gives how many source offsets are known not to have been copied, as of SourceEnd.At.
+func (p PartitionReport) Lag() (offsets int64, known bool) {
+	return max(0, p.SourceEnd.Offset-p.Position), !p.SourceEnd.At.IsZero()
+}

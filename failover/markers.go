@@ -1,0 +1,106 @@
+package failover
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/clustermirror/clustermirror/internal/cluster"
+	"github.com/clustermirror/clustermirror/internal/parallel"
+)
+
+const markersPerRequest = 1000
+
+// fence shuts a silent host out with one marker of a higher epoch.
+func (s *stopping) fence(ctx context.Context, partitions []*partitionPass) {
+	partitions = slices.DeleteFunc(partitions, func(p *partitionPass) bool { return !p.row.Value.Stop.Fence })
+	producerOf := func(p *partitionPass) int64 { return p.row.Value.ProducerIDs[len(p.row.Value.ProducerIDs)-1] }
+	// Each partition keeps its own error.
+	_ = parallel.Each(partitions, func(p *partitionPass) error {
+		// A log that has moved holds the marker of an earlier run, unless its leader still knows an older epoch.
+		if p.extent.To != p.row.Value.Stop.End {
+			known, err := s.Client.Producers(ctx, p.log)
+			if state, remembered := known[producerOf(p)]; !remembered || state.Epoch >= p.row.Value.ProducerEpoch {
+				p.err, p.fenced = err, true
+			}
+		}
+		return nil
+	})
+	var paddings []cluster.Padding
+	partitions = slices.DeleteFunc(partitions, func(p *partitionPass) bool { return p.fenced })
+	for _, p := range partitions {
+		paddings = append(paddings, cluster.Padding{Log: p.log, ProducerID: producerOf(p), ProducerEpoch: p.row.Value.ProducerEpoch, Count: 1})
+	}
+	answers := s.pad(ctx, paddings)
+	for _, p := range partitions {
+		if err := answers[p.log.TopicPartition].Err; cluster.MarkersRefused(err) {
+			p.unfenced = true
+		} else if err != nil && !errors.Is(err, kerr.InvalidProducerEpoch) {
+			p.err = fmt.Errorf("fencing its host: %w", err)
+		}
+	}
+}
+
+// pad sends runs of markers to their leaders, in requests of bounded size.
+func (s *stopping) pad(ctx context.Context, paddings []cluster.Padding) cluster.Offsets {
+	answers := make(cluster.Offsets, len(paddings))
+	requests, markers := make(map[int32][]cluster.Padding), make(map[int32]int64)
+	send := func(leader int32) {
+		maps.Copy(answers, s.Client.Pad(ctx, requests[leader]))
+		delete(requests, leader)
+		delete(markers, leader)
+	}
+	for _, padding := range paddings {
+		requests[padding.Leader] = append(requests[padding.Leader], padding)
+		if markers[padding.Leader] += padding.Count; markers[padding.Leader] >= markersPerRequest {
+			send(padding.Leader)
+		}
+	}
+	for leader := range requests {
+		send(leader)
+	}
+	return answers
+}
+
+// padHeadroom goes by the logs' ends alone, so it needs no memory of what an earlier run has sent.
+func (s *stopping) padHeadroom(ctx context.Context, partitions []*partitionPass) {
+	target := func(p *partitionPass) int64 { return p.row.Value.Stop.Destination + p.topic.record.Stop.Headroom }
+	// A translated topic has no identical offsets to keep.
+	partitions = slices.DeleteFunc(partitions, func(p *partitionPass) bool {
+		return p.topic.record.Stop == nil || p.topic.record.Translated || p.extent.To >= target(p)
+	})
+	if len(partitions) == 0 {
+		return
+	}
+	producer, err := s.Client.NewProducerID(ctx, partitions[0].log.Leader)
+	for len(partitions) > 0 {
+		ends := s.Client.Ends(ctx, logsOf(partitions)...)
+		var paddings []cluster.Padding
+		partitions = slices.DeleteFunc(partitions, func(p *partitionPass) bool {
+			end := ends[p.log.TopicPartition]
+			if p.err = errors.Join(err, end.Err); p.err != nil || end.Offset >= target(p) {
+				return true
+			}
+			paddings = append(paddings, cluster.Padding{Log: p.log, ProducerID: producer, Count: min(target(p)-end.Offset, markersPerRequest)})
+			return false
+		})
+		partitions = afterPadding(partitions, s.pad(ctx, paddings))
+	}
+}
+
+// afterPadding gives the partitions whose padding may go on.
+func afterPadding(partitions []*partitionPass, answers cluster.Offsets) []*partitionPass {
+	return slices.DeleteFunc(partitions, func(p *partitionPass) bool {
+		err := answers[p.log.TopicPartition].Err
+		if warning := "it has no headroom, as the destination refuses markers"; cluster.MarkersRefused(err) && !slices.Contains(p.topic.warnings, warning) {
+			p.topic.warnings = append(p.topic.warnings, warning)
+		} else if err != nil && !cluster.MarkersRefused(err) {
+			p.err = fmt.Errorf("padding the headroom: %w", err)
+		}
+		return err != nil
+	})
+}

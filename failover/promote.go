@@ -1,0 +1,284 @@
+package failover
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"go.uber.org/multierr"
+
+	"github.com/clustermirror/clustermirror/coordinator/lifecycle"
+	"github.com/clustermirror/clustermirror/internal/cluster"
+	"github.com/clustermirror/clustermirror/internal/control"
+	"github.com/clustermirror/clustermirror/internal/ledger"
+	"github.com/clustermirror/clustermirror/internal/retry"
+)
+
+const (
+	drainPoll = 100 * time.Millisecond
+	// Writers that are shut out need only the time of a request. Others must show that they have stopped.
+	quietShutOut = time.Second
+	quietOpen    = 10 * time.Second
+)
+
+// ErrLateWrite means that the source took a write after a promotion had stopped the mirror. That
+// write is stranded there. It takes a writer that could not be shut out, and was silent for the quiet period.
+var ErrLateWrite = errors.New("the source was written to after the promotion")
+
+// Promote fails over with no loss. It needs the source and a running host.
+//
+// It shuts out the source's writers with DENYs, or sees that they have stopped. It waits for open
+// transactions and for the copy to drain, has the metadata synced a last time, compares the ends
+// again, and then does as [Stop] does. If ctx ends before that last part, it undoes its steps.
+func Promote(ctx context.Context, request Request, source *kgo.Client) (Report, error) {
+	p := &promotion{Order: request.order(), source: cluster.Client{Client: source}, quiet: request.Quiet}
+	if err := p.plan(ctx); err != nil {
+		return Report{}, err
+	}
+	if len(p.names) > 0 {
+		if err := p.prepare(ctx); err != nil {
+			undoing, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*cluster.Timeout)
+			defer cancel()
+			if undone := p.undo(undoing); undone != nil {
+				return Report{}, fmt.Errorf("%w; undoing the promotion failed too, so run it again: %w", err, undone)
+			}
+			return Report{}, fmt.Errorf("the promotion was undone, and mirroring goes on: %w", err)
+		}
+	}
+	// By name, so that a topic that has been discovered since is not stopped undrained.
+	if len(p.selected) > 0 {
+		request.Topics = p.selected
+	}
+	report, err := stop(ctx, request, lifecycle.Promote)
+	report.Warnings = append(report.Warnings, p.warnings...)
+	if err != nil || request.DryRun || len(p.names) == 0 {
+		return report, err
+	}
+	return report, p.checkNothingFollowed(ctx, &report)
+}
+
+type promotion struct {
+	control.Order
+	source   cluster.Client
+	sourceID string
+	quiet    time.Duration
+	snapshot ledger.Snapshot
+	// selected holds a pattern for each topic of the promotion, and names those that are still mirrored.
+	selected, names []string
+	warnings        []string
+}
+
+func (p *promotion) plan(ctx context.Context) error {
+	definition, err := p.Ledger.Definition(ctx, p.Mirror)
+	if err != nil {
+		return err
+	}
+	if p.snapshot, err = p.Read(ctx); err != nil {
+		return err
+	}
+	if len(p.Patterns) == 0 && len(p.snapshot.Topics) > 0 {
+		// A paused topic is an error here, where other actions pass it over.
+		p.Patterns = []string{".*"}
+	}
+	moves, err := p.Plan(lifecycle.Promote, p.snapshot.Topics)
+	for _, move := range moves {
+		if p.selected = append(p.selected, regexp.QuoteMeta(move.Topic)); move.From == lifecycle.Mirroring {
+			p.names = append(p.names, move.Topic)
+		}
+	}
+	if p.sourceID = definition.Value.SourceClusterID; err != nil || len(p.names) == 0 {
+		return err
+	}
+	if err := control.Failures(p.snapshot, p.names); err != nil {
+		return fmt.Errorf("cannot promote while partitions are FAILED: %w", err)
+	}
+	if p.snapshot.LiveHosts(time.Now()) == 0 {
+		return fmt.Errorf("no host runs mirror %s, so nothing would drain the source: start one, or fail over with --stop", p.Mirror)
+	}
+	_, err = p.sourceLogs(ctx)
+	return err
+}
+
+// prepare returns nil once the destination has all that the source will ever have.
+func (p *promotion) prepare(ctx context.Context) error {
+	complete, err := p.shutOut(ctx)
+	if err != nil {
+		return err
+	}
+	if p.quiet == 0 && complete {
+		p.quiet = quietShutOut
+	}
+	if p.quiet = cmp.Or(p.quiet, quietOpen); !complete {
+		p.warnings = append(p.warnings, fmt.Sprintf("not all of the source's writers can be shut out: they count as stopped after %v without a write", p.quiet))
+	}
+	for !p.DryRun {
+		drained, err := p.drain(ctx)
+		if err == nil {
+			err = p.syncLastTime(ctx)
+		}
+		if err != nil {
+			return err
+		}
+		if now, err := p.drained(ctx); err == nil && maps.Equal(now, drained) {
+			break
+		}
+	}
+	p.warnings = append(p.warnings, p.groupWarnings(ctx)...)
+	return nil
+}
+
+// sourceLogs makes sure that the source is the mirror's, with the same topics.
+func (p *promotion) sourceLogs(ctx context.Context) ([]cluster.Log, error) {
+	metadata, err := p.source.Describe(ctx, p.names...)
+	if err != nil {
+		return nil, fmt.Errorf("reaching the source (without it, fail over with --stop): %w", err)
+	}
+	if metadata.ClusterID != p.sourceID {
+		return nil, fmt.Errorf("%w: the mirror's source is cluster %s, and the address leads to %s", lifecycle.ErrClusterChanged, p.sourceID, metadata.ClusterID)
+	}
+	var logs []cluster.Log
+	for _, name := range p.names {
+		topic := metadata.Topics[name]
+		if topic.Err == nil && p.snapshot.Topics[name].Value.SourceID.Replaced(topic.ID) {
+			topic.Err = lifecycle.ErrTopicRecreated
+		}
+		if topic.Err != nil {
+			return nil, fmt.Errorf("topic %s on the source: %w", name, topic.Err)
+		}
+		logs = append(logs, topic.Logs...)
+	}
+	return logs, nil
+}
+
+type ends map[lifecycle.TopicPartition]int64
+
+// drain waits until the copy is whole and the source has stood still for the quiet period.
+func (p *promotion) drain(ctx context.Context) (ends, error) {
+	var still ends
+	var since time.Time
+	var waiting error
+	for {
+		now, err := p.drained(ctx)
+		switch {
+		case ctx.Err() != nil:
+		case err != nil:
+			still, waiting = nil, err
+		case still == nil || !maps.Equal(now, still):
+			still, since, waiting = now, time.Now(), fmt.Errorf("the source has not gone %v without a write: stop its producers", p.quiet)
+		case time.Since(since) >= p.quiet:
+			return still, nil
+		}
+		if !retry.Wait(ctx, drainPoll, nil) {
+			return nil, multierr.Append(waiting, ctx.Err())
+		}
+	}
+}
+
+// drained gives the source's ends if the copy has reached them and no transaction is open, and else says what is missing.
+func (p *promotion) drained(ctx context.Context) (ends, error) {
+	logs, err := p.sourceLogs(ctx)
+	if err != nil {
+		return nil, err
+	}
+	// First, since a transaction that ends after this has its marker below the ends.
+	if err := p.openTransactions(ctx); err != nil {
+		return nil, err
+	}
+	destination, err := p.Client.Describe(ctx, p.names...)
+	if err != nil {
+		return nil, err
+	}
+	var copies []cluster.Log
+	for _, topic := range destination.Topics {
+		copies = append(copies, topic.Logs...)
+	}
+	from, to := p.sourceEnds(ctx, logs), p.Client.HighWatermarks(ctx, copies...)
+	if p.snapshot, err = p.Book().Read(ctx, p.snapshot); err != nil {
+		return nil, err
+	}
+	if err := control.Failures(p.snapshot, p.names); err != nil {
+		return nil, err
+	}
+	reached, reported := make(ends, len(logs)), p.snapshot.Reported(time.Now())
+	for _, log := range logs {
+		tp := log.TopicPartition
+		copied, exists := to[tp]
+		if err := cmp.Or(from[tp].Err, copied.Err); err != nil {
+			return nil, fmt.Errorf("partition %s: %w", tp, err)
+		}
+		// The host's word rules out an end that a foreign write has made look right.
+		record, host := p.snapshot.Partition(tp), reported[tp]
+		vouched := host.Current && host.State == lifecycle.Mirroring && host.Destination.Known() && host.Destination.Offset == copied.Offset
+		if position := record.Value.Mirrored(copied.Offset).Source; !exists || !record.Exists() || !vouched || position != from[tp].Offset {
+			return nil, fmt.Errorf("partition %s is copied up to offset %d and the source ends at %d (%s)", tp, position, from[tp].Offset,
+				cmp.Or(host.Fault, "a producer is still writing, a transaction is open, or the copy is behind"))
+		}
+		reached[tp] = from[tp].Offset
+	}
+	return reached, nil
+}
+
+// sourceEnds gives the true ends, which include what was acknowledged with acks=1, where the source tells them.
+func (p *promotion) sourceEnds(ctx context.Context, logs []cluster.Log) cluster.Offsets {
+	answers := p.source.Ends(ctx, logs...)
+	if len(logs) > 0 && errors.Is(answers[logs[0].TopicPartition].Err, kerr.ClusterAuthorizationFailed) {
+		return p.source.HighWatermarks(ctx, logs...)
+	}
+	return answers
+}
+
+// syncLastTime waits for a good round of each kind that began after the copy had drained.
+func (p *promotion) syncLastTime(ctx context.Context) error {
+	barrier, _, err := p.Barrier(ctx)
+	if err != nil {
+		return err
+	}
+	p.snapshot, err = p.Await(ctx, func(snapshot ledger.Snapshot) error { return unsynced(snapshot, barrier) })
+	return err
+}
+
+func unsynced(snapshot ledger.Snapshot, barrier int64) error {
+	waiting := errors.New("no host is syncing the metadata")
+	for name, row := range snapshot.Reports {
+		if len(row.Value.Synced) == 0 || !snapshot.Hosts[ledger.ReportHost(name)].Exists() {
+			continue
+		}
+		behind := slices.IndexFunc(slices.Sorted(maps.Keys(row.Value.Synced)), func(kind string) bool { return row.Value.Synced[kind] < barrier })
+		if behind < 0 {
+			return nil
+		}
+		kind := slices.Sorted(maps.Keys(row.Value.Synced))[behind]
+		waiting = fmt.Errorf("the last sync of %s has not succeeded (%s)", kind, snapshot.Syncs()[kind].LastError)
+	}
+	return waiting
+}
+
+// checkNothingFollowed reads the source's ends a last time, into the report.
+func (p *promotion) checkNothingFollowed(ctx context.Context, report *Report) (errs error) {
+	logs, err := p.sourceLogs(ctx)
+	if err != nil {
+		report.Warnings = append(report.Warnings, "the source could not be checked for later writes: "+err.Error())
+		return nil
+	}
+	asked, answers := time.Now(), p.sourceEnds(ctx, logs)
+	for _, topic := range report.Topics {
+		for i := range topic.Partitions {
+			partition := &topic.Partitions[i]
+			tp := lifecycle.TopicPartition{Topic: topic.Topic, Partition: partition.Partition}
+			if end, promoted := answers[tp]; promoted && end.Err == nil {
+				if partition.SourceEnd = (lifecycle.Reading{Offset: end.Offset, At: asked}); end.Offset > partition.Position {
+					errs = multierr.Append(errs, fmt.Errorf("%w: offsets %s of partition %s are stranded; stop the writer, and export them at failback",
+						ErrLateWrite, lifecycle.Range{From: partition.Position, To: end.Offset}, tp))
+				}
+			}
+		}
+	}
+	return errs
+}

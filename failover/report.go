@@ -1,0 +1,108 @@
+package failover
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	"go.uber.org/multierr"
+
+	"github.com/clustermirror/clustermirror/coordinator/lifecycle"
+	"github.com/clustermirror/clustermirror/internal/ledger"
+	"github.com/clustermirror/clustermirror/internal/parallel"
+)
+
+// groupsKind is metasync.KindGroups.
+const groupsKind = "groups"
+
+// groupsReport takes what the group sync last said.
+func groupsReport(snapshot ledger.Snapshot) Report {
+	status, known := snapshot.Syncs()[groupsKind]
+	report := Report{GroupsSyncedAt: status.LastSuccess, UnsyncedGroups: status.Skipped}
+	switch {
+	case !known:
+		report.Warnings = append(report.Warnings, "no host has reported a sync of groups, so their positions may be missing")
+	case status.LastErrorAt.After(status.LastSuccess):
+		report.Warnings = append(report.Warnings, "the last sync of groups failed: "+status.LastError)
+	}
+	if status.MoreSkipped > 0 {
+		report.Warnings = append(report.Warnings, fmt.Sprintf("%d more groups were not in step", status.MoreSkipped))
+	}
+	return report
+}
+
+func topicReport(snapshot ledger.Snapshot, name string) TopicReport {
+	row := snapshot.Topics[name]
+	if row.Err != nil {
+		return TopicReport{Topic: name, State: lifecycle.Failed, Incomplete: row.Err.Error()}
+	}
+	records := make([]ledger.Partition, row.Value.Partitions)
+	for i, tp := range snapshot.PartitionsOf(name) {
+		records[i] = snapshot.Stored(tp).Value
+	}
+	return describe(name, row.Value, records)
+}
+
+// describe leaves out the partitions that have no stored position.
+func describe(name string, topic ledger.Topic, records []ledger.Partition) TopicReport {
+	stop := cmp.Or(topic.Stop, &ledger.TopicStop{})
+	report := TopicReport{Topic: name, State: topic.State, Incomplete: stop.Incomplete, ShutOut: topic.ShutOut, Warnings: slices.Clone(stop.Warnings)}
+	for i, record := range records {
+		if record.Stop == nil {
+			continue
+		}
+		partition := PartitionReport{
+			Partition: int32(i), Position: record.Stop.Source, End: record.Stop.Destination,
+			Lost: record.Lost, Unfenced: slices.Contains(stop.Unfenced, int32(i)),
+		}
+		if i < len(stop.SourceEnds) {
+			partition.SourceEnd = stop.SourceEnds[i]
+		}
+		if beyond := (lifecycle.Range{From: record.Stop.Destination, To: record.Stop.End}); beyond.Len() > 0 {
+			report.Warnings = append(report.Warnings, fmt.Sprintf("partition %d has offsets %s that are not the source's", i, beyond))
+		}
+		report.Partitions = append(report.Partitions, partition)
+	}
+	return report
+}
+
+// preview goes through the steps that only read.
+func (s *stopping) preview(ctx context.Context, names []string) ([]TopicReport, error) {
+	topics, err := s.locate(ctx, names)
+	if err != nil {
+		return nil, err
+	}
+	s.settle(ctx, topics.partitions())
+	// Each partition keeps its own error.
+	_ = parallel.Each(topics.partitions(), func(p *partitionPass) error {
+		if p.row.Value.Stop == nil {
+			mark := &ledger.StopMark{End: p.extent.To}
+			mark.Point, p.err = s.position(ctx, p)
+			p.row.Value.Stop = mark
+		}
+		return nil
+	})
+	topics.sound()
+	var reports []TopicReport
+	for _, t := range topics {
+		if t.err = cmp.Or(s.snapshot.Topics[t.name].Err, t.err); t.err != nil {
+			err = multierr.Append(err, fmt.Errorf("topic %s: %w", t.name, t.err))
+		}
+		if !t.record.Ended() {
+			t.record.Stop = s.assess(t.name, t.record)
+		}
+		var records []ledger.Partition
+		for _, p := range t.partitions {
+			records = append(records, p.row.Value)
+		}
+		report := describe(t.name, t.record, records)
+		if !t.present && t.err == nil {
+			report.Incomplete = cmp.Or(report.Incomplete, noCopy)
+		}
+		reports = append(reports, report)
+	}
+	return reports, err
+}
+
+const noCopy = "the destination has no copy of it"

@@ -1,0 +1,180 @@
+package failover
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/cenkalti/backoff/v4"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"go.uber.org/multierr"
+
+	"github.com/clustermirror/clustermirror/coordinator/lifecycle"
+	"github.com/clustermirror/clustermirror/internal/control"
+	"github.com/clustermirror/clustermirror/internal/ledger"
+	"github.com/clustermirror/clustermirror/internal/ownership"
+	"github.com/clustermirror/clustermirror/internal/retry"
+)
+
+// Stop fails over. It needs only the destination, works from every state, and can be run
+// again after an interruption, with the positions of the first run.
+//
+// It waits until the hosts have let go or one lease has passed, stores each partition's last
+// mirrored position, fences a silent host, trims filler, pads the headroom, restores the
+// source's configs, and removes the read-only DENYs last. A topic that meets a passing fault is
+// tried again until ctx ends, and holds up no other. With an error the report is still valid.
+func Stop(ctx context.Context, request Request) (Report, error) {
+	return stop(ctx, request, lifecycle.Stop)
+}
+
+func stop(ctx context.Context, request Request, action lifecycle.Action) (Report, error) {
+	order := request.order()
+	before, err := order.Read(ctx)
+	if err != nil {
+		return Report{}, err
+	}
+	moves, err := order.Plan(action, before.Topics)
+	if err != nil {
+		return Report{}, err
+	}
+	s := &stopping{Order: order, action: action, headroom: request.Headroom, snapshot: before, reported: before.Reported(time.Now())}
+	report := groupsReport(before)
+	if request.DryRun {
+		report.Topics, err = s.preview(ctx, control.Topics(moves))
+		return report, err
+	}
+	names, err := s.takeFromHosts(ctx, moves)
+	if err == nil {
+		err = s.finish(ctx, names)
+	}
+	for _, name := range names {
+		report.Topics = append(report.Topics, topicReport(s.snapshot, name))
+	}
+	return report, err
+}
+
+// stopping is one run of a stop.
+type stopping struct {
+	control.Order
+	action   lifecycle.Action
+	headroom int64
+	snapshot ledger.Snapshot
+	// reported is what the hosts said before they were stopped.
+	reported map[lifecycle.TopicPartition]ledger.Reported
+	silent   ownership.Slots
+}
+
+func (s *stopping) refresh(ctx context.Context) error {
+	snapshot, err := s.Book().Read(ctx, s.snapshot)
+	if err == nil {
+		s.snapshot = snapshot
+	}
+	return err
+}
+
+// takeFromHosts marks the topics STOPPING and waits for the hosts. A stop of
+// all topics also takes those that a host has discovered meanwhile.
+func (s *stopping) takeFromHosts(ctx context.Context, moves []control.Move) ([]string, error) {
+	all := len(s.Patterns) == 0
+	for {
+		names := control.Topics(moves)
+		moves = slices.DeleteFunc(moves, func(move control.Move) bool { return s.snapshot.Topics[move.Topic].Err != nil })
+		err := s.Apply(ctx, s.action, moves, func(name string, topic *ledger.Topic) { topic.Stop = s.assess(name, *topic) })
+		if all && len(s.snapshot.Control.Requests) > 0 && err == nil {
+			_, err = s.Book().Control.Update(ctx, ledger.ControlName, func(row *ledger.Row[ledger.Control]) error {
+				row.Value.Requests = nil
+				return nil
+			})
+		}
+		if err = cmp.Or(err, s.refresh(ctx)); err != nil {
+			return names, err
+		}
+		if slices.ContainsFunc(names, s.unmarked) {
+			_, answer, err := s.Barrier(ctx)
+			if s.silent |= answer.Silent; err != nil {
+				return names, err
+			}
+		}
+		if err := s.refresh(ctx); err != nil || !all {
+			return names, err
+		}
+		if moves, err = s.Plan(s.action, s.snapshot.Topics); err != nil || len(moves) == len(names) {
+			return names, err
+		}
+	}
+}
+
+// unmarked reports whether a stop still has positions of the topic to store, so that a host may still matter.
+func (s *stopping) unmarked(name string) bool {
+	row := s.snapshot.Topics[name]
+	return row.Value.State == lifecycle.Stopping && (!row.Value.Ready ||
+		slices.ContainsFunc(s.snapshot.PartitionsOf(name), func(tp lifecycle.TopicPartition) bool { return s.snapshot.Stored(tp).Value.Stop == nil }))
+}
+
+// assess keeps what the hosts last said of a topic, which they forget once it is stopped.
+func (s *stopping) assess(name string, topic ledger.Topic) *ledger.TopicStop {
+	if !topic.Ready && topic.Stop != nil {
+		// It was started again and never got going, so nothing has changed since.
+		return topic.Stop
+	}
+	stop := &ledger.TopicStop{At: time.Now().UTC(), Headroom: s.headroom}
+	for _, tp := range s.snapshot.PartitionsOf(name) {
+		seen := s.reported[tp].Source
+		stop.SourceEnds = append(stop.SourceEnds, lifecycle.Reading{Offset: seen.Offset, At: seen.At})
+		stop.Incomplete = cmp.Or(stop.Incomplete, incomplete(tp, topic, s.snapshot.Partition(tp), s.reported[tp].Failure))
+	}
+	if len(stop.SourceEnds) == 0 {
+		stop.Incomplete = "it was never copied"
+	}
+	return stop
+}
+
+func incomplete(tp lifecycle.TopicPartition, topic ledger.Topic, stored ledger.Row[ledger.Partition], reported *lifecycle.Failure) string {
+	switch failed := cmp.Or(topic.Failure, stored.Value.Failure, reported); {
+	case failed != nil:
+		return fmt.Sprintf("partition %d was FAILED (%s: %s)", tp.Partition, failed.Cause, failed.Detail)
+	case topic.Rebuild != nil:
+		return "it was being rebuilt"
+	case !topic.Ready || !stored.Exists():
+		return fmt.Sprintf("partition %d was never copied", tp.Partition)
+	case stored.Value.FillTo > 0:
+		return fmt.Sprintf("partition %d was still being filled, and has none of its records", tp.Partition)
+	case topic.State != lifecycle.Mirroring:
+		return "it was paused, and lacks all that the source has taken since"
+	}
+	return ""
+}
+
+// finish makes passes over the topics that are still STOPPING.
+func (s *stopping) finish(ctx context.Context, names []string) error {
+	var last error
+	err := retry.Forever(ctx, func() error {
+		left := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return s.snapshot.Topics[name].Value.State != lifecycle.Stopping })
+		errs := s.pass(ctx, left)
+		if err := s.refresh(ctx); err != nil || errs == nil {
+			return multierr.Append(errs, err)
+		}
+		if !slices.ContainsFunc(multierr.Errors(errs), passing) {
+			return backoff.Permanent(errs)
+		}
+		return errs
+	}, func(err error) { last = err })
+	if ctx.Err() != nil && err != nil {
+		err = multierr.Append(last, ctx.Err())
+	}
+	for _, name := range names {
+		err = multierr.Append(err, s.snapshot.Topics[name].Err)
+	}
+	if err != nil {
+		return fmt.Errorf("not every topic is stopped; run the stop again once this is mended: %w", err)
+	}
+	return nil
+}
+
+// passing reports whether trying again can help.
+func passing(err error) bool {
+	return !errors.Is(err, kerr.TopicAuthorizationFailed) && !errors.Is(err, kerr.ClusterAuthorizationFailed) && !errors.Is(err, lifecycle.ErrUnreadableState)
+}

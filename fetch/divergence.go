@@ -1,0 +1,59 @@
+package fetch
+
+import (
+	"errors"
+	"reflect"
+
+	"github.com/clustermirror/clustermirror/coordinator/lifecycle"
+	"github.com/clustermirror/clustermirror/internal/align"
+	"github.com/clustermirror/clustermirror/internal/ledger"
+	"github.com/clustermirror/clustermirror/internal/route"
+)
+
+// errRecovering means that a divergence has a policy, which the next alignment or the topic sync carries out.
+var errRecovering = errors.New("a divergence is being reconciled")
+
+func divergedAt(at route.Cursor, found *lifecycle.Failure) *align.Diverged {
+	return &align.Diverged{Divergence: ledger.Divergence{Fork: ledger.Point(at)}, Failure: found}
+}
+
+// policyFor gives the remedy for a divergence, or none to halt.
+func policyFor(divergence ledger.Divergence, configured lifecycle.Policy) lifecycle.Policy {
+	if divergence.Policy != "" || divergence.Doubtful || configured == lifecycle.Halt {
+		return divergence.Policy
+	}
+	return configured
+}
+
+// halt stores a divergence with its policy, since retention could remove the evidence.
+// If the store is away, the next alignment finds the same and tries again.
+func (e *engine) halt(job align.Job, stored ledger.Row[ledger.Partition], found *align.Diverged) error {
+	record, divergence := stored.Value, found.Divergence
+	if earlier := record.Divergence; earlier != nil && divergence.Policy == "" && earlier.Policy == lifecycle.Append {
+		// Appending has brought an earlier fork to light, and the consent covers that too.
+		divergence.Policy = policyFor(divergence, lifecycle.Append)
+	}
+	divergence.Policy = policyFor(divergence, e.config.Policy)
+	record.Divergence, record.Failure = &divergence, found.Failure
+	if !reflect.DeepEqual(record, stored.Value) {
+		if _, err := job.Store(e.ctx, stored.Version, record); err != nil {
+			return errors.Join(found.Failure, err)
+		}
+	}
+	if divergence.Policy != "" {
+		return errRecovering
+	}
+	return found.Failure
+}
+
+func (e *engine) noteAppended(task Task, cause *lifecycle.Failure) {
+	reason := "policy append kept the stranded records: " + cause.Detail
+	if task.TombstoneRetention > 0 {
+		reason += "; the topic is compacted, so their values stay visible until their keys are written again"
+	}
+	e.config.Logger.Warn("reconciled a divergence", "partition", task.String(), "how", reason)
+	entry := lifecycle.Transition{Actor: "host", Action: lifecycle.Recover, Subjects: []string{task.String()}, State: lifecycle.ULERecovery, Reason: reason}
+	if err := e.book.Record(e.ctx, entry); err != nil {
+		e.config.Logger.Warn("could not add to the history", "error", err)
+	}
+}

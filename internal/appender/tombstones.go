@@ -1,0 +1,42 @@
+package appender
+
+import (
+	"time"
+
+	"github.com/clustermirror/clustermirror/coordinator/lifecycle"
+	"github.com/clustermirror/clustermirror/internal/route"
+)
+
+// shortestRetention keeps a topic that hardly retains tombstones from being impossible to backfill.
+const shortestRetention = time.Minute
+
+// Behind gives how long the copy has been incomplete, if that is so long that the
+// hole may have held a tombstone for a value that the destination already has.
+func (a *Appender) Behind(write route.Write, retention time.Duration, now time.Time) (time.Duration, bool) {
+	behind := now.Sub(a.Record.CompleteAsOf)
+	tracked := retention > 0 && !a.Record.CompleteAsOf.IsZero()
+	return behind, tracked && write.Kind == route.Hole && a.Cursor.Source > a.Record.Origin && behind > max(retention, shortestRetention)
+}
+
+// NoteSource takes the source's end. Once the cursor passes an end, the copy is complete as of the time it was seen.
+func (a *Appender) NoteSource(end lifecycle.Reading, retention time.Duration) {
+	if retention == 0 || end.At.IsZero() {
+		return
+	}
+	if a.chased.At.IsZero() || a.Cursor.Source >= end.Offset {
+		a.chased = end
+	}
+	reached := a.Cursor.Source >= a.chased.Offset
+	// While the destination has no record, no tombstone can be missed.
+	if fresh := a.Record.CompleteAsOf.IsZero() || a.Cursor.Source <= a.Record.Origin; fresh || reached {
+		if Due(a.Record.CompleteAsOf, a.chased.At, retention) {
+			a.Record.CompleteAsOf, a.unstored = a.chased.At.UTC(), true
+		}
+		a.chased = end
+	}
+}
+
+// Due reports whether a stored CompleteAsOf is old enough to be worth a write to the store.
+func Due(stored, now time.Time, retention time.Duration) bool {
+	return retention > 0 && now.Sub(stored) > max(retention, shortestRetention)/10
+}

@@ -1,0 +1,156 @@
+package control
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"go.uber.org/multierr"
+
+	"github.com/clustermirror/clustermirror/coordinator/lifecycle"
+	"github.com/clustermirror/clustermirror/internal/ledger"
+)
+
+// change is what the simple actions share: plan, store, and wait for the hosts.
+func (o Order) change(ctx context.Context, action lifecycle.Action, store func([]Move) error) (Outcome, error) {
+	snapshot, err := o.Read(ctx)
+	if err != nil {
+		return Outcome{}, err
+	}
+	moves, err := o.Plan(action, snapshot.Topics)
+	if err != nil || o.DryRun {
+		return Outcome{Moves: moves, Hosts: snapshot.LiveHosts(time.Now())}, err
+	}
+	if err := store(moves); err != nil {
+		return Outcome{}, err
+	}
+	_, answer, err := o.Barrier(ctx)
+	return Outcome{Moves: moves, Hosts: answer.Hosts}, err
+}
+
+// Pause returns once no host writes to the topics any more.
+func (o Order) Pause(ctx context.Context) (Outcome, error) {
+	outcome, err := o.change(ctx, lifecycle.Pause, func(moves []Move) error { return o.Apply(ctx, lifecycle.Pause, moves, nil) })
+	if err != nil {
+		return outcome, err
+	}
+	var pausing []string
+	for i, move := range outcome.Moves {
+		if outcome.Moves[i].To = lifecycle.Paused; move.To == lifecycle.Pausing && !o.DryRun {
+			pausing = append(pausing, move.Topic)
+		}
+	}
+	return outcome, o.Complete(ctx, lifecycle.Pause, pausing, lifecycle.Pausing, lifecycle.Paused, nil)
+}
+
+// Resume returns once the hosts have taken the topics up again.
+func (o Order) Resume(ctx context.Context) (Outcome, error) {
+	return o.change(ctx, lifecycle.Resume, func(moves []Move) error { return o.Apply(ctx, lifecycle.Resume, moves, nil) })
+}
+
+// Start has stopped topics prepared again, and asks the hosts for the source's other topics that
+// the patterns match. If a host is running, it returns once each partition is aligned or has failed.
+func (o Order) Start(ctx context.Context) (Outcome, error) {
+	before, err := o.Read(ctx)
+	if err != nil {
+		return Outcome{}, err
+	}
+	outcome, err := o.change(ctx, lifecycle.Start, func(moves []Move) error {
+		err := o.Apply(ctx, lifecycle.Start, moves, func(_ string, topic *ledger.Topic) {
+			topic.Ready, topic.Requested, topic.Failure = false, true, nil
+		})
+		if err != nil || len(o.Patterns) == 0 {
+			return err
+		}
+		return o.request(ctx)
+	})
+	if err != nil || o.DryRun || outcome.Hosts == 0 {
+		return outcome, err
+	}
+
+	var names, unmatched []string
+	after, err := o.Await(ctx, func(snapshot ledger.Snapshot) error {
+		if slices.ContainsFunc(snapshot.Control.Requests, func(request string) bool { return slices.Contains(o.Patterns, request) }) {
+			return errors.New("no host has looked the topics up on the source yet")
+		}
+		names, unmatched, _ = Select(snapshot.Topics, o.Patterns)
+		return unaligned(snapshot, names)
+	})
+	if err != nil {
+		return outcome, err
+	}
+	for _, name := range names {
+		if !before.Topics[name].Exists() {
+			outcome.Moves = append(outcome.Moves, Move{Topic: name, To: lifecycle.Mirroring})
+		}
+	}
+	if len(unmatched) > 0 {
+		err = Unknown(unmatched, "of the source that is not excluded")
+	}
+	return outcome, multierr.Append(err, failures(after, Topics(outcome.Moves), false))
+}
+
+func (o Order) request(ctx context.Context) error {
+	if err := o.Record(ctx, lifecycle.Start, "", o.Patterns); err != nil {
+		return err
+	}
+	_, err := o.Book().Control.Update(ctx, ledger.ControlName, func(row *ledger.Row[ledger.Control]) error {
+		row.Value.Requests = slices.Compact(slices.Sorted(slices.Values(append(row.Value.Requests, o.Patterns...))))
+		return nil
+	})
+	return err
+}
+
+// unaligned names a partition that is still on its way to MIRRORING or FAILED.
+func unaligned(snapshot ledger.Snapshot, names []string) error {
+	reported := snapshot.Reported(time.Now())
+	for _, name := range names {
+		topic := snapshot.Topics[name].Value
+		if topic.State != lifecycle.Mirroring || topic.Failure != nil {
+			continue
+		}
+		if !topic.Copying() {
+			return fmt.Errorf("topic %s is not prepared yet (%s)", name, snapshot.Syncs()["topics"].LastError)
+		}
+		for _, tp := range snapshot.PartitionsOf(name) {
+			row, progress := snapshot.Partition(tp), reported[tp]
+			recovering := row.Value.Divergence != nil && row.Value.Divergence.Policy != ""
+			// A report from before the change may still show the old failure, so only the record counts.
+			if !row.Exists() || recovering {
+				return fmt.Errorf("partition %s is not aligned yet (%s)", tp, faultOf(progress.Progress))
+			}
+		}
+	}
+	return nil
+}
+
+func faultOf(progress lifecycle.Progress) string {
+	if progress.Failure != nil {
+		return progress.Failure.Error()
+	}
+	return progress.Fault
+}
+
+// failures joins the topics' stored failures, and if asked those that their hosts are retrying.
+func failures(snapshot ledger.Snapshot, names []string, reportedToo bool) (errs error) {
+	reported := snapshot.Reported(time.Now())
+	for _, name := range names {
+		if failed := snapshot.Topics[name].Value.Failure; failed != nil {
+			errs = multierr.Append(errs, failed)
+			continue
+		}
+		for _, tp := range snapshot.PartitionsOf(name) {
+			if failed := snapshot.Partition(tp).Value.Failure; failed != nil {
+				errs = multierr.Append(errs, failed)
+			} else if progress := reported[tp]; reportedToo && progress.Current && progress.Failure != nil {
+				errs = multierr.Append(errs, progress.Failure)
+			}
+		}
+	}
+	return errs
+}
+
+// Failures joins all failures of the topics.
+func Failures(snapshot ledger.Snapshot, names []string) error { return failures(snapshot, names, true) }

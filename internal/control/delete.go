@@ -1,0 +1,99 @@
+package control
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"go.uber.org/multierr"
+
+	"github.com/clustermirror/clustermirror/coordinator"
+	"github.com/clustermirror/clustermirror/coordinator/lifecycle"
+	"github.com/clustermirror/clustermirror/internal/acl"
+	"github.com/clustermirror/clustermirror/internal/ledger"
+	"github.com/clustermirror/clustermirror/internal/parallel"
+)
+
+// Delete unregisters a mirror whose topics are all stopped. Their records stay: a failback
+// needs the positions, and a host that comes back must find the topics stopped.
+func (o Order) Delete(ctx context.Context) (Outcome, error) {
+	o.Patterns = nil
+	snapshot, err := o.Read(ctx)
+	if err != nil {
+		return Outcome{}, err
+	}
+	moves, err := o.Plan(lifecycle.Delete, snapshot.Topics)
+	outcome := Outcome{Moves: moves, Hosts: snapshot.LiveHosts(time.Now())}
+	if err == nil && len(moves) == 0 && outcome.Hosts > 0 {
+		err = fmt.Errorf("%w: cannot delete: a host of mirror %s is looking for topics; end it first", lifecycle.ErrIllegalTransition, o.Mirror)
+	}
+	if err != nil || o.DryRun {
+		return outcome, err
+	}
+	book := o.Book()
+	unguard := func(owned acl.Owned) acl.Owned {
+		kept := maps.Clone(owned)
+		for a, purpose := range kept {
+			if purpose.Guard = false; purpose == (ledger.Purpose{}) {
+				delete(kept, a)
+			} else {
+				kept[a] = purpose
+			}
+		}
+		return kept
+	}
+	if err := multierr.Combine(o.ChangeACLs(ctx, unguard), empty(ctx, book.Groups), empty(ctx, book.SavedGroups), empty(ctx, book.Protections)); err != nil {
+		return outcome, err
+	}
+	definition, err := o.Ledger.Definition(ctx, o.Mirror)
+	if err == nil {
+		err = o.Record(ctx, lifecycle.Delete, "", nil)
+	}
+	if err != nil {
+		return outcome, err
+	}
+	return outcome, o.Ledger.Definitions.Delete(ctx, o.Mirror, definition.Version)
+}
+
+func empty[T any](ctx context.Context, table ledger.Table[T]) error {
+	rows, err := table.List(ctx)
+	return multierr.Append(err, parallel.Each(slices.Collect(maps.Keys(rows)), func(name string) error {
+		if rows[name].Err != nil {
+			return nil
+		}
+		return table.Delete(ctx, name, rows[name].Version)
+	}))
+}
+
+// ChangeACLs takes the destination to what change makes of the mirror's ACLs. It needs no right if that is no change.
+func (o Order) ChangeACLs(ctx context.Context, change func(acl.Owned) acl.Owned) error {
+	for {
+		keeper := acl.Keeper{Client: o.Client, Records: o.Book().ACLs, MayWrite: Unleased}
+		before, err := keeper.Load(ctx)
+		if err != nil {
+			return err
+		}
+		after := change(before)
+		if maps.Equal(before, after) {
+			return nil
+		}
+		existing, err := acl.List(ctx, o.Client)
+		if errors.Is(err, acl.ErrNoAuthorizer) {
+			return nil
+		}
+		if err != nil {
+			return fmt.Errorf("listing the destination's ACLs: %w", err)
+		}
+		// Only what changes is made. The rest is the sync's, or was removed by hand.
+		for a, purpose := range before {
+			existing[a] = existing[a] || after[a] == purpose
+		}
+		// A conflict is with the sync of the topics that are still mirrored.
+		if _, err = keeper.Move(ctx, before, after, existing); !errors.Is(err, coordinator.ErrConflict) {
+			return err
+		}
+	}
+}

@@ -1,0 +1,106 @@
+package control
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/clustermirror/clustermirror/coordinator/lifecycle"
+	"github.com/clustermirror/clustermirror/internal/cluster"
+	"github.com/clustermirror/clustermirror/internal/ledger"
+	"github.com/clustermirror/clustermirror/internal/parallel"
+)
+
+// Recover retries the FAILED partitions of the topics. A diverged one needs a policy.
+// If a host is running, it returns once they are sound, and else with what still fails.
+func (o Order) Recover(ctx context.Context, policy lifecycle.Policy) (Outcome, error) {
+	snapshot, err := o.Read(ctx)
+	if err != nil {
+		return Outcome{}, err
+	}
+	moves, err := o.Plan(lifecycle.Recover, snapshot.Topics)
+	if err != nil {
+		return Outcome{}, err
+	}
+	metadata, err := o.Client.Describe(ctx, Topics(moves)...)
+	if err != nil {
+		return Outcome{}, err
+	}
+	gone := func(name string) bool {
+		topic, now := snapshot.Topics[name].Value, metadata.Topics[name]
+		return topic.Ready && (errors.Is(now.Err, kerr.UnknownTopicOrPartition) || topic.DestinationID.Replaced(now.ID))
+	}
+	outcome := Outcome{Hosts: snapshot.LiveHosts(time.Now())}
+	var diverged []lifecycle.TopicPartition
+	for _, name := range Topics(moves) {
+		if !gone(name) && Failures(snapshot, []string{name}) == nil {
+			continue
+		}
+		outcome.Moves = append(outcome.Moves, Move{name, lifecycle.Failed, lifecycle.Mirroring})
+		diverged = append(diverged, slices.DeleteFunc(snapshot.PartitionsOf(name), func(tp lifecycle.TopicPartition) bool {
+			return gone(name) || snapshot.Partition(tp).Value.Divergence == nil
+		})...)
+	}
+	names := Topics(outcome.Moves)
+	if len(diverged) > 0 && policy != lifecycle.Append && policy != lifecycle.Rebuild {
+		return Outcome{}, snapshot.Partition(diverged[0]).Value.Failure
+	}
+	if o.DryRun || len(names) == 0 {
+		return outcome, nil
+	}
+
+	if len(diverged) > 0 {
+		o.Reason = "policy " + string(policy) + ". " + o.Reason
+	}
+	if err := errors.Join(o.Record(ctx, lifecycle.Recover, lifecycle.LogAlignment, names), o.consent(ctx, diverged, policy), o.readmit(ctx, names, gone)); err != nil {
+		return Outcome{}, err
+	}
+	_, answer, err := o.Barrier(ctx)
+	if outcome.Hosts = answer.Hosts; err != nil || answer.Hosts == 0 {
+		return outcome, err
+	}
+	after, err := o.Await(ctx, func(snapshot ledger.Snapshot) error {
+		if err := unaligned(snapshot, names); err != nil || failures(snapshot, names, false) != nil {
+			return err
+		}
+		// Hosts retry every other failure by themselves, within seconds.
+		return Failures(snapshot, names)
+	})
+	if err != nil {
+		return outcome, err
+	}
+	return outcome, Failures(after, names)
+}
+
+func (o Order) consent(ctx context.Context, diverged []lifecycle.TopicPartition, policy lifecycle.Policy) error {
+	return parallel.Each(diverged, func(tp lifecycle.TopicPartition) error {
+		_, err := o.Book().Partitions.Update(ctx, ledger.PartitionName(tp), func(row *ledger.Row[ledger.Partition]) error {
+			if row.Value.Divergence == nil {
+				return ledger.ErrUnchanged
+			}
+			row.Value.Divergence.Policy = policy
+			return nil
+		})
+		return err
+	})
+}
+
+// readmit has topics that are gone from the destination created again, and those that were refused checked again.
+func (o Order) readmit(ctx context.Context, names []string, gone func(string) bool) error {
+	return parallel.Each(names, func(name string) error {
+		_, err := o.Book().Topics.Update(ctx, name, func(row *ledger.Row[ledger.Topic]) error {
+			topic := &row.Value
+			if topic.State != lifecycle.Mirroring || !gone(name) && topic.Failure == nil {
+				return ledger.ErrUnchanged
+			}
+			if topic.Failure = nil; gone(name) {
+				topic.Ready, topic.Requested, topic.DestinationID, topic.Rebuild = false, true, cluster.TopicID{}, nil
+			}
+			return nil
+		})
+		return err
+	})
+}

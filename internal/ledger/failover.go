@@ -1,0 +1,114 @@
+package ledger
+
+import (
+	"context"
+	"crypto/rand"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/clustermirror/clustermirror/coordinator/lifecycle"
+)
+
+// Point is a source offset and the destination offset that answers to it.
+type Point struct {
+	Source      int64 `json:"source"`
+	Destination int64 `json:"destination"`
+}
+
+// Join is where a copy is to go on in a log that others have written to: at a failback, or after a stop.
+type Join struct {
+	Point
+	// Epochs lists the destination's leader epochs from when it was the source. They show whether it has lost its tail since.
+	Epochs []EpochStart `json:"epochs,omitempty"`
+}
+
+// Divergence is why a partition is halted.
+type Divergence struct {
+	// Fork is where the two logs part. What the destination has from there on is stranded.
+	Fork Point `json:"fork"`
+	// Doubtful means that they may part earlier, so only a person may choose a policy.
+	Doubtful bool `json:"doubtful,omitempty"`
+	// Policy is the chosen remedy, once there is one.
+	Policy lifecycle.Policy `json:"policy,omitempty"`
+}
+
+// StopMark is a partition's last mirrored position. A stop that is run again keeps it.
+type StopMark struct {
+	Point
+	// End is where the destination's log ended then.
+	End int64 `json:"end"`
+	// Fence says that the owner did not answer, so a marker of ProducerEpoch is to shut it out.
+	Fence bool `json:"fence,omitempty"`
+}
+
+// TopicStop is what was known and asked when a topic's stop began.
+type TopicStop struct {
+	At       time.Time `json:"at"`
+	Headroom int64     `json:"headroom,omitempty"`
+	// SourceEnds holds the last that was seen of each partition on the source.
+	SourceEnds []lifecycle.Reading `json:"sourceEnds,omitempty"`
+	// Incomplete says why the copy was not whole even up to a recent point, if it was not.
+	Incomplete string `json:"incomplete,omitempty"`
+	// Unfenced and Warnings hold what the stop could not do.
+	Unfenced []int32  `json:"unfenced,omitempty"`
+	Warnings []string `json:"warnings,omitempty"`
+}
+
+// Rebuild is a topic's way to a new copy.
+type Rebuild struct {
+	// Barrier is what all hosts must have acknowledged before the old topic goes, or 0 until that is chosen.
+	Barrier int64 `json:"barrier,omitempty"`
+	// Saved says that stranded records, groups' offsets and configs are safe.
+	Saved             bool  `json:"saved,omitempty"`
+	ReplicationFactor int16 `json:"replicationFactor,omitempty"`
+}
+
+// SavedGroup is a group's commits in a topic that is being rebuilt, as source offsets, by partition.
+type SavedGroup struct {
+	Share    bool             `json:"share,omitempty"`
+	Offsets  map[int32]int64  `json:"offsets"`
+	Metadata map[int32]string `json:"metadata,omitempty"`
+}
+
+// ControlName is the one name in Book.Control.
+const ControlName = "control"
+
+// Control is what admins ask of a mirror's hosts.
+type Control struct {
+	// Barrier only rises. A host that acknowledges it has acted on all that was stored before.
+	Barrier int64 `json:"barrier"`
+	// Requests holds patterns of topics to start, until a host has looked them up on the source.
+	Requests []string `json:"requests,omitempty"`
+}
+
+// Mirrored gives a partition's last mirrored position, for a log that ends at end.
+func (p Partition) Mirrored(end int64) Point {
+	switch {
+	case p.Stop != nil:
+		return p.Stop.Point
+	case p.Divergence != nil:
+		return p.Divergence.Fork
+	case p.Join != nil:
+		return p.Join.Point
+	}
+	source, _ := p.Segments.Until(max(end, p.PadTo)).Position(end)
+	return Point{Source: source, Destination: end}
+}
+
+// Record adds to the mirror's history.
+func (b Book) Record(ctx context.Context, entry lifecycle.Transition) error {
+	const subjectsPerEntry = 1000
+	entry.At = time.Now().UTC()
+	chunks := slices.Collect(slices.Chunk(entry.Subjects, subjectsPerEntry))
+	if len(chunks) == 0 {
+		chunks = append(chunks, nil)
+	}
+	for i, chunk := range chunks {
+		entry.Subjects = chunk
+		if _, err := b.History.Put(ctx, fmt.Sprintf("%020d-%04d-%.6s", entry.At.UnixNano(), i, rand.Text()), 0, entry); err != nil {
+			return err
+		}
+	}
+	return nil
+}

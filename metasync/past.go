@@ -1,0 +1,183 @@
+package metasync
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/clustermirror/clustermirror/coordinator/lifecycle"
+	"github.com/clustermirror/clustermirror/internal/acl"
+	"github.com/clustermirror/clustermirror/internal/cluster"
+	"github.com/clustermirror/clustermirror/internal/ledger"
+	"github.com/clustermirror/clustermirror/internal/parallel"
+)
+
+// past is the proof on which a destination topic that has records is adopted.
+type past int
+
+const (
+	noPast past = iota
+	// ownPast is this mirror's own copy, which was stopped.
+	ownPast
+	// reversedPast is the original, of which the source's topic is a stopped copy: a failback.
+	reversedPast
+)
+
+// pastOf takes the later of the two if both hold, as they do once the direction has changed twice.
+func pastOf(own, upstream ledger.Topic, sourceID, destinationID cluster.TopicID, destinationClusterID string) past {
+	same := func(stored, current cluster.TopicID) bool { return stored == current && stored != cluster.TopicID{} }
+	reversed := upstream.State == lifecycle.Stopped && same(upstream.DestinationID, sourceID) && !upstream.SourceID.Replaced(destinationID) &&
+		slices.Equal(upstream.Lineage[max(0, len(upstream.Lineage)-1):], []string{destinationClusterID})
+	ours := same(own.DestinationID, destinationID) && !own.SourceID.Replaced(sourceID)
+	switch {
+	case reversed && (!ours || upstream.Generation > own.Generation):
+		return reversedPast
+	case ours:
+		return ownPast
+	}
+	return noPast
+}
+
+func (a *admission) pastOf(name string) past {
+	to := a.destination.Topics[name]
+	if to.Err != nil {
+		return noPast
+	}
+	own := a.own.Topics[name].Value
+	if !slices.Equal(own.Lineage[max(0, len(own.Lineage)-1):], []string{a.round.SourceClusterID}) {
+		// The name was used for a mirror from another cluster, which has been deleted.
+		own = ledger.Topic{}
+	}
+	return pastOf(own, a.upstream[name].Topic, a.source.Topics[name].ID, to.ID, a.round.DestinationClusterID)
+}
+
+func (a *admission) readUpstreamBooks(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, cluster.Timeout)
+	defer cancel()
+	a.books = make(map[string]ledger.Snapshot)
+	for _, name := range namesOf(a.jobs) {
+		holder, held := a.upstream[name]
+		if _, read := a.books[holder.Mirror]; !held || read {
+			continue
+		}
+		snapshot, err := ledger.Open(a.round.SourceStore, a.round.SourceClusterID).Book(holder.Mirror).Read(ctx, ledger.Snapshot{})
+		if err != nil {
+			return fmt.Errorf("reading the state of mirror %q into the source: %w", holder.Mirror, err)
+		}
+		a.books[holder.Mirror] = snapshot
+	}
+	return nil
+}
+
+// settingsBefore gives the configs under which the destination's records were kept so far,
+// so that a change that could destroy them waits out its delay here too.
+func (a *admission) settingsBefore(job *topicJob) ledger.Config {
+	switch job.past {
+	case reversedPast:
+		return a.upstream[job.name].Settings.Source
+	case ownPast:
+		return job.settings.Source
+	}
+	return ledger.Config{}
+}
+
+// translated keeps a topic translated, in both directions, once it has been.
+func (a *admission) translated(job *topicJob) bool {
+	return a.rules.translated.Match(job.name) ||
+		job.past == ownPast && a.own.Topics[job.name].Value.Translated || job.past == reversedPast && a.upstream[job.name].Translated
+}
+
+// takeOver stores, for each partition of an adopted topic, where the copy is to go on.
+func (a *admission) takeOver(ctx context.Context) error {
+	var reversed []string
+	for _, job := range a.jobs {
+		if job.err == nil && job.past == reversedPast {
+			reversed = append(reversed, job.name)
+		}
+	}
+	if err := a.forgetGroups(ctx, reversed); err != nil {
+		return err
+	}
+	a.each(func(job *topicJob) error {
+		if job.past == noPast {
+			return nil
+		}
+		if job.past == reversedPast {
+			// A promotion's DENYs become this mirror's guards, so that its own stop removes them.
+			if err := acl.AdoptGuards(ctx, a.round.book().ACLs, acl.ShutOut(job.name, a.upstream[job.name].ShutOut)); err != nil {
+				return err
+			}
+		}
+		return parallel.Each(a.source.Topics[job.name].Logs, func(log cluster.Log) error { return a.storeJoin(ctx, job, log.TopicPartition) })
+	})
+	return nil
+}
+
+func (a *admission) storeJoin(ctx context.Context, job *topicJob, tp lifecycle.TopicPartition) error {
+	holder, id := a.upstream[job.name], a.destination.Topics[job.name].ID
+	theirs := a.books[holder.Mirror].Stored(tp)
+	_, err := a.round.book().Partitions.Update(ctx, ledger.PartitionName(tp), func(row *ledger.Row[ledger.Partition]) error {
+		if row.Value.DestinationID != id {
+			row.Value = ledger.Partition{DestinationID: id}
+		}
+		if job.past == ownPast {
+			row.Value = restarted(row.Value)
+		} else if theirs.Err != nil {
+			return theirs.Err
+		} else {
+			row.Value = reversed(row.Value, theirs.Value, holder.Stop)
+		}
+		return a.round.mayWrite()
+	})
+	return err
+}
+
+// restarted has a stopped partition go on from its stored position. Whatever lies beyond is looked at afresh.
+func restarted(record ledger.Partition) ledger.Partition {
+	if record.Stop != nil {
+		record.Join, record.Stop, record.FillTo = &ledger.Join{Point: record.Stop.Point}, nil, 0
+		if record.Divergence != nil && !record.Divergence.Doubtful {
+			record.Divergence, record.Failure = nil, nil
+		}
+	}
+	return record
+}
+
+// reversed has a partition go on from where the opposite mirror stopped. One that was added since starts at 0.
+func reversed(own, opposite ledger.Partition, stop *ledger.TopicStop) ledger.Partition {
+	var at ledger.Point
+	if opposite.Stop != nil {
+		at = opposite.Stop.Point
+	}
+	record := ledger.Partition{
+		DestinationID: own.DestinationID, DestinationEpoch: own.DestinationEpoch, Stranded: own.Stranded,
+		Segments: opposite.Segments.Until(at.Destination).Inverse(),
+		Join:     &ledger.Join{Point: ledger.Point{Source: at.Destination, Destination: at.Source}, Epochs: opposite.SourceEpochs},
+	}
+	if stop != nil {
+		record.CompleteAsOf = stop.At
+	}
+	return record
+}
+
+// forgetGroups drops what this mirror knew of the groups when it last ran in this direction.
+// What they have done on the destination since was done as the primary, and the source has it.
+func (a *admission) forgetGroups(ctx context.Context, topics []string) error {
+	if len(topics) == 0 {
+		return nil
+	}
+	table := a.round.book().Groups
+	rows, err := table.List(ctx)
+	if err != nil {
+		return err
+	}
+	var names []string
+	for name := range rows {
+		topic, _, _ := strings.Cut(name, "/")
+		if _, found := slices.BinarySearch(topics, topic); found {
+			names = append(names, name)
+		}
+	}
+	return parallel.Each(names, func(name string) error { return table.Delete(ctx, name, rows[name].Version) })
+}

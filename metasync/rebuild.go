@@ -1,0 +1,198 @@
+package metasync
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+	"go.uber.org/multierr"
+
+	"github.com/clustermirror/clustermirror/coordinator/lifecycle"
+	"github.com/clustermirror/clustermirror/internal/align"
+	"github.com/clustermirror/clustermirror/internal/cluster"
+	"github.com/clustermirror/clustermirror/internal/ledger"
+	"github.com/clustermirror/clustermirror/internal/ownership"
+	"github.com/clustermirror/clustermirror/internal/retry"
+	"github.com/clustermirror/clustermirror/internal/stranded"
+	"github.com/clustermirror/clustermirror/internal/topicconfig"
+)
+
+// rebuildTopics carries out the rebuild policy up to the deletion of the destination's topics,
+// which are then created like new ones. It can be interrupted at any point, as its own barrier does.
+func rebuildTopics(ctx context.Context, round Round, names []string, source cluster.Metadata) (errs error) {
+	if len(names) == 0 {
+		return nil
+	}
+	if err := quiesce(ctx, round, names); err != nil {
+		return err
+	}
+	snapshot, err := round.book().Read(ctx, ledger.Snapshot{})
+	if err != nil {
+		return err
+	}
+	for _, name := range names {
+		if topic := snapshot.Topics[name].Value; topic.Rebuild != nil && topic.State == lifecycle.Mirroring {
+			errs = multierr.Append(errs, about(name, rebuilding{round, snapshot, name, source.Topics[name]}.run(ctx)))
+		}
+	}
+	return errs
+}
+
+// quiesce takes the topics from all hosts.
+func quiesce(ctx context.Context, round Round, names []string) error {
+	book := round.book()
+	for _, name := range names {
+		_, err := round.updateTopic(ctx, name, func(topic *ledger.Topic) {
+			if topic.Rebuild == nil {
+				topic.Rebuild = &ledger.Rebuild{}
+			}
+		})
+		if err = about(name, err); err != nil {
+			return err
+		}
+	}
+	control, err := book.Control.Get(ctx, ledger.ControlName)
+	if err != nil {
+		return err
+	}
+	var barrier int64
+	for _, name := range names {
+		topic, err := round.updateTopic(ctx, name, func(topic *ledger.Topic) {
+			if topic.Rebuild != nil && topic.Rebuild.Barrier == 0 {
+				topic.Rebuild = &ledger.Rebuild{Barrier: control.Value.Barrier + 1}
+			}
+		})
+		if err = about(name, err); err != nil {
+			return err
+		}
+		if topic.Rebuild != nil {
+			barrier = max(barrier, topic.Rebuild.Barrier)
+		}
+	}
+	if barrier > control.Value.Barrier {
+		if _, err := ownership.Raise(ctx, book); err != nil {
+			return err
+		}
+	}
+	_, err = ownership.Await(ctx, book, barrier)
+	return err
+}
+
+type rebuilding struct {
+	round    Round
+	snapshot ledger.Snapshot
+	name     string
+	source   cluster.Topic
+}
+
+func (r rebuilding) run(ctx context.Context) error {
+	topic := r.snapshot.Topics[r.name].Value
+	destination, err := r.round.describeDestination(ctx, r.name)
+	if err != nil {
+		return err
+	}
+	switch old := destination.Topics[r.name]; {
+	case old.Err == nil && old.ID == topic.DestinationID:
+		if err := r.save(ctx, old); err != nil {
+			return err
+		}
+		if err := r.deleteTopic(ctx, old.ID); err != nil {
+			return err
+		}
+	case old.Err != nil && (!topic.Rebuild.Saved || !errors.Is(old.Err, kerr.UnknownTopicOrPartition)):
+		return fmt.Errorf("finding the destination's topic to rebuild it: %w", old.Err)
+	}
+	_, err = r.round.updateTopic(ctx, r.name, func(topic *ledger.Topic) {
+		topic.Ready, topic.Requested, topic.DestinationID = false, true, cluster.TopicID{}
+	})
+	return err
+}
+
+// save looks at every partition itself: one may have diverged without its host having seen it yet.
+func (r rebuilding) save(ctx context.Context, old cluster.Topic) error {
+	if len(old.Logs) > len(r.source.Logs) {
+		return fmt.Errorf("the destination has %d partitions and the source %d: add partitions on the source, so that none is dropped unseen", len(old.Logs), len(r.source.Logs))
+	}
+	client := r.round.destination()
+	saver := stranded.Saver{Client: client, MayWrite: r.round.mayWrite}
+	extents := align.Settled(ctx, client, old.Logs...)
+	records, count := make([]ledger.Partition, len(old.Logs)), 0
+	for i, log := range old.Logs {
+		side, extent := align.Side{Client: client, Log: log}, extents[log.TopicPartition]
+		var err error
+		if records[i], err = r.inspect(ctx, side, extent); err != nil {
+			return fmt.Errorf("partition %d: %w", i, err)
+		}
+		ranges := stranded.Ranges(records[i], extent.Range)
+		if records[i].Divergence != nil && records[i].Divergence.Doubtful {
+			ranges = []lifecycle.Range{extent.Range}
+		}
+		if err := stranded.Each(ctx, r.round.Mirror, side, ranges, func(record stranded.Record) error {
+			count++
+			return saver.Add(ctx, record)
+		}); err != nil {
+			return err
+		}
+	}
+	configs := topicconfig.Describe(ctx, client, []string{r.name})[r.name]
+	if err := multierr.Combine(saver.Flush(ctx), configs.Err, saveGroups(ctx, r.round, r.name, records, extents)); err != nil {
+		return err
+	}
+	for tp, now := range align.Settled(ctx, client, old.Logs...) {
+		if now.Err != nil || now.To != extents[tp].To {
+			return multierr.Append(now.Err, fmt.Errorf("partition %d is still being written to: stop its producer, so that the rebuild loses nothing", tp.Partition))
+		}
+	}
+	if _, err := r.round.updateTopic(ctx, r.name, func(topic *ledger.Topic) {
+		topic.Salvaged = topic.Salvaged || count > 0
+		topic.Settings.Displaced = configs.Config.Own(topic.Settings)
+		topic.Rebuild = &ledger.Rebuild{Barrier: r.snapshot.Topics[r.name].Value.Rebuild.Barrier, Saved: true, ReplicationFactor: old.Replicas}
+	}); err != nil {
+		return err
+	}
+	return r.round.book().Record(ctx, lifecycle.Transition{
+		Actor: "host", Action: lifecycle.Recover, Subjects: []string{r.name}, State: lifecycle.ULERecovery,
+		Reason: fmt.Sprintf("policy rebuild saved %d stranded records, and re-creates the topic", count),
+	})
+}
+
+// inspect gives a partition's record with any divergence that it has.
+func (r rebuilding) inspect(ctx context.Context, destination align.Side, extent align.Extent) (ledger.Partition, error) {
+	row := r.snapshot.Stored(destination.Log.TopicPartition)
+	if err := multierr.Append(row.Err, extent.Err); err != nil {
+		return row.Value, err
+	}
+	err := align.Job{
+		Source: align.Side{Client: r.round.source(), Log: r.source.Logs[destination.Log.Partition]}, Destination: destination,
+		Extent: extent.Range, Translated: r.snapshot.Topics[r.name].Value.Translated,
+	}.Inspect(ctx, row.Value)
+	if found, ok := errors.AsType[*align.Diverged](err); ok {
+		row.Value.Divergence, err = &found.Divergence, nil
+	}
+	return row.Value, err
+}
+
+// deleteTopic goes by ID, so that a late request cannot hit the new topic.
+func (r rebuilding) deleteTopic(ctx context.Context, id cluster.TopicID) error {
+	request := kmsg.NewPtrDeleteTopicsRequest()
+	request.TimeoutMillis, request.TopicNames = int32(cluster.Timeout.Milliseconds()), []string{r.name}
+	request.Topics = []kmsg.DeleteTopicsRequestTopic{{TopicID: id}}
+	reply, err := cluster.Change[*kmsg.DeleteTopicsResponse](ctx, r.round.destination(), request, r.round.mayWrite)
+	if err != nil || len(reply.Topics) != 1 {
+		return cluster.OrNoAnswer(err)
+	}
+	if err := cluster.ErrorOf(reply.Topics[0].ErrorCode, reply.Topics[0].ErrorMessage); err != nil {
+		return fmt.Errorf("deleting the destination's topic to rebuild it: %w", err)
+	}
+	ctx, cancel := context.WithTimeout(ctx, cluster.Timeout)
+	defer cancel()
+	return retry.Forever(ctx, func() error {
+		metadata, err := r.round.describeDestination(ctx, r.name)
+		if err == nil && metadata.Topics[r.name].ID == id {
+			return errors.New("the destination still shows the deleted topic")
+		}
+		return err
+	}, nil)
+}

@@ -1,0 +1,101 @@
+package mirror
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"regexp"
+
+	"github.com/clustermirror/clustermirror/failover"
+	"github.com/clustermirror/clustermirror/internal/control"
+)
+
+// What a failover did, and what may have been lost. Package failover documents them.
+type (
+	// FailoverReport is the result of a stop or a promotion.
+	FailoverReport = failover.Report
+	// TopicReport is one topic's part of it.
+	TopicReport = failover.TopicReport
+	// PartitionReport is one partition's part of it.
+	PartitionReport = failover.PartitionReport
+)
+
+// ErrLateWrite means that the source took a write after a promotion had stopped the mirror.
+var ErrLateWrite = failover.ErrLateWrite
+
+func (a *Admin) request(act action) failover.Request {
+	return failover.Request{
+		Destination: a.site.client.Client, DestinationClusterID: a.site.id, Store: a.site.store,
+		Mirror: act.Mirror, Topics: act.Patterns, Headroom: act.headroom, Quiet: act.quiet,
+		DryRun: act.DryRun, Actor: act.Actor, Reason: act.Reason,
+	}
+}
+
+// Stop fails over after a disaster: when it returns nil, applications may write to the topics.
+// It needs no source and no host, and can be run again after an interruption. See [failover.Stop].
+func (a *Admin) Stop(ctx context.Context, mirror string, options ...ActionOption) (FailoverReport, error) {
+	act, err := a.action(ctx, mirror, options)
+	if err != nil {
+		return FailoverReport{}, err
+	}
+	return failover.Stop(ctx, a.request(act))
+}
+
+// Promote fails over with no loss, or undoes its steps when ctx ends, so give ctx a deadline.
+// It needs the source and a running host. See [failover.Promote].
+func (a *Admin) Promote(ctx context.Context, mirror string, source ClusterConfig, options ...ActionOption) (FailoverReport, error) {
+	from, err := a.openSource(source)
+	if err != nil {
+		return FailoverReport{}, err
+	}
+	defer from.close()
+	act, err := a.action(ctx, mirror, options)
+	if err != nil {
+		return FailoverReport{}, err
+	}
+	return failover.Promote(ctx, a.request(act), from.client.Client)
+}
+
+// Reversal is the result of [Admin.Reverse].
+type Reversal struct {
+	Promotion FailoverReport
+	// Opposite is the start of the topics in the mirror of the same name on the old source.
+	// If it has no Hosts, nothing is copied back until one is run with the two clusters swapped.
+	Opposite Outcome
+}
+
+// Reverse promotes the topics, and registers and starts them in the opposite mirror. It can be run again.
+func (a *Admin) Reverse(ctx context.Context, mirror string, source ClusterConfig, options ...ActionOption) (reversal Reversal, err error) {
+	if reversal.Promotion, err = a.Promote(ctx, mirror, source, options...); err != nil || len(reversal.Promotion.Topics) == 0 {
+		return reversal, err
+	}
+	old, err := a.openSource(source)
+	if err != nil {
+		return reversal, err
+	}
+	defer old.close()
+	var names []string
+	for _, topic := range reversal.Promotion.Topics {
+		names = append(names, regexp.QuoteMeta(topic.Topic))
+	}
+	opposite := &Admin{site: old, config: a.config}
+	reversal.Opposite, err = opposite.do(ctx, mirror, options, func(act action) (control.Outcome, error) {
+		outcome, err := create(ctx, act.Order, a.site, old)
+		if err != nil || act.DryRun {
+			return outcome, err
+		}
+		act.Patterns = names
+		return act.Start(ctx)
+	})
+	if err != nil {
+		err = fmt.Errorf("the topics are promoted, but the opposite mirror is not running; run this again once that is mended: %w", err)
+	}
+	return reversal, err
+}
+
+func (a *Admin) openSource(source ClusterConfig) (*site, error) {
+	if err := source.validate("source"); err != nil {
+		return nil, err
+	}
+	return openSite(source, cmp.Or(a.config.sourceStore, a.config.store))
+}
