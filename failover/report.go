@@ -90,7 +90,7 @@ func (s *stopping) preview(ctx context.Context, names []string) ([]TopicReport, 
 			err = multierr.Append(err, fmt.Errorf("topic %s: %w", t.name, t.err))
 		}
 		if !t.record.Ended() {
-			t.record.Stop = s.assess(t.name, t.record)
+			t.record.Stop = s.assess(t.name)
 		}
 		var records []ledger.Partition
 		for _, p := range t.partitions {

@@ -82,7 +82,7 @@ func (s *stopping) takeFromHosts(ctx context.Context, moves []control.Move) ([]s
 	for {
 		names := control.Topics(moves)
 		moves = slices.DeleteFunc(moves, func(move control.Move) bool { return s.snapshot.Topics[move.Topic].Err != nil })
-		err := s.Apply(ctx, s.action, moves, func(name string, topic *ledger.Topic) { topic.Stop = s.assess(name, *topic) })
+		err := s.Apply(ctx, s.action, moves, func(name string, topic *ledger.Topic) { topic.Stop = s.assess(name) })
 		if all && len(s.snapshot.Control.Requests) > 0 && err == nil {
 			_, err = s.Book().Control.Update(ctx, ledger.ControlName, func(row *ledger.Row[ledger.Control]) error {
 				row.Value.Requests = nil
@@ -115,7 +115,8 @@ func (s *stopping) unmarked(name string) bool {
 }
 
 // assess keeps what the hosts last said of a topic, which they forget once it is stopped.
-func (s *stopping) assess(name string, topic ledger.Topic) *ledger.TopicStop {
+func (s *stopping) assess(name string) *ledger.TopicStop {
+	topic := s.snapshot.Topics[name].Value
 	if !topic.Ready && topic.Stop != nil {
 		// It was started again and never got going, so nothing has changed since.
 		return topic.Stop
