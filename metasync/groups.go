@@ -113,7 +113,7 @@ func (g *groupSync) fetchSource(ctx context.Context, round Round, listed map[str
 // watch notes the topics in which a round has left no commit on the destination unseen.
 func (g *groupSync) watch(topics, read []string, view *groupView, destination groupSide) {
 	for _, positions := range destination.positions {
-		if positions.Err != nil {
+		if positions.Err != nil && !positions.Gone() {
 			return
 		}
 	}

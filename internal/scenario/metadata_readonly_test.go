@@ -124,6 +124,10 @@ func TestAllowEveryoneLocksNobodyOut(t *testing.T) {
 
 	loginAs(t, lenient, outsiderUser).Write(name, 0, kgo.StringRecord("foreign"))
 	host.AwaitFailure(name, 0, mirror.ErrForeignWrite)
+	a.Commit(name, name, 8)
+	host.AwaitSkipped(metasync.KindGroups, name, "FAILED")
+	host.AwaitRound(metasync.KindGroups)
+	assertOffsets(t, "the commit in a FAILED partition", b.Committed(name, name), 5)
 }
 
 func TestSuperUserMirrorGuardsItsTopics(t *testing.T) {
