@@ -83,7 +83,7 @@ func TestEachKeyReachesItsOption(t *testing.T) {
 			option, err = key.option("-1")
 		}
 		if err != nil {
-			if key.name != "log.start.offset.sync" {
+			if key.name != "log.start.offset.sync" && key.name != "divergence.policy" {
 				t.Errorf("%s: %v", key.name, err)
 			}
 			continue

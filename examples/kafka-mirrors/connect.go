@@ -10,7 +10,11 @@ import (
 	"github.com/clustermirror/clustermirror/mirror"
 )
 
-const defaultTimeout = 30 * time.Second
+const (
+	defaultTimeout = 30 * time.Second
+	// A change may have to wait out a dead host's lease, or a quiet period.
+	changeTimeout = 2 * time.Minute
+)
 
 func (c *command) destination() (mirror.ClusterConfig, error) {
 	client, err := readSettings(c.commandConfig)
@@ -36,32 +40,41 @@ func (c *command) newAdmin() (*mirror.Admin, error) {
 	return mirror.NewAdmin(destination)
 }
 
-// newMirror is for the actions that need both clusters.
-func (c *command) newMirror(more ...mirror.Option) (*mirror.Mirror, error) {
+// newMirror reads --mirror-config and checks all of it, also for the actions that need only the source.
+func (c *command) newMirror(more ...mirror.Option) (_ *mirror.Mirror, source mirror.ClusterConfig, _ error) {
 	destination, err := c.destination()
 	if err != nil {
-		return nil, err
+		return nil, source, err
 	}
 	config, err := readSettings(c.mirrorConfig)
 	if err != nil {
-		return nil, err
+		return nil, source, err
 	}
-	source, err := config.cluster(nil)
-	if err != nil {
-		return nil, err
+	if source, err = config.cluster(nil); err != nil {
+		return nil, source, err
 	}
 	options, err := config.mirrorOptions()
 	if err != nil {
-		return nil, err
+		return nil, source, err
 	}
 	for _, key := range config.strayKeys() {
 		c.logger().Warn("ignoring an unknown key", "file", config.path, "key", key)
 	}
 	m, err := mirror.New(c.mirror, source, destination, append(options, more...)...)
 	if err != nil {
-		return nil, fmt.Errorf("mirror %q with %s: %w", c.mirror, config.path, err)
+		return nil, source, fmt.Errorf("mirror %q with %s: %w", c.mirror, config.path, err)
 	}
-	return m, nil
+	return m, source, nil
+}
+
+// withAdmin is [within] for a job on the destination.
+func withAdmin[T any](ctx context.Context, c *command, limit time.Duration, job func(context.Context, *mirror.Admin) (T, error)) (none T, _ error) {
+	admin, err := c.newAdmin()
+	if err != nil {
+		return none, err
+	}
+	defer admin.Close()
+	return within(ctx, c, limit, func(ctx context.Context) (T, error) { return job(ctx, admin) })
 }
 
 // within runs a job under --timeout, or else under the action's own limit, where 0 is none.

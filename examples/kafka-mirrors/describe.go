@@ -22,6 +22,11 @@ type describeRow struct {
 	RetryAttempt      int          `json:"retryAttempt"`
 	ErrorMessage      string       `json:"errorMessage"`
 	OffsetsIdentical  bool         `json:"offsetsIdentical"`
+	// IdenticalFrom is null while new records are shifted.
+	IdenticalFrom  *int64            `json:"identicalFrom"`
+	ReadOnly       mirror.Protection `json:"readOnly"`
+	ReadOnlyReason string            `json:"readOnlyReason"`
+	syncFields
 }
 
 func (r describeRow) cells() []any {
@@ -35,6 +40,7 @@ func describeRowOf(name string, p mirror.PartitionStatus) describeRow {
 		DestinationOffset: ifKnown(p.Destination.Offset, p.Destination.Known()),
 		Lag:               ifKnown(p.Lag()),
 		State:             p.State, RetryAttempt: p.RetryAttempt, ErrorMessage: p.Fault, OffsetsIdentical: p.OffsetsIdentical,
+		IdenticalFrom: ifKnown(p.IdenticalFrom, p.IdenticalFrom >= 0),
 	}
 	if p.Failure != nil {
 		row.ErrorMessage = p.Failure.Error()
@@ -48,9 +54,9 @@ func describe(ctx context.Context, c *command) error {
 		return err
 	}
 	defer admin.Close()
-	read := func(ctx context.Context) ([]describeRow, error) { return c.describeRows(ctx, admin) }
+	read := func(ctx context.Context) ([]mirror.Status, error) { return c.statuses(ctx, admin) }
 	for first := true; ; first = false {
-		rows, err := within(ctx, c, defaultTimeout, read)
+		statuses, err := within(ctx, c, defaultTimeout, read)
 		switch {
 		case c.watch && ctx.Err() != nil:
 			return nil
@@ -60,7 +66,7 @@ func describe(ctx context.Context, c *command) error {
 			// A watch outlasts an outage.
 			c.notef("kafka-mirrors: %v", err)
 		default:
-			if err := c.printDescription(rows); err != nil || !c.watch {
+			if err := c.printDescription(statuses); err != nil || !c.watch {
 				return err
 			}
 		}
@@ -72,24 +78,35 @@ func describe(ctx context.Context, c *command) error {
 	}
 }
 
-func (c *command) describeRows(ctx context.Context, admin *mirror.Admin) ([]describeRow, error) {
+func (c *command) statuses(ctx context.Context, admin *mirror.Admin) ([]mirror.Status, error) {
 	names, err := c.mirrorNames(ctx, admin)
 	if err != nil {
 		return nil, err
 	}
-	var rows []describeRow
-	for _, name := range names {
-		status, err := admin.Describe(ctx, name)
-		if err != nil {
+	statuses := make([]mirror.Status, len(names))
+	for i, name := range names {
+		if statuses[i], err = admin.Describe(ctx, name); err != nil {
 			return nil, err
+		}
+	}
+	return statuses, nil
+}
+
+func (c *command) describeRows(statuses []mirror.Status) (rows []describeRow) {
+	for _, status := range statuses {
+		syncs, topics := syncFieldsOf(status), make(map[string]mirror.TopicStatus)
+		for _, topic := range status.Topics {
+			topics[topic.Topic] = topic
 		}
 		for _, p := range status.Partitions {
 			if c.topics.match(p.Topic) && (!c.failed || p.State == mirror.Failed) {
-				rows = append(rows, describeRowOf(name, p))
+				row := describeRowOf(status.Mirror, p)
+				row.ReadOnly, row.ReadOnlyReason, row.syncFields = topics[p.Topic].ReadOnly, topics[p.Topic].Reason, syncs
+				rows = append(rows, row)
 			}
 		}
 	}
-	return rows, nil
+	return rows
 }
 
 func (c *command) mirrorNames(ctx context.Context, admin *mirror.Admin) (names []string, err error) {
@@ -103,11 +120,23 @@ func (c *command) mirrorNames(ctx context.Context, admin *mirror.Admin) (names [
 	return names, err
 }
 
-// printDescription follows a table with its errors, each said once however many partitions share it.
-func (c *command) printDescription(rows []describeRow) error {
+// printDescription says on stderr what the table's columns, on which scripts depend, have no place for.
+func (c *command) printDescription(statuses []mirror.Status) error {
+	rows := c.describeRows(statuses)
 	if err := printRows(c.output, describeColumns, rows); err != nil || c.json {
 		return err
 	}
+	if !c.failed {
+		for _, status := range statuses {
+			c.noteReadiness(status)
+		}
+	}
+	c.noteErrors(rows)
+	return nil
+}
+
+// noteErrors says each error once, however many partitions share it.
+func (c *command) noteErrors(rows []describeRow) {
 	type note struct{ mirror, message string }
 	sharing := make(map[note]int)
 	for _, r := range rows {
@@ -126,5 +155,4 @@ func (c *command) printDescription(rows []describeRow) error {
 		}
 		delete(sharing, key)
 	}
-	return nil
 }

@@ -5,22 +5,33 @@ import (
 	"flag"
 	"io"
 	"maps"
+	"math"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
+
+	"github.com/clustermirror/clustermirror/mirror"
 )
 
 // command is one call of the program.
 type command struct {
 	output
+	stdin  io.Reader
 	action action
+	// argument is the value of the action's own flag.
+	argument string
 
 	bootstrapServer, commandConfig string
 	mirror, mirrorConfig           string
 	topics                         patternList
-	failed, watch                  bool
-	// timeout is 0 for the action's default.
-	timeout time.Duration
+	failed, watch, dryRun          bool
+	reason                         string
+	policy                         mirror.Policy
+	// These are nil unless given.
+	headroom, partition, offset *int64
+	// These are 0 for the action's default.
+	timeout, quietPeriod time.Duration
 }
 
 // options defines every flag that is not an action. The word in backquotes names its value.
@@ -35,22 +46,66 @@ func (c *command) options() *flag.FlagSet {
 	flags.BoolVar(&c.failed, "failed", false, "Only FAILED partitions.")
 	flags.BoolVar(&c.watch, "watch", false, "Print again every second, until interrupted.")
 	flags.BoolVar(&c.json, "json", false, "Print JSON. With --run, log in JSON.")
-	flags.Func("timeout", "Give up after a `DURATION` such as 90s or 5m. The default is 30s, and none for --verify.", c.setTimeout)
+	flags.BoolVar(&c.dryRun, "dry-run", false, "Tell what would happen, and change nothing.")
+	flags.StringVar(&c.reason, "reason", "", "`TEXT` for the history.")
+	flags.Func("timeout", "Give up after a `DURATION` such as 90s or 5m. The default is 2m for a change, none for --verify and --export-stranded, and else 30s.", duration(&c.timeout))
+	flags.Func("quiet-period", "The `DURATION` for which the source must take no write. The default is 1s where its writers can be shut out, and else 10s.", duration(&c.quietPeriod))
+	flags.Func("headroom", "Leave `N` offsets unused in each partition. If no more were stranded, a failback keeps identical offsets.", count(&c.headroom, math.MaxInt64))
+	flags.Func("policy", "One of `append|rebuild`: keep the stranded records and copy on, or save them, delete the topic and copy it again.", c.setPolicy)
+	flags.Func("partition", "Partition `P` of the one topic that --topics matches.", count(&c.partition, math.MaxInt32))
+	flags.Func("offset", "Offset `N` on the source.", count(&c.offset, math.MaxInt64))
 	return flags
 }
 
-func (c *command) setTimeout(text string) (err error) {
-	if c.timeout, err = time.ParseDuration(text); err != nil || c.timeout <= 0 {
-		return errors.New("it must be above 0 and have a unit, as in 90s or 5m")
+func duration(value *time.Duration) func(string) error {
+	return func(text string) (err error) {
+		if *value, err = time.ParseDuration(text); err != nil || *value <= 0 {
+			return errors.New("it must be above 0 and have a unit, as in 90s or 5m")
+		}
+		return nil
+	}
+}
+
+func count(value **int64, most int64) func(string) error {
+	return func(text string) error {
+		n, err := strconv.ParseInt(text, 10, 64)
+		if err != nil || n < 0 || n > most {
+			return errors.New("it must be a whole number that is neither negative nor too large")
+		}
+		*value = &n
+		return nil
+	}
+}
+
+func (c *command) setPolicy(text string) error {
+	if c.policy = mirror.Policy(text); c.policy != mirror.Append && c.policy != mirror.Rebuild {
+		return errors.New("it must be append or rebuild")
 	}
 	return nil
+}
+
+// actionFlag defines the flag that selects an action.
+func (c *command) actionFlag(flags *flag.FlagSet, a action) (chosen *bool) {
+	if a.value == "" {
+		return flags.Bool(a.name, false, a.summary)
+	}
+	chosen = new(bool)
+	flags.Func(a.name, a.summary, func(text string) error {
+		// With the value left out, the next flag would be taken for it.
+		if text == "" || strings.HasPrefix(text, "-") {
+			return errors.New("it needs a " + a.value)
+		}
+		c.argument, *chosen = text, true
+		return nil
+	})
+	return chosen
 }
 
 func (c *command) parse(args []string) error {
 	flags := c.options()
 	chosen := make(map[string]*bool)
 	for _, a := range actions {
-		chosen[a.name] = flags.Bool(a.name, false, a.summary)
+		chosen[a.name] = c.actionFlag(flags, a)
 	}
 	switch err := flags.Parse(args); {
 	case errors.Is(err, flag.ErrHelp):
@@ -84,6 +139,10 @@ func (a action) check(given []*flag.Flag) error {
 		}
 		if value, ok := f.Value.(flag.Getter); ok && value.Get() == "" {
 			return usagef("--%s is empty", f.Name)
+		}
+		// Else "--reason --dry-run" would make the change for real.
+		if f.Name == "reason" && strings.HasPrefix(f.Value.String(), "--") {
+			return usagef("--reason needs a TEXT, and is followed by %s", f.Value)
 		}
 	}
 	for _, name := range a.needs {

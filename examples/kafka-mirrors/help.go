@@ -24,6 +24,21 @@ Examples:
   kafka-mirrors --bootstrap-server west:9092 --describe --watch
   kafka-mirrors --bootstrap-server west:9092 --verify --mirror dr --mirror-config dr.properties
 
+  Move one topic, with no loss:
+  kafka-mirrors --bootstrap-server west:9092 --promote --mirror dr --mirror-config dr.properties --topics orders
+
+  East is lost:
+  kafka-mirrors --bootstrap-server west:9092 --stop --mirror dr --headroom 10000 --reason 'east is down'
+
+  East is back, and west.properties names west as the source:
+  kafka-mirrors --bootstrap-server east:9092 --run --mirror dr --mirror-config west.properties
+  kafka-mirrors --bootstrap-server east:9092 --export-stranded stranded.jsonl --mirror dr
+  kafka-mirrors --bootstrap-server east:9092 --recover --mirror dr --policy append
+  kafka-mirrors --bootstrap-server east:9092 --reverse --mirror dr --mirror-config west.properties
+
+  Find an offset:
+  kafka-mirrors --bootstrap-server west:9092 --translate --mirror dr --topics orders --partition 0 --offset 42
+
 Exit status: 0 done, 1 failed or found a difference, 2 wrong usage.
 `
 
@@ -32,7 +47,7 @@ func help(_ context.Context, c *command) error {
 	var text strings.Builder
 	text.WriteString(helpHead + "\nActions:\n")
 	for _, a := range actions {
-		words := []string{"--" + a.name}
+		words := []string{strings.TrimSpace("--" + a.name + " " + a.value)}
 		for _, name := range a.needs {
 			words = append(words, spell(options.Lookup(name)))
 		}

@@ -9,7 +9,7 @@ import (
 // host does --run. A signal ends ctx, and Run then hands its partitions over.
 func host(ctx context.Context, c *command) error {
 	logger := c.logger()
-	m, err := c.newMirror(mirror.WithLogger(logger))
+	m, _, err := c.newMirror(mirror.WithLogger(logger))
 	if err != nil {
 		return err
 	}

@@ -35,6 +35,7 @@ var mirrorKeys = []mirrorKey{
 	{"groups.refresh.interval.ms", "How often groups are synced (1000).", millis(mirror.WithGroupsRefreshInterval)},
 	{"log.start.offset.sync", "Whether log start offsets follow the source's (true).", syncSwitch(metasync.KindLogStart)},
 	{"destructive.sync.delay.ms", "How long a change that drops data waits before it follows (3600000).", millis(mirror.WithDestructiveSyncDelay)},
+	{"divergence.policy", "What to do about records that only the destination has: halt, append or rebuild (halt).", policy},
 	{"destination.principal", "The mirror's own principal there (from the SASL user).", text(mirror.WithDestinationPrincipal)},
 	{"admin.principals", "Who else may write to the state topic (none).", principals(mirror.WithAdminPrincipals)},
 	{"replication.factor", "For the topics that the mirror creates (the destination's default).", number(mirror.WithReplicationFactor)},
@@ -57,6 +58,14 @@ func patterns(with func(...string) mirror.Option) parser {
 
 func text(with func(string) mirror.Option) parser {
 	return func(value string) (mirror.Option, error) { return with(value), nil }
+}
+
+func policy(value string) (mirror.Option, error) {
+	chosen := mirror.Policy(strings.ToLower(value))
+	if !slices.Contains([]mirror.Policy{mirror.Halt, mirror.Append, mirror.Rebuild}, chosen) {
+		return nil, errors.New("must be halt, append or rebuild")
+	}
+	return mirror.WithDivergencePolicy(chosen), nil
 }
 
 func principals(with func(...string) mirror.Option) parser {

@@ -34,7 +34,7 @@ func list(ctx context.Context, c *command) error {
 	var rows []listRow
 	for _, s := range summaries {
 		if c.mirror == "" || c.mirror == s.Mirror {
-			rows = append(rows, listRow{s.Mirror, append([]string{}, s.Topics...), s.SourceClusterID, strings.Join(s.SourceBootstrapServers, ",")})
+			rows = append(rows, listRow{s.Mirror, orEmpty(s.Topics), s.SourceClusterID, strings.Join(s.SourceBootstrapServers, ",")})
 		}
 	}
 	if c.mirror != "" && len(rows) == 0 {

@@ -1,4 +1,4 @@
-// Command kafka-mirrors hosts, inspects and verifies mirrors. It uses only the
+// Command kafka-mirrors hosts, inspects and fails over mirrors. It uses only the
 // library's public API. Run it with --help for its actions.
 package main
 
@@ -30,11 +30,11 @@ func main() {
 	ctx, restoreSignals := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	// A second signal ends the program at once.
 	context.AfterFunc(ctx, restoreSignals)
-	os.Exit(run(ctx, os.Args[1:], os.Stdout, os.Stderr))
+	os.Exit(run(ctx, os.Args[1:], os.Stdin, os.Stdout, os.Stderr))
 }
 
-func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
-	c := &command{output: output{stdout: stdout, stderr: stderr}}
+func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
+	c := &command{stdin: stdin, output: output{stdout: stdout, stderr: stderr}}
 	err := c.parse(args)
 	if err == nil {
 		err = c.action.do(ctx, c)

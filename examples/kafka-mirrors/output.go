@@ -8,11 +8,12 @@ import (
 	"strconv"
 	"strings"
 	"text/tabwriter"
+	"time"
 	"unicode"
 	"unicode/utf16"
 )
 
-// output keeps stdout to one table or JSON value, for scripts. Everything else goes to stderr.
+// output keeps stdout to one table, report or JSON value, for scripts. Everything else goes to stderr.
 type output struct {
 	stdout, stderr io.Writer
 	json           bool
@@ -30,17 +31,23 @@ func (o output) notef(format string, args ...any) {
 	_, _ = fmt.Fprintln(o.stderr, escape(fmt.Sprintf(format, args...)))
 }
 
+func (o output) printJSON(value any) error {
+	encoded, err := json.Marshal(value)
+	if err == nil {
+		_, err = fmt.Fprintln(o.stdout, escape(string(encoded)))
+	}
+	return err
+}
+
+// orEmpty makes a list print as [], not null.
+func orEmpty[T any](list []T) []T { return append([]T{}, list...) }
+
 // row is a line of a table, or an element of a JSON array.
 type row interface{ cells() []any }
 
 func printRows[R row](o output, columns []string, rows []R) error {
 	if o.json {
-		// No rows are [], not null.
-		encoded, err := json.Marshal(append([]R{}, rows...))
-		if err == nil {
-			_, err = fmt.Fprintln(o.stdout, escape(string(encoded)))
-		}
-		return err
+		return o.printJSON(orEmpty(rows))
 	}
 	lines := []string{strings.Join(columns, "\t")}
 	for _, r := range rows {
@@ -57,8 +64,14 @@ func printRows[R row](o output, columns []string, rows []R) error {
 	return table.Flush()
 }
 
-// cell is always one word, so that a script can split a line at its spaces.
+// prose keeps its spaces, so only a last column may hold it.
+type prose string
+
+// cell is one word, so that a script can split a line at its spaces.
 func cell(value any) string {
+	if words, ok := value.(prose); ok && words != "" {
+		return escape(string(words))
+	}
 	text := fmt.Sprint(value)
 	if number, optional := value.(*int64); optional {
 		if text = ""; number != nil {
@@ -77,6 +90,32 @@ func ifKnown(number int64, known bool) *int64 {
 		return nil
 	}
 	return &number
+}
+
+// ifEver gives nil for the zero time.
+func ifEver(at time.Time) *time.Time {
+	if at.IsZero() {
+		return nil
+	}
+	return new(at.UTC())
+}
+
+// age is never negative, though the time may come from another machine's clock.
+func age(at time.Time) time.Duration {
+	since := max(0, time.Since(at))
+	if since < 10*time.Second {
+		return since.Round(100 * time.Millisecond)
+	}
+	return since.Round(time.Second)
+}
+
+// some names the first few of a list.
+func some(names []string) string {
+	const shown = 5
+	if len(names) <= shown {
+		return strings.Join(names, ", ")
+	}
+	return fmt.Sprintf("%s and %d more", strings.Join(names[:shown], ", "), len(names)-shown)
 }
 
 // escape keeps text that came from a cluster from steering the terminal or forging a line.

@@ -61,7 +61,7 @@ func verifyRowOf(name string, p mirror.PartitionVerification) verifyRow {
 }
 
 func verify(ctx context.Context, c *command) error {
-	m, err := c.newMirror()
+	m, _, err := c.newMirror()
 	if err != nil {
 		return err
 	}

@@ -1,0 +1,88 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"iter"
+	"unicode/utf8"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/clustermirror/clustermirror/mirror"
+)
+
+var exportColumns = []string{"TOPIC", "PARTITION", "RECORDS"}
+
+type exportRow struct {
+	mirror.TopicPartition
+	Records int64 `json:"records"`
+}
+
+func (r exportRow) cells() []any { return []any{r.Topic, r.Partition, r.Records} }
+
+// exportedRecord is one line of the file. Bytes are in base64, where null and "" differ.
+type exportedRecord struct {
+	Topic     string           `json:"topic"`
+	Partition int32            `json:"partition"`
+	Offset    int64            `json:"offset"`
+	Timestamp int64            `json:"timestamp"`
+	Key       []byte           `json:"key"`
+	Value     []byte           `json:"value"`
+	Headers   []exportedHeader `json:"headers"`
+}
+
+type exportedHeader struct {
+	Key string `json:"key"`
+	// KeyBytes is set for a key that is not UTF-8, which a JSON string cannot hold.
+	KeyBytes []byte `json:"keyBytes,omitempty"`
+	Value    []byte `json:"value"`
+}
+
+func exportedRecordOf(r *kgo.Record) exportedRecord {
+	record := exportedRecord{r.Topic, r.Partition, r.Offset, r.Timestamp.UnixMilli(), r.Key, r.Value, []exportedHeader{}}
+	for _, h := range r.Headers {
+		header := exportedHeader{Key: h.Key, Value: h.Value}
+		if !utf8.ValidString(h.Key) {
+			header.KeyBytes = []byte(h.Key)
+		}
+		record.Headers = append(record.Headers, header)
+	}
+	return record
+}
+
+func exportStranded(ctx context.Context, c *command) error {
+	rows, err := withAdmin(ctx, c, 0, func(ctx context.Context, admin *mirror.Admin) (rows []exportRow, err error) {
+		err = replaceFile(c.argument, func(file io.Writer) error {
+			rows, err = writeRecords(file, admin.Stranded(ctx, c.mirror, mirror.OnTopics(c.topics.expressions...)))
+			return err
+		})
+		return rows, err
+	})
+	if err != nil {
+		return fmt.Errorf("nothing was written to %s: %w", c.argument, err)
+	}
+	if len(rows) == 0 {
+		c.notef("No stranded records are known, so %s is empty. They are found when a host aligns the topics.", c.argument)
+	}
+	return printRows(c.output, exportColumns, rows)
+}
+
+func writeRecords(file io.Writer, records iter.Seq2[*kgo.Record, error]) (rows []exportRow, _ error) {
+	encoder, rowOf := json.NewEncoder(file), make(map[mirror.TopicPartition]int)
+	for record, err := range records {
+		if err == nil {
+			err = encoder.Encode(exportedRecordOf(record))
+		}
+		if err != nil {
+			return nil, err
+		}
+		partition := mirror.TopicPartition{Topic: record.Topic, Partition: record.Partition}
+		if _, seen := rowOf[partition]; !seen {
+			rowOf[partition], rows = len(rows), append(rows, exportRow{TopicPartition: partition})
+		}
+		rows[rowOf[partition]].Records++
+	}
+	return rows, nil
+}
