@@ -73,6 +73,7 @@ func (s *aclSync) Sync(ctx context.Context, round Round) (report Report, err err
 	var plan acl.Plan
 	if err == nil {
 		plan = acl.Make(world)
+		world.LeaveEndedGuards()
 		report.Skipped = plan.Skipped
 		report.Changes, err = keeper.Move(ctx, world.Owned, plan.Owned, world.Destination)
 	}
@@ -133,6 +134,12 @@ func (s *aclSync) readSource(ctx context.Context, round Round, world *acl.World)
 	}
 	if guards, err = upstreamGuards(ctx, round, guards); err != nil {
 		return err
+	}
+	// A promotion waits for a barrier between recording its DENYs and making them, so the snapshot has them.
+	for name, row := range s.snapshot.Topics {
+		for _, denial := range acl.ShutOut(name, row.Value.ShutOut) {
+			guards[denial] = true
+		}
 	}
 	maps.DeleteFunc(listed, func(a acl.ACL, _ bool) bool { return guards[a] || !s.filter.Match(a) })
 	world.Source = listed

@@ -24,7 +24,7 @@ func NewAdmin(destination ClusterConfig, options ...AdminOption) (*Admin, error)
 	if err = multierr.Append(destination.validate("destination"), err); err != nil {
 		return nil, err
 	}
-	site, err := openSite(destination, config.store)
+	site, err := openSite(destination, config.store, config.topics.ReplicationFactor)
 	if err != nil {
 		return nil, err
 	}

@@ -28,13 +28,17 @@ type site struct {
 	id string
 }
 
-func openSite(config ClusterConfig, store coordinator.Store, options ...coordinator.TopicOption) (*site, error) {
+func openSite(config ClusterConfig, store coordinator.Store, replicas int16) (*site, error) {
 	client, err := cluster.Dial(config.options)
 	if err != nil {
 		return nil, err
 	}
 	s := &site{client: client, store: store}
 	if store == nil {
+		var options []coordinator.TopicOption
+		if replicas > 0 {
+			options = append(options, coordinator.WithReplicationFactor(int(replicas)))
+		}
 		s.owned = coordinator.NewTopicStore(cluster.Options(config.options), options...)
 		s.store = s.owned
 	}
@@ -43,14 +47,10 @@ func openSite(config ClusterConfig, store coordinator.Store, options ...coordina
 
 // openSites gives the mirror's source and destination, which the caller closes.
 func (m *Mirror) openSites() (source, destination *site, err error) {
-	if source, err = openSite(m.source, cmp.Or(m.config.sourceStore, m.config.store)); err != nil {
+	if source, err = openSite(m.source, cmp.Or(m.config.sourceStore, m.config.store), 0); err != nil {
 		return nil, nil, err
 	}
-	var options []coordinator.TopicOption
-	if replicas := m.config.topics.ReplicationFactor; replicas > 0 {
-		options = append(options, coordinator.WithReplicationFactor(int(replicas)))
-	}
-	if destination, err = openSite(m.destination, m.config.store, options...); err != nil {
+	if destination, err = openSite(m.destination, m.config.store, m.config.topics.ReplicationFactor); err != nil {
 		source.close()
 		return nil, nil, err
 	}

@@ -97,5 +97,5 @@ func (a *Admin) openSource(source ClusterConfig) (*site, error) {
 	if err := source.validate("source"); err != nil {
 		return nil, err
 	}
-	return openSite(source, cmp.Or(a.config.sourceStore, a.config.store))
+	return openSite(source, cmp.Or(a.config.sourceStore, a.config.store), 0)
 }

@@ -130,9 +130,9 @@ func WithTranslatedTopics(expressions ...string) Option {
 }
 
 // WithReplicationFactor sets it for the topics that the mirror creates, the state
-// topic too (replication.factor). The default is the destination's.
-func WithReplicationFactor(replicas int16) Option {
-	return atLeast("replication.factor", replicas, 1, func(c *config) *int16 { return &c.topics.ReplicationFactor })
+// topic too (replication.factor). The default is the destination's, and for the state topic up to 3.
+func WithReplicationFactor(replicas int16) AdminOption {
+	return adminOption{atLeast("replication.factor", replicas, 1, func(c *config) *int16 { return &c.topics.ReplicationFactor })}
 }
 
 // WithPaddingBudget bounds the markers that one partition may spend on the holes of a

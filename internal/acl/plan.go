@@ -211,3 +211,12 @@ func Release(owned Owned, stopped, live []string) Owned {
 	}
 	return released
 }
+
+// LeaveEndedGuards counts the guards of stopping topics as present, so that none is made again just as a stop removes it.
+func (w World) LeaveEndedGuards() {
+	for a, purpose := range w.Owned {
+		if purpose.Guard && coversAny(a.Resource, w.Ended) {
+			w.Destination[a] = true
+		}
+	}
+}

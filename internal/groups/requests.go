@@ -157,15 +157,7 @@ func collect(response kmsg.Response, into map[string]Positions) {
 func HasShareGroups(ctx context.Context, client cluster.Client) (bool, error) {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	request := kmsg.NewPtrApiVersionsRequest()
-	request.ClientSoftwareName, request.ClientSoftwareVersion = "clustermirror", "1"
-	reply, err := request.RequestWith(ctx, client)
-	if err != nil {
-		return false, err
-	}
-	return slices.ContainsFunc(reply.ApiKeys, func(key kmsg.ApiVersionsResponseApiKey) bool {
-		return key.ApiKey == kmsg.AlterShareGroupOffsets.Int16()
-	}), kerr.ErrorForCode(reply.ErrorCode)
+	return client.Supports(ctx, kmsg.AlterShareGroupOffsets)
 }
 
 // ErrActive means that a broker refused a commit because the group has members.

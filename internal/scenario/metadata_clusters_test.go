@@ -20,14 +20,15 @@ const (
 	appUser      = "app"
 	outsiderUser = "outsider"
 	operatorUser = "operator"
-	// These two have only what docs/security.md lists.
+	// These have only what docs/security.md lists.
 	leastOnSource      = "least-on-source"
 	leastOnDestination = "least-on-destination"
+	leastOperator      = "least-operator"
 )
 
 func securedCluster(t *testing.T, name string, properties map[string]string) *kafkatest.Cluster {
 	users := make(map[string]string)
-	for _, user := range []string{mirrorUser, appUser, outsiderUser, operatorUser, leastOnSource, leastOnDestination} {
+	for _, user := range []string{mirrorUser, appUser, outsiderUser, operatorUser, leastOnSource, leastOnDestination, leastOperator} {
 		users[user] = user + "-password"
 	}
 	return kafkatest.Shared(t, name, kafkatest.Options{Users: users, Properties: properties})

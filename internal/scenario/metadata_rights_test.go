@@ -11,6 +11,7 @@ import (
 	"github.com/clustermirror/clustermirror/coordinator"
 	"github.com/clustermirror/clustermirror/internal/acl"
 	"github.com/clustermirror/clustermirror/internal/mirrortest"
+	"github.com/clustermirror/clustermirror/internal/stranded"
 	"github.com/clustermirror/clustermirror/metasync"
 	"github.com/clustermirror/clustermirror/mirror"
 )
@@ -29,6 +30,7 @@ func documentedRights(t *testing.T, heading, name string) map[string]featureRigh
 	resources := map[string]string{
 		"mirrored topics": "TOPIC:" + name + "*", "synced groups": "GROUP:" + name + "*", "cluster": mirrortest.WholeCluster,
 		"state topic": "TOPIC:" + coordinator.DefaultTopic, "hosts' group": "GROUP:__clustermirror." + name,
+		"transactional IDs": "TRANSACTIONAL_ID:" + name + "*", "stranded topic": "TOPIC:" + stranded.Topic,
 	}
 	rights := make(map[string]featureRights)
 	for _, row := range regexp.MustCompile("(?m)^\\| `(.+?)` \\| (.+?) \\| (.+?) \\| (.+?) \\|").FindAllStringSubmatch(section, -1) {
