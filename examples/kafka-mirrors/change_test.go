@@ -6,6 +6,9 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/twmb/franz-go/pkg/kfake"
+
+	"github.com/clustermirror/clustermirror/coordinator"
 	"github.com/clustermirror/clustermirror/internal/mirrortest"
 )
 
@@ -36,6 +39,16 @@ func TestCreateAndStartInWaves(t *testing.T) {
 	}
 	p.done("--start", "--topics", "later").expectTable(changeHead, "dr later - MIRRORING")
 	p.fails("--start", "--topics", "missing").expectNotes("unknown topic", "missing")
+}
+
+func TestCreateReplicatesTheStateTopicAsAsked(t *testing.T) {
+	t.Parallel()
+	p := pairOf(t, mirrortest.FakeSite(t), mirrortest.FakeSite(t, kfake.NumBrokers(3)), "replication.factor=2")
+	p.done("--create")
+	topics, err := p.destination.Admin.ListTopics(t.Context(), coordinator.DefaultTopic)
+	if got := topics[coordinator.DefaultTopic].Partitions.NumReplicas(); err != nil || got != 2 {
+		t.Errorf("the state topic has %d replicas (%v)", got, err)
+	}
 }
 
 func TestPauseResumeAndDelete(t *testing.T) {

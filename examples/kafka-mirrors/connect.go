@@ -37,7 +37,22 @@ func (c *command) newAdmin() (*mirror.Admin, error) {
 	if err != nil {
 		return nil, err
 	}
-	return mirror.NewAdmin(destination)
+	config, err := readSettings(c.mirrorConfig)
+	if err != nil {
+		return nil, err
+	}
+	all, err := config.mirrorOptions()
+	if err != nil {
+		return nil, err
+	}
+	// --create may be the first to need the state topic, which replication.factor also covers.
+	var options []mirror.AdminOption
+	for _, option := range all {
+		if shared, ok := option.(mirror.AdminOption); ok {
+			options = append(options, shared)
+		}
+	}
+	return mirror.NewAdmin(destination, options...)
 }
 
 // newMirror reads --mirror-config and checks all of it, also for the actions that need only the source.

@@ -29,6 +29,7 @@ func TestStopWithHeadroom(t *testing.T) {
 	if got := again.Topics[0].Partitions[0]; got.CopiedUpTo != 5 || got.LastKnownLag == nil || got.LagAt == nil {
 		t.Errorf("a second stop reports %+v", got)
 	}
+	p.done("--promote").expectOutput("MAY BE MISSING: orders-0")
 	if ends := p.destination.Ends("orders"); ends[0] != 15 {
 		t.Errorf("the topic ends at %v, want 15", ends)
 	}
@@ -152,6 +153,7 @@ func TestInterruptedPromotionLetsWritersInAgain(t *testing.T) {
 	p.expectOperations("create")
 	p.done("--promote").expectOutput("SHUT OUT: orders: the source denies Write to User:shop")
 	p.source.AssertACLs(denial)
+	p.destination.AssertNoACLs(denial)
 }
 
 func TestReverseTwice(t *testing.T) {

@@ -10,7 +10,7 @@ import (
 )
 
 // findings puts a report into words. The verdict comes last, where a long table cannot push it off the screen.
-func findings(report mirror.FailoverReport, dryRun, drained bool) []string {
+func findings(report mirror.FailoverReport, dryRun bool, drained func(mirror.PartitionReport) bool) []string {
 	if len(report.Topics) == 0 {
 		return []string{"The mirror has no topics, so nothing was stopped."}
 	}
@@ -24,9 +24,9 @@ func partitionName(topic mirror.TopicReport, p mirror.PartitionReport) string {
 	return mirror.TopicPartition{Topic: topic.Topic, Partition: p.Partition}.String()
 }
 
-func lagFindings(topics []mirror.TopicReport, drained bool) (lines []string) {
+func lagFindings(topics []mirror.TopicReport, drained func(mirror.PartitionReport) bool) (lines []string) {
 	var total int64
-	var behind, unknown []string
+	var behind, unknown, open []string
 	var oldest time.Time
 	for _, topic := range topics {
 		if len(topic.Partitions) == 0 {
@@ -41,7 +41,10 @@ func lagFindings(topics []mirror.TopicReport, drained bool) (lines []string) {
 			if total += lag; lag > 0 {
 				behind = append(behind, partitionName(topic, p))
 			}
-			if oldest.IsZero() || p.SourceEnd.At.Before(oldest) {
+			if drained(p) {
+				continue
+			}
+			if open = append(open, partitionName(topic, p)); oldest.IsZero() || p.SourceEnd.At.Before(oldest) {
 				oldest = p.SourceEnd.At
 			}
 		}
@@ -52,8 +55,8 @@ func lagFindings(topics []mirror.TopicReport, drained bool) (lines []string) {
 	if total > 0 {
 		lines = append(lines, fmt.Sprintf("NOT COPIED: at least %d offsets, in %s.", total, some(behind)))
 	}
-	if !oldest.IsZero() && !drained {
-		lines = append(lines, fmt.Sprintf("MAY BE MISSING: whatever the source took after %s, when its lag was last known.", moment(oldest)))
+	if len(open) > 0 {
+		lines = append(lines, fmt.Sprintf("MAY BE MISSING: %s: whatever the source took after %s, when the lag was last known.", some(open), moment(oldest)))
 	}
 	return lines
 }

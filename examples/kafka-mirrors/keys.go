@@ -96,7 +96,7 @@ func syncSwitch(kind metasync.Kind) parser {
 	}
 }
 
-func number[T int16 | int64](with func(T) mirror.Option) parser {
+func number[T int16 | int64, O mirror.Option](with func(T) O) parser {
 	return func(value string) (mirror.Option, error) {
 		n, err := strconv.ParseInt(value, 10, 64)
 		if err != nil || int64(T(n)) != n {

@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/signal"
 	"syscall"
+	"time"
 
 	"github.com/clustermirror/clustermirror/mirror"
 )
@@ -34,7 +35,7 @@ func main() {
 }
 
 func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
-	c := &command{stdin: stdin, output: output{stdout: stdout, stderr: stderr}}
+	c := &command{began: time.Now(), stdin: stdin, output: output{stdout: stdout, stderr: stderr}}
 	err := c.parse(args)
 	if err == nil {
 		err = c.action.do(ctx, c)

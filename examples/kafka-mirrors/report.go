@@ -88,8 +88,11 @@ func (c *command) printReport(report mirror.FailoverReport, opposite *changes, f
 		return err
 	}
 	text := "\n"
-	// Only a promotion that went through knows that the source has nothing more.
-	for _, line := range findings(report, c.dryRun, c.action.name != "stop" && failed == nil) {
+	// Only a promotion that has just looked knows that the source has nothing more. It also lists topics that were stopped before.
+	drained := func(p mirror.PartitionReport) bool {
+		return c.action.name != "stop" && failed == nil && (c.dryRun || p.SourceEnd.At.After(c.began))
+	}
+	for _, line := range findings(report, c.dryRun, drained) {
 		text += escape(line) + "\n"
 	}
 	_, err := fmt.Fprint(c.stdout, text)
