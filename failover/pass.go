@@ -240,19 +240,23 @@ func (s *stopping) restoreConfigs(ctx context.Context, topics topicPasses) {
 	}
 }
 
-// unlock lets applications write, and only then says STOPPED.
-func (s *stopping) unlock(ctx context.Context, topics topicPasses) error {
-	stopped := topics.names()
-	if len(stopped) == 0 {
-		return nil
-	}
+func (s *stopping) releaseACLs(ctx context.Context, stopped []string) error {
 	var live []string
 	for _, name := range slices.Sorted(maps.Keys(s.snapshot.Topics)) {
 		if _, found := slices.BinarySearch(stopped, name); !found && s.snapshot.Topics[name].Value.Live() {
 			live = append(live, name)
 		}
 	}
-	if err := s.ChangeACLs(ctx, func(owned acl.Owned) acl.Owned { return acl.Release(owned, stopped, live) }); err != nil {
+	return s.ChangeACLs(ctx, func(owned acl.Owned) acl.Owned { return acl.Release(owned, stopped, live) })
+}
+
+// unlock lets applications write, and only then says STOPPED.
+func (s *stopping) unlock(ctx context.Context, topics topicPasses) error {
+	stopped := topics.names()
+	if len(stopped) == 0 {
+		return nil
+	}
+	if err := s.releaseACLs(ctx, stopped); err != nil {
 		return err
 	}
 	return s.Complete(ctx, s.action, stopped, lifecycle.Stopping, lifecycle.Stopped, func(name string, record *ledger.Topic) {

@@ -28,10 +28,6 @@ const (
 	quietOpen    = 10 * time.Second
 )
 
-// ErrLateWrite means that the source took a write after a promotion had stopped the mirror. That
-// write is stranded there. It takes a writer that could not be shut out, and was silent for the quiet period.
-var ErrLateWrite = errors.New("the source was written to after the promotion")
-
 // Promote fails over with no loss. It needs the source and a running host.
 //
 // It shuts out the source's writers with DENYs, or sees that they have stopped. It waits for open
@@ -44,24 +40,36 @@ func Promote(ctx context.Context, request Request, source *kgo.Client) (Report, 
 	}
 	if len(p.names) > 0 {
 		if err := p.prepare(ctx); err != nil {
-			undoing, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*cluster.Timeout)
-			defer cancel()
-			if undone := p.undo(undoing); undone != nil {
-				return Report{}, fmt.Errorf("%w; undoing the promotion failed too, so run it again: %w", err, undone)
-			}
-			return Report{}, fmt.Errorf("the promotion was undone, and mirroring goes on: %w", err)
+			return Report{}, p.giveUp(ctx, err)
 		}
 	}
 	// By name, so that a topic that has been discovered since is not stopped undrained.
-	if len(p.selected) > 0 {
-		request.Topics = p.selected
+	request.Topics = nil
+	for _, name := range p.selected {
+		request.Topics = append(request.Topics, regexp.QuoteMeta(name))
 	}
 	report, err := stop(ctx, request, lifecycle.Promote)
 	report.Warnings = append(report.Warnings, p.warnings...)
-	if err != nil || request.DryRun || len(p.names) == 0 {
+	switch {
+	case request.DryRun:
 		return report, err
+	case err != nil:
+		return report, p.giveUp(ctx, err)
 	}
 	return report, p.checkNothingFollowed(ctx, &report)
+}
+
+// giveUp undoes the promotion of the topics whose stop has not begun.
+func (p *promotion) giveUp(ctx context.Context, cause error) error {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*cluster.Timeout)
+	defer cancel()
+	switch undone, err := p.undo(ctx); {
+	case err != nil:
+		return fmt.Errorf("%w; undoing the promotion failed too, so run it again: %w", cause, err)
+	case undone == len(p.selected):
+		return fmt.Errorf("the promotion was undone, and mirroring goes on: %w", cause)
+	}
+	return fmt.Errorf("the stop of some topics has begun, so run the promotion again to finish it: %w", cause)
 }
 
 type promotion struct {
@@ -70,7 +78,7 @@ type promotion struct {
 	sourceID string
 	quiet    time.Duration
 	snapshot ledger.Snapshot
-	// selected holds a pattern for each topic of the promotion, and names those that are still mirrored.
+	// selected lists the topics of the promotion, and names those that are still mirrored.
 	selected, names []string
 	warnings        []string
 }
@@ -88,8 +96,11 @@ func (p *promotion) plan(ctx context.Context) error {
 		p.Patterns = []string{".*"}
 	}
 	moves, err := p.Plan(lifecycle.Promote, p.snapshot.Topics)
+	if err == nil && len(moves) == 0 {
+		return fmt.Errorf("%w: mirror %s has no topics to promote", lifecycle.ErrUnknownTopic, p.Mirror)
+	}
 	for _, move := range moves {
-		if p.selected = append(p.selected, regexp.QuoteMeta(move.Topic)); move.From == lifecycle.Mirroring {
+		if p.selected = append(p.selected, move.Topic); move.From == lifecycle.Mirroring {
 			p.names = append(p.names, move.Topic)
 		}
 	}
@@ -126,8 +137,10 @@ func (p *promotion) prepare(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
+		warnings := p.groupWarnings(ctx)
 		if now, err := p.drained(ctx); err == nil && maps.Equal(now, drained) {
-			break
+			p.warnings = append(p.warnings, warnings...)
+			return nil
 		}
 	}
 	p.warnings = append(p.warnings, p.groupWarnings(ctx)...)
@@ -168,6 +181,8 @@ func (p *promotion) drain(ctx context.Context) (ends, error) {
 		now, err := p.drained(ctx)
 		switch {
 		case ctx.Err() != nil:
+		case errors.Is(err, lifecycle.ErrIllegalTransition):
+			return nil, err
 		case err != nil:
 			still, waiting = nil, err
 		case still == nil || !maps.Equal(now, still):
@@ -202,6 +217,11 @@ func (p *promotion) drained(ctx context.Context) (ends, error) {
 	from, to := p.sourceEnds(ctx, logs), p.Client.HighWatermarks(ctx, copies...)
 	if p.snapshot, err = p.Book().Read(ctx, p.snapshot); err != nil {
 		return nil, err
+	}
+	for _, name := range p.names {
+		if state := p.snapshot.Topics[name].Value.State; state != lifecycle.Mirroring {
+			return nil, fmt.Errorf("%w: someone has made topic %s %s meanwhile", lifecycle.ErrIllegalTransition, name, state)
+		}
 	}
 	if err := control.Failures(p.snapshot, p.names); err != nil {
 		return nil, err
@@ -258,27 +278,4 @@ func unsynced(snapshot ledger.Snapshot, barrier int64) error {
 		waiting = fmt.Errorf("the last sync of %s has not succeeded (%s)", kind, snapshot.Syncs()[kind].LastError)
 	}
 	return waiting
-}
-
-// checkNothingFollowed reads the source's ends a last time, into the report.
-func (p *promotion) checkNothingFollowed(ctx context.Context, report *Report) (errs error) {
-	logs, err := p.sourceLogs(ctx)
-	if err != nil {
-		report.Warnings = append(report.Warnings, "the source could not be checked for later writes: "+err.Error())
-		return nil
-	}
-	asked, answers := time.Now(), p.sourceEnds(ctx, logs)
-	for _, topic := range report.Topics {
-		for i := range topic.Partitions {
-			partition := &topic.Partitions[i]
-			tp := lifecycle.TopicPartition{Topic: topic.Topic, Partition: partition.Partition}
-			if end, promoted := answers[tp]; promoted && end.Err == nil {
-				if partition.SourceEnd = (lifecycle.Reading{Offset: end.Offset, At: asked}); end.Offset > partition.Position {
-					errs = multierr.Append(errs, fmt.Errorf("%w: offsets %s of partition %s are stranded; stop the writer, and export them at failback",
-						ErrLateWrite, lifecycle.Range{From: partition.Position, To: end.Offset}, tp))
-				}
-			}
-		}
-	}
-	return errs
 }

@@ -16,13 +16,28 @@ import (
 // groupsKind is metasync.KindGroups.
 const groupsKind = "groups"
 
-// groupsReport takes what the group sync last said.
-func groupsReport(snapshot ledger.Snapshot) Report {
-	status, known := snapshot.Syncs()[groupsKind]
+// groupsAtStop gives what the group sync last said of the topics. It says nothing
+// of topics that it had left before, so a run that goes on with a stop takes the first run's.
+func groupsAtStop(snapshot ledger.Snapshot, names []string) lifecycle.SyncStatus {
+	has := func(is func(ledger.Topic) bool) bool {
+		return slices.ContainsFunc(names, func(name string) bool { return is(snapshot.Topics[name].Value) })
+	}
+	live := has(ledger.Topic.Copying)
+	stopping := has(func(topic ledger.Topic) bool { return topic.State == lifecycle.Stopping })
+	switch stored := snapshot.Control.StoppedGroups; {
+	case stored != nil && (stopping || !has(func(topic ledger.Topic) bool { return !topic.Ended() })):
+		return *stored
+	case live:
+		return snapshot.Syncs()[groupsKind]
+	}
+	return lifecycle.SyncStatus{}
+}
+
+func groupsReport(status lifecycle.SyncStatus) Report {
 	report := Report{GroupsSyncedAt: status.LastSuccess, UnsyncedGroups: status.Skipped}
 	switch {
-	case !known:
-		report.Warnings = append(report.Warnings, "no host has reported a sync of groups, so their positions may be missing")
+	case status.Kind == "":
+		report.Warnings = append(report.Warnings, "no host was syncing the groups of these topics, so their positions may be old or missing")
 	case status.LastErrorAt.After(status.LastSuccess):
 		report.Warnings = append(report.Warnings, "the last sync of groups failed: "+status.LastError)
 	}

@@ -94,27 +94,31 @@ func (p *promotion) awaitACLs(ctx context.Context, acls []acl.ACL, present bool)
 	}, nil)
 }
 
-// undo lets the source's writers in again.
-func (p *promotion) undo(ctx context.Context) error {
+// undo lets the writers in again to the source's topics that are still mirrored, and counts those topics.
+func (p *promotion) undo(ctx context.Context) (int, error) {
 	topics, err := p.Book().Topics.List(ctx)
+	if err != nil {
+		return 0, err
+	}
+	p.names = slices.DeleteFunc(p.names, func(name string) bool { return topics[name].Value.Ended() })
 	var denials []acl.ACL
 	for _, name := range p.names {
 		denials = append(denials, acl.ShutOut(name, topics[name].Value.ShutOut)...)
 	}
-	if err != nil || len(denials) == 0 || p.DryRun {
-		return err
+	if len(denials) == 0 || p.DryRun {
+		return len(p.names), nil
 	}
 	if err := acl.Delete(ctx, p.source, denials, control.Unleased); err != nil {
-		return err
+		return 0, err
 	}
 	if err := p.awaitACLs(ctx, denials, false); err != nil {
-		return err
+		return 0, err
 	}
 	// A sync that has listed the DENYs must be over before the record that explains them goes.
 	if _, _, err := p.Barrier(ctx); err != nil {
-		return err
+		return 0, err
 	}
-	return p.changeShutOut(ctx, func(string, []string) []string { return nil })
+	return len(p.names), p.changeShutOut(ctx, func(string, []string) []string { return nil })
 }
 
 // openTransactions names one that includes a promoted topic. The logs' ends do not show one that has written

@@ -41,9 +41,18 @@ func stop(ctx context.Context, request Request, action lifecycle.Action) (Report
 		return Report{}, err
 	}
 	s := &stopping{Order: order, action: action, headroom: request.Headroom, snapshot: before, reported: before.Reported(time.Now())}
-	report := groupsReport(before)
+	groups := groupsAtStop(before, control.Topics(moves))
+	report := groupsReport(groups)
 	if request.DryRun {
 		report.Topics, err = s.preview(ctx, control.Topics(moves))
+		return report, err
+	}
+	if _, err := order.Book().Control.Update(ctx, ledger.ControlName, func(row *ledger.Row[ledger.Control]) error {
+		if row.Value.StoppedGroups = &groups; len(order.Patterns) == 0 {
+			row.Value.Requests = nil
+		}
+		return nil
+	}); err != nil {
 		return report, err
 	}
 	names, err := s.takeFromHosts(ctx, moves)
@@ -83,12 +92,6 @@ func (s *stopping) takeFromHosts(ctx context.Context, moves []control.Move) ([]s
 		names := control.Topics(moves)
 		moves = slices.DeleteFunc(moves, func(move control.Move) bool { return s.snapshot.Topics[move.Topic].Err != nil })
 		err := s.Apply(ctx, s.action, moves, func(name string, topic *ledger.Topic) { topic.Stop = s.assess(name) })
-		if all && len(s.snapshot.Control.Requests) > 0 && err == nil {
-			_, err = s.Book().Control.Update(ctx, ledger.ControlName, func(row *ledger.Row[ledger.Control]) error {
-				row.Value.Requests = nil
-				return nil
-			})
-		}
 		if err = cmp.Or(err, s.refresh(ctx)); err != nil {
 			return names, err
 		}
@@ -118,8 +121,10 @@ func (s *stopping) unmarked(name string) bool {
 func (s *stopping) assess(name string) *ledger.TopicStop {
 	topic := s.snapshot.Topics[name].Value
 	if !topic.Ready && topic.Stop != nil {
-		// It was started again and never got going, so nothing has changed since.
-		return topic.Stop
+		// The positions are still those of the stop before.
+		stop := *topic.Stop
+		stop.Incomplete, stop.Lossless = "it was started again and never got going, so it lacks all that the source has taken since the stop before", false
+		return &stop
 	}
 	stop := &ledger.TopicStop{At: time.Now().UTC(), Headroom: s.headroom}
 	for _, tp := range s.snapshot.PartitionsOf(name) {
@@ -144,7 +149,7 @@ func incomplete(tp lifecycle.TopicPartition, topic ledger.Topic, stored ledger.R
 	case stored.Value.FillTo > 0:
 		return fmt.Sprintf("partition %d was still being filled, and has none of its records", tp.Partition)
 	case topic.State != lifecycle.Mirroring:
-		return "it was paused, and lacks all that the source has taken since"
+		return "it was paused, and lacks the records and commits that the source has taken since"
 	}
 	return ""
 }
@@ -155,10 +160,11 @@ func (s *stopping) finish(ctx context.Context, names []string) error {
 	err := retry.Forever(ctx, func() error {
 		left := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return s.snapshot.Topics[name].Value.State != lifecycle.Stopping })
 		errs := s.pass(ctx, left)
-		if err := s.refresh(ctx); err != nil || errs == nil {
-			return multierr.Append(errs, err)
+		if errs = multierr.Append(errs, s.refresh(ctx)); errs == nil {
+			// Another admin may have stopped the other topics meanwhile, and left what this stop had held up.
+			errs = s.releaseACLs(ctx, slices.DeleteFunc(slices.Clone(names), func(name string) bool { return s.snapshot.Topics[name].Value.State != lifecycle.Stopped }))
 		}
-		if !slices.ContainsFunc(multierr.Errors(errs), passing) {
+		if errs != nil && !slices.ContainsFunc(multierr.Errors(errs), passing) {
 			return backoff.Permanent(errs)
 		}
 		return errs

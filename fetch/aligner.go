@@ -143,6 +143,9 @@ func (e *engine) align(at located) (align.Result, error) {
 	if err != nil {
 		return align.Result{}, err
 	}
+	if stored.Value.Stop != nil {
+		return align.Result{}, errors.New("the partition has been stopped")
+	}
 	divergence := stored.Value.Divergence
 	if divergence != nil {
 		if p.hints.diverged = nil; divergence.Policy != lifecycle.Append {

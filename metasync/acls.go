@@ -99,6 +99,8 @@ func (s *aclSync) world(ctx context.Context, round Round) acl.World {
 			if world.Guarded = append(world.Guarded, name); !s.snapshot.Readable(name) {
 				world.Unreadable = append(world.Unreadable, name)
 			}
+		default:
+			world.Unready = append(world.Unready, name)
 		}
 	}
 	return world

@@ -177,6 +177,8 @@ func (a *admission) clash(job *topicJob, ends cluster.Offsets) error {
 		return to.Err
 	case len(to.Logs) > len(a.source.Topics[name].Logs):
 		return failure.Occupied(name, fmt.Sprintf("with %d partitions where the source has %d", len(to.Logs), len(a.source.Topics[name].Logs)))
+	case job.past != noPast && a.upstreamErr != nil:
+		return failure.Unauthorized(failure.Whole(name), lifecycle.None, fmt.Errorf("a failback since the stop cannot be ruled out: %w", a.upstreamErr))
 	case job.past != noPast:
 		return nil
 	}

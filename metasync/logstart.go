@@ -109,5 +109,11 @@ func (l *logStart) cutFor(tp lifecycle.TopicPartition, sourceStart int64, extent
 		return extent.From
 	}
 	cut, _ := record.Value.Segments.Translate(sourceStart)
+	// The source has not deleted stranded records: it never had them.
+	for _, kept := range record.Value.Stranded {
+		if kept.To > extent.From {
+			cut = min(cut, kept.From)
+		}
+	}
 	return min(cut, extent.To)
 }

@@ -28,7 +28,7 @@ const (
 func pastOf(own, upstream ledger.Topic, sourceID, destinationID cluster.TopicID, destinationClusterID string) past {
 	same := func(stored, current cluster.TopicID) bool { return stored == current && stored != cluster.TopicID{} }
 	reversed := upstream.State == lifecycle.Stopped && same(upstream.DestinationID, sourceID) && !upstream.SourceID.Replaced(destinationID) &&
-		slices.Equal(upstream.Lineage[max(0, len(upstream.Lineage)-1):], []string{destinationClusterID})
+		cameFrom(upstream, destinationClusterID)
 	ours := same(own.DestinationID, destinationID) && !own.SourceID.Replaced(sourceID)
 	switch {
 	case reversed && (!ours || upstream.Generation > own.Generation):
@@ -39,13 +39,18 @@ func pastOf(own, upstream ledger.Topic, sourceID, destinationID cluster.TopicID,
 	return noPast
 }
 
+// cameFrom reports whether a topic's source is that cluster.
+func cameFrom(topic ledger.Topic, clusterID string) bool {
+	return len(topic.Lineage) > 0 && topic.Lineage[len(topic.Lineage)-1] == clusterID
+}
+
 func (a *admission) pastOf(name string) past {
 	to := a.destination.Topics[name]
 	if to.Err != nil {
 		return noPast
 	}
 	own := a.own.Topics[name].Value
-	if !slices.Equal(own.Lineage[max(0, len(own.Lineage)-1):], []string{a.round.SourceClusterID}) {
+	if !cameFrom(own, a.round.SourceClusterID) {
 		// The name was used for a mirror from another cluster, which has been deleted.
 		own = ledger.Topic{}
 	}
@@ -100,14 +105,14 @@ func (a *admission) takeOver(ctx context.Context) error {
 		return err
 	}
 	a.each(func(job *topicJob) error {
-		if job.past == noPast {
-			return nil
-		}
-		if job.past == reversedPast {
-			// A promotion's DENYs become this mirror's guards, so that its own stop removes them.
-			if err := acl.AdoptGuards(ctx, a.round.book().ACLs, acl.ShutOut(job.name, a.upstream[job.name].ShutOut)); err != nil {
+		// A promotion's DENYs become this mirror's guards, so that its own stop removes them. They outlive the topic.
+		if holder := a.upstream[job.name]; job.past != ownPast && holder.State == lifecycle.Stopped && cameFrom(holder.Topic, a.round.DestinationClusterID) {
+			if err := acl.AdoptGuards(ctx, a.round.book().ACLs, acl.ShutOut(job.name, holder.ShutOut)); err != nil {
 				return err
 			}
+		}
+		if job.past == noPast {
+			return nil
 		}
 		return parallel.Each(a.source.Topics[job.name].Logs, func(log cluster.Log) error { return a.storeJoin(ctx, job, log.TopicPartition) })
 	})

@@ -8,6 +8,7 @@ import (
 
 	"github.com/clustermirror/clustermirror/failover"
 	"github.com/clustermirror/clustermirror/internal/control"
+	"github.com/clustermirror/clustermirror/internal/parallel"
 )
 
 // What a failover did, and what may have been lost. Package failover documents them.
@@ -82,6 +83,9 @@ func (a *Admin) Reverse(ctx context.Context, mirror string, source ClusterConfig
 	reversal.Opposite, err = opposite.do(ctx, mirror, options, func(act action) (control.Outcome, error) {
 		outcome, err := create(ctx, act.Order, a.site, old)
 		if err != nil || act.DryRun {
+			return outcome, err
+		}
+		if err := parallel.Each(reversal.Promotion.Topics, func(topic TopicReport) error { return act.Inherit(ctx, topic.Topic, topic.ShutOut) }); err != nil {
 			return outcome, err
 		}
 		act.Patterns = names

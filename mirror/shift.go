@@ -61,17 +61,6 @@ func tasksOf(view ownership.View) map[TopicPartition]fetch.Task {
 // follow reports whether all work that the view does not allow has ended. It waits
 // only briefly for that, so that one slow write does not keep other partitions from starting.
 func (s *shift) follow(ctx context.Context, view ownership.View) (settled bool) {
-	// A round that began before a barrier may write for a topic that has been stopped since.
-	holds := view.Slots.Has(ownership.MetadataSlot)
-	if !holds || s.syncing != nil && s.syncing.barrier != view.Barrier {
-		s.stopSyncing()
-	}
-	if s.syncing != nil {
-		s.syncing.follow(view)
-	} else if holds {
-		s.syncing = s.host.startSyncing(s.term, view)
-	}
-
 	wanted := tasksOf(view)
 	for tp, task := range s.tasks {
 		if now, still := wanted[tp]; !still || now != task {
@@ -96,7 +85,21 @@ func (s *shift) follow(ctx context.Context, view ownership.View) (settled bool) 
 	if len(added) > 0 {
 		s.pool.Assign(added)
 	}
+	s.followSyncs(view)
 	return len(s.leaving) == 0
+}
+
+func (s *shift) followSyncs(view ownership.View) {
+	// A round that began before a barrier may write for a topic that has been stopped since.
+	holds := view.Slots.Has(ownership.MetadataSlot)
+	if !holds || s.syncing != nil && s.syncing.barrier != view.Barrier {
+		s.stopSyncing()
+	}
+	if s.syncing != nil {
+		s.syncing.follow(view)
+	} else if holds {
+		s.syncing = s.host.startSyncing(s.term, view)
+	}
 }
 
 func (s *shift) stopSyncing() {
@@ -109,10 +112,10 @@ func (s *shift) stopSyncing() {
 
 // end reports whether every write had finished while the lease still held.
 func (s *shift) end() (clean bool) {
-	s.stopSyncing()
 	ctx, cancel := context.WithTimeout(s.term.Context, handOverTimeout)
 	defer cancel()
-	clean = s.pool.Release(ctx, slices.Collect(maps.Keys(s.tasks))) == nil && s.term.Held()
+	released := s.pool.Release(ctx, slices.Collect(maps.Keys(s.tasks))) == nil
 	s.pool.Close()
-	return clean
+	s.stopSyncing()
+	return released && s.term.Held()
 }

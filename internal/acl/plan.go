@@ -39,6 +39,8 @@ type World struct {
 	StateTopic string
 	// Unprepared are about to become mirror topics, Unreadable may show filler, and Ended are stopped or stopping.
 	Unprepared, Unreadable, Ended []string
+	// Unready keep the guards that they have, from before a rebuild or from a promotion.
+	Unready []string
 
 	// Principal is the mirror's own, and Admins may fail over.
 	Principal string
@@ -75,7 +77,7 @@ func Make(w World) Plan {
 	}
 	// A stop removes its topics' guards itself, as its last step.
 	for a, purpose := range w.Owned {
-		if purpose.Guard && (a == Canary || coversAny(a.Resource, w.Ended)) {
+		if purpose.Guard && (a == Canary || coversAny(a.Resource, w.Ended) || coversAny(a.Resource, w.Unready) && a.Principal != w.Principal) {
 			plan.mark(a, func(p *ledger.Purpose) { p.Guard = true })
 		}
 	}
@@ -207,6 +209,14 @@ func Release(owned Owned, stopped, live []string) Owned {
 		}
 		if purpose != (ledger.Purpose{}) {
 			released[a] = purpose
+		}
+	}
+	// A DENY that waits for live topics must hold on the stopped ones now, as the grants that it limits may not wait.
+	for a, purpose := range maps.Clone(released) {
+		for _, topic := range stopped {
+			if purpose.Withheld && a.Permission == deny && overlap(a.Resource, topicResource(topic)) {
+				released[ACL{topicResource(topic), a.Access}] = ledger.Purpose{Copy: true}
+			}
 		}
 	}
 	return released

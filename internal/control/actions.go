@@ -10,6 +10,7 @@ import (
 	"go.uber.org/multierr"
 
 	"github.com/clustermirror/clustermirror/coordinator/lifecycle"
+	"github.com/clustermirror/clustermirror/internal/acl"
 	"github.com/clustermirror/clustermirror/internal/ledger"
 )
 
@@ -154,3 +155,19 @@ func failures(snapshot ledger.Snapshot, names []string, reportedToo bool) (errs 
 
 // Failures joins all failures of the topics.
 func Failures(snapshot ledger.Snapshot, names []string) error { return failures(snapshot, names, true) }
+
+// Inherit gives the mirror a topic that a promotion has just made a failback's, with that promotion's
+// DENYs. A stop can then make the topic writable again even if no host ever runs.
+func (o Order) Inherit(ctx context.Context, topic string, shutOut []string) error {
+	_, err := o.Book().Topics.Update(ctx, topic, func(row *ledger.Row[ledger.Topic]) error {
+		if row.Exists() {
+			return ledger.ErrUnchanged
+		}
+		row.Value = ledger.Topic{State: lifecycle.Mirroring, Requested: true}
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	return acl.AdoptGuards(ctx, o.Book().ACLs, acl.ShutOut(topic, shutOut))
+}

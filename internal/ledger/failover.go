@@ -50,6 +50,8 @@ type TopicStop struct {
 	SourceEnds []lifecycle.Reading `json:"sourceEnds,omitempty"`
 	// Incomplete says why the copy was not whole even up to a recent point, if it was not.
 	Incomplete string `json:"incomplete,omitempty"`
+	// Lossless says that a promotion has seen the source end at the stored positions.
+	Lossless bool `json:"lossless,omitempty"`
 	// Unfenced and Warnings hold what the stop could not do.
 	Unfenced []int32  `json:"unfenced,omitempty"`
 	Warnings []string `json:"warnings,omitempty"`
@@ -80,6 +82,8 @@ type Control struct {
 	Barrier int64 `json:"barrier"`
 	// Requests holds patterns of topics to start, until a host has looked them up on the source.
 	Requests []string `json:"requests,omitempty"`
+	// StoppedGroups is how the groups stood when the latest stop began. Hosts cannot tell afterwards.
+	StoppedGroups *lifecycle.SyncStatus `json:"stoppedGroups,omitempty"`
 }
 
 // Mirrored gives a partition's last mirrored position, for a log that ends at end.

@@ -29,6 +29,8 @@ type Acknowledgement struct {
 
 // Await returns once each host has acknowledged a barrier that is raised, or a whole lease has passed without.
 func Await(ctx context.Context, book ledger.Book, barrier int64) (Acknowledgement, error) {
+	// A silent host stays counted when another sweeps its record away.
+	silent := make(map[string]Slots)
 	for began := time.Now(); ; {
 		waited := time.Since(began)
 		hosts, err := book.Hosts.List(ctx)
@@ -37,13 +39,17 @@ func Await(ctx context.Context, book ledger.Book, barrier int64) (Acknowledgemen
 		}
 		var answer Acknowledgement
 		pending := false
-		for _, row := range hosts {
+		for id, row := range hosts {
 			if host := assumed(row); host.Acknowledged >= barrier {
 				answer.Hosts++
+				delete(silent, id)
 			} else {
-				answer.Silent |= Slots(host.Slots)
+				silent[id] |= Slots(host.Slots)
 				pending = pending || waited.Milliseconds() < host.LeaseMillis
 			}
+		}
+		for _, slots := range silent {
+			answer.Silent |= slots
 		}
 		if !pending {
 			return answer, nil

@@ -110,3 +110,15 @@ func TestAHostIsDeadOnceItsRecordStandsStillForItsLease(t *testing.T) {
 		}
 	}
 }
+
+func TestASilentHostStaysSilentWhenItsRecordIsSwept(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		book := ledger.Open(coordinator.NewMemoryStore(), "c").Book("m")
+		frozen, _ := book.Hosts.Set(t.Context(), "frozen", ledger.Host{Slots: 0b10, LeaseMillis: 10_000})
+		_, _ = book.Hosts.Set(t.Context(), "live", ledger.Host{Slots: 0b01, LeaseMillis: 10_000, Acknowledged: 1})
+		time.AfterFunc(5*time.Second, func() { _ = book.Hosts.Delete(t.Context(), "frozen", frozen.Version) })
+		if answer, err := Await(t.Context(), book, 1); err != nil || answer != (Acknowledgement{Hosts: 1, Silent: 0b10}) {
+			t.Errorf("got %+v, %v", answer, err)
+		}
+	})
+}

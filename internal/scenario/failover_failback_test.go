@@ -283,3 +283,19 @@ func beginEmptyTransaction(t *testing.T, site *mirrortest.Site, topic string) (c
 		mirrortest.Must(t, "end the transaction", err)
 	}
 }
+
+func TestAPromotionAfterAStopReportsWhatIsStranded(t *testing.T) {
+	t.Parallel()
+	a, b, name := pair(t)
+	createFilled(a, name, 1, 10)
+	startSyncing(t, name, a, b).AwaitCaughtUp(name)
+	admin := operatorOn(t, b, name)
+	admin.stop()
+	a.Write(name, 0, mirrortest.Records(10, 3)...)
+
+	report, err := admin.Promote(admin.ctx(), name, a.Cluster())
+
+	if lag, _ := report.Topics[0].Partitions[0].Lag(); !errors.Is(err, mirror.ErrLateWrite) || lag != 3 {
+		t.Errorf("the promotion gives %+v, %v", report, err)
+	}
+}

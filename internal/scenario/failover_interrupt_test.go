@@ -46,7 +46,7 @@ func TestStopIsInterruptedAfterEachStep(t *testing.T) {
 	for _, step := range []stopStep{
 		{name: "never"},
 		{name: "marking", key: "/topics/", value: "STOPPING"},
-		{name: "the barrier", key: "/admin/"},
+		{name: "the barrier", key: "/admin/", value: `"barrier":1`},
 		{name: "a position", key: "/partitions/", value: `"stop"`},
 		{name: "the fence", request: kmsg.WriteTxnMarkers, nth: 1},
 		{name: "the trim", request: kmsg.DeleteRecords, nth: 1},

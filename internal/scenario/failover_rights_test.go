@@ -53,3 +53,26 @@ func TestLeastRightsForFailover(t *testing.T) {
 		b.AwaitNoACLs(mirrortest.Deny(appUser, "TOPIC:"+topic, "WRITE"))
 	}
 }
+
+func TestStopAfterAReversalThatNoHostEverRan(t *testing.T) {
+	t.Parallel()
+	a, b, name := securedPair(t)
+	createFilled(a, name, 1, 10)
+	a.CreateACLs(mirrortest.Allow(appUser, "TOPIC:"+name, "WRITE"))
+	storeA, storeB := ownStore(t, a, name), ownStore(t, b, name)
+	startSyncing(t, name, a, b, mirror.WithStore(storeB)).AwaitProtection(name, mirror.Enforced, "")
+	admin := operatorOn(t, b, name, mirror.WithStore(storeB), mirror.WithSourceStore(storeA))
+	reversal, err := admin.Reverse(admin.ctx(), name, a.Cluster())
+	if err != nil || reversal.Opposite.Hosts != 0 {
+		t.Fatalf("the reversal gives %+v, %v", reversal, err)
+	}
+	shutOut := mirrortest.Deny(appUser, "TOPIC:"+name, "WRITE")
+	a.AssertACLs(shutOut)
+
+	report := operatorOn(t, a, name, mirror.WithStore(storeA)).stop()
+
+	a.AwaitNoACLs(shutOut)
+	if len(report.Topics) != 1 || report.Topics[0].Incomplete == "" {
+		t.Errorf("the report is %+v", report)
+	}
+}
