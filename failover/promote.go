@@ -265,17 +265,14 @@ func (p *promotion) syncLastTime(ctx context.Context) error {
 }
 
 func unsynced(snapshot ledger.Snapshot, barrier int64) error {
-	waiting := errors.New("no host is syncing the metadata")
-	for name, row := range snapshot.Reports {
-		if len(row.Value.Synced) == 0 || !snapshot.Hosts[ledger.ReportHost(name)].Exists() {
-			continue
-		}
-		behind := slices.IndexFunc(slices.Sorted(maps.Keys(row.Value.Synced)), func(kind string) bool { return row.Value.Synced[kind] < barrier })
-		if behind < 0 {
-			return nil
-		}
-		kind := slices.Sorted(maps.Keys(row.Value.Synced))[behind]
-		waiting = fmt.Errorf("the last sync of %s has not succeeded (%s)", kind, snapshot.Syncs()[kind].LastError)
+	synced, running := snapshot.RunningSyncs()
+	if !running {
+		return errors.New("no host is syncing the metadata")
 	}
-	return waiting
+	for _, kind := range slices.Sorted(maps.Keys(synced)) {
+		if synced[kind] < barrier {
+			return fmt.Errorf("the last sync of %s has not succeeded (%s)", kind, snapshot.Syncs()[kind].LastError)
+		}
+	}
+	return nil
 }

@@ -156,7 +156,7 @@ func reversed(own, opposite ledger.Partition, stop *ledger.TopicStop) ledger.Par
 		at = opposite.Stop.Point
 	}
 	record := ledger.Partition{
-		DestinationID: own.DestinationID, DestinationEpoch: own.DestinationEpoch, Stranded: own.Stranded,
+		DestinationID: own.DestinationID, DestinationEpoch: own.DestinationEpoch, Stranded: own.Stranded, SourceStranded: opposite.Stranded,
 		Segments: opposite.Segments.Until(at.Destination).Inverse(),
 		Join:     &ledger.Join{Point: ledger.Point{Source: at.Destination, Destination: at.Source}, Epochs: opposite.SourceEpochs},
 	}

@@ -39,7 +39,8 @@ type topicWork struct {
 	// admit are not ready yet, grow have more partitions on the source, and translate
 	// were added to topics.translated. forget never became ready and are not wanted any more.
 	admit, grow, translate, forget []string
-	rebuild                        []string
+	// abandon were to be rebuilt from a source topic that has gone since.
+	abandon, rebuild []string
 }
 
 func mirrorable(source cluster.Metadata, name string) bool {
@@ -76,6 +77,8 @@ func (r topicRules) work(source cluster.Metadata, snapshot ledger.Snapshot) topi
 	for name, row := range snapshot.Topics {
 		if topic := row.Value; topic.State == lifecycle.Mirroring && !topic.Ready && !topic.Requested && !r.wants(source, name) {
 			work.forget = append(work.forget, name)
+		} else if from, listed := source.Topics[name]; topic.Ready && topic.Rebuild != nil && (!listed || topic.SourceID.Replaced(from.ID)) {
+			work.abandon = append(work.abandon, name)
 		}
 	}
 	return work
@@ -108,6 +111,11 @@ func (t *topics) Sync(ctx context.Context, round Round) (report Report, err erro
 		}),
 		parallel.Each(work.translate, func(name string) error {
 			_, err := round.updateTopic(ctx, name, func(topic *ledger.Topic) { topic.Translated = true })
+			return about(name, err)
+		}),
+		// The hosts take these up again, and report the cause.
+		parallel.Each(work.abandon, func(name string) error {
+			_, err := round.updateTopic(ctx, name, func(topic *ledger.Topic) { topic.Rebuild = nil })
 			return about(name, err)
 		}),
 		growTopics(ctx, round, work.grow, source, records, &report),

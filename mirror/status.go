@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/clustermirror/clustermirror/internal/control"
 	"github.com/clustermirror/clustermirror/internal/failure"
 	"github.com/clustermirror/clustermirror/internal/ledger"
 	"github.com/clustermirror/clustermirror/metasync"
@@ -104,9 +105,9 @@ func withOwnReport(snapshot ledger.Snapshot, id string, h *host) ledger.Snapshot
 			reports[name] = row
 		}
 	}
-	reports[ledger.ReportName(id, 0)] = ledger.Row[ledger.Report]{Value: ledger.Report{
-		At: time.Now(), ValidMillis: time.Hour.Milliseconds(), Partitions: h.progress(), Syncs: h.syncs.report().Syncs,
-	}}
+	own := h.syncs.report()
+	own.At, own.ValidMillis, own.Partitions = time.Now(), time.Hour.Milliseconds(), h.progress()
+	reports[ledger.ReportName(id, 0)] = ledger.Row[ledger.Report]{Value: own}
 	snapshot.Reports = reports
 	return snapshot
 }
@@ -160,7 +161,7 @@ func partitionStatus(tp TopicPartition, topic ledger.Row[ledger.Topic], stored l
 		status.Progress = ledger.Outdated(status.Progress)
 		status.State, status.Failure, status.RetryAttempt, status.Fault = LogAlignment, nil, 0, ""
 		if topic.Value.Copying() {
-			status.Fault = "no host is copying this partition"
+			status.Fault = "no host reports on this partition"
 		}
 	}
 	failed := topic.Value.Failure
@@ -173,6 +174,7 @@ func partitionStatus(tp TopicPartition, topic ledger.Row[ledger.Topic], stored l
 	switch divergence := stored.Value.Divergence; {
 	case topic.Err == nil && topic.Value.State != Mirroring:
 		status.State = topic.Value.State
+	case status.Failure != nil && control.Lasting(status.Failure):
 	case topic.Value.Failure == nil && (topic.Value.Rebuild != nil || divergence != nil && divergence.Policy != ""):
 		status.State, status.Failure = ULERecovery, nil
 	case failed != nil:

@@ -56,10 +56,12 @@ type NotCompared struct {
 	Compacted int64
 	// Unmapped counts the old records of a translated topic that its offset map can no longer pair.
 	Unmapped int64
+	// Stranded counts the offsets, on either cluster, whose records the append policy has kept.
+	Stranded int64
 }
 
 // Total adds up the counts.
-func (n NotCompared) Total() int64 { return n.Trimmed + n.Lost + n.Compacted + n.Unmapped }
+func (n NotCompared) Total() int64 { return n.Trimmed + n.Lost + n.Compacted + n.Unmapped + n.Stranded }
 
 // Difference is a place where the clusters disagree.
 type Difference struct {

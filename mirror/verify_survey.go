@@ -132,7 +132,7 @@ func (s verifySurvey) job(tp TopicPartition, now time.Time) (*compare.Job, error
 	switch err := cmp.Or(topic.Err, stored.Err); {
 	case err != nil:
 		return nil, err
-	case !topic.Value.Ready:
+	case !topic.Value.Ready || s.state.Stored(tp).Value.Join != nil && stored.Value.Failure == nil:
 		return nil, errUnprepared
 	}
 	if err := cmp.Or(s.source.intact(tp, topic.Value.SourceID), s.destination.intact(tp, topic.Value.DestinationID)); err != nil {
@@ -151,7 +151,15 @@ func (s verifySurvey) job(tp TopicPartition, now time.Time) (*compare.Job, error
 	}
 	// Filler is no record of the source's, and is about to be trimmed.
 	destination.Start = max(destination.Start, min(stored.Value.FillTo, destination.End))
-	job := &compare.Job{Source: source, Destination: destination, Map: stored.Value.Segments, Lost: stored.Value.Lost, Translated: topic.Value.Translated}
+	if stored.Value.Adopted {
+		destination = destination.Committed()
+	}
+	source, theirs := source.Without(stored.Value.SourceStranded)
+	destination, ours := destination.Without(stored.Value.Stranded)
+	job := &compare.Job{
+		Source: source, Destination: destination, Map: stored.Value.Segments,
+		Lost: stored.Value.Lost, Stranded: theirs + ours, Translated: topic.Value.Translated,
+	}
 	job.Compacted, job.TombstonesExpire = cleaning(now, s.source.configs[tp.Topic].Config, s.destination.configs[tp.Topic].Config)
 	return job, nil
 }

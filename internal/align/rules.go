@@ -51,7 +51,7 @@ func continueFrom(record ledger.Partition, fork ledger.Point, end int64, transla
 		record.Segments = record.Segments.Extend(next)
 	}
 	record.SourceEpochs = epochsBelow(record.SourceEpochs, fork.Source)
-	record.Checkpoint, record.FillTo = ledger.Checkpoint{End: end}, 0
+	record.Checkpoint, record.FillTo, record.Adopted = ledger.Checkpoint{End: end}, 0, true
 	record.Join, record.Divergence, record.Failure = nil, nil, nil
 	return record
 }

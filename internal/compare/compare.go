@@ -52,6 +52,8 @@ type Job struct {
 	Map                 offsetmap.Map
 	// Lost lists the source offsets that the mirror could not read in time.
 	Lost []lifecycle.Range
+	// Stranded counts the offsets that were left out of either side.
+	Stranded int64
 	// Translated says that gaps take no offsets on the destination.
 	Translated bool
 	// Compacted says that a cleaner may have removed records.
@@ -74,7 +76,7 @@ type Result struct {
 }
 
 // NotCompared counts what only one side holds for a good reason.
-type NotCompared struct{ Trimmed, Lost, Compacted, Unmapped int64 }
+type NotCompared struct{ Trimmed, Lost, Compacted, Unmapped, Stranded int64 }
 
 // Difference is a place where the logs disagree.
 type Difference struct {
@@ -105,7 +107,7 @@ func (j Job) Run(ctx context.Context) (Result, error) {
 		return Result{}, err
 	}
 	result.NotCompared.Trimmed += unshared.Trimmed
-	result.NotCompared.Lost = unshared.Lost
+	result.NotCompared.Lost, result.NotCompared.Stranded = unshared.Lost, j.Stranded
 	if position > j.Source.Readable {
 		result.Difference = earlier(result.Difference, j.surplus(position))
 		return result, nil

@@ -92,6 +92,10 @@ type Partition struct {
 	CompleteAsOf time.Time `json:"completeAsOf,omitzero"`
 	// Stranded lists destination offsets that were kept though the source does not have their records.
 	Stranded []lifecycle.Range `json:"stranded,omitempty"`
+	// SourceStranded lists the source offsets that were kept likewise, when the source was the destination.
+	SourceStranded []lifecycle.Range `json:"sourceStranded,omitempty"`
+	// Adopted says that others have written to the log, so it may hold aborted records.
+	Adopted bool `json:"adopted,omitempty"`
 
 	Join *Join     `json:"join,omitempty"`
 	Stop *StopMark `json:"stop,omitempty"`

@@ -1,6 +1,8 @@
 package ledger
 
 import (
+	"maps"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -83,12 +85,32 @@ func (s Snapshot) Syncs() map[string]lifecycle.SyncStatus {
 	merged := make(map[string]lifecycle.SyncStatus)
 	for _, row := range s.Reports {
 		for _, status := range row.Value.Syncs {
-			if other, both := merged[status.Kind]; !both || latest(status).After(latest(other)) {
-				merged[status.Kind] = status
+			other := merged[status.Kind]
+			if latest(other).After(latest(status)) {
+				status, other = other, status
 			}
+			// A host that was restarted with the source down knows of no success, nor what it left undone.
+			if other.LastSuccess.After(status.LastSuccess) {
+				status.LastSuccess, status.Skipped, status.MoreSkipped = other.LastSuccess, other.Skipped, other.MoreSkipped
+			}
+			merged[status.Kind] = status
 		}
 	}
+	if running, known := s.RunningSyncs(); known {
+		maps.DeleteFunc(merged, func(kind string, _ lifecycle.SyncStatus) bool { _, on := running[kind]; return !on })
+	}
 	return merged
+}
+
+// RunningSyncs gives Report.Synced of the host that has the metadata slot, if there is one.
+func (s Snapshot) RunningSyncs() (map[string]int64, bool) {
+	var latest Report
+	for name, row := range s.Reports {
+		if len(row.Value.Synced) > 0 && s.Hosts[ReportHost(name)].Exists() && row.Value.At.After(latest.At) {
+			latest = row.Value
+		}
+	}
+	return latest.Synced, latest.Synced != nil
 }
 
 // ObsoleteReports names the reports of hosts that have gone, if newer ones say all that they do.
@@ -107,9 +129,10 @@ func (s Snapshot) ObsoleteReports() []string {
 			delete(orphans, reported.measured)
 		}
 	}
-	var names []string
-	for name := range orphans {
-		names = append(names, name)
-	}
-	return names
+	syncs := s.Syncs()
+	return slices.DeleteFunc(slices.Collect(maps.Keys(orphans)), func(name string) bool {
+		return slices.ContainsFunc(s.Reports[name].Value.Syncs, func(status lifecycle.SyncStatus) bool {
+			return !status.LastSuccess.IsZero() && status.LastSuccess.Equal(syncs[status.Kind].LastSuccess)
+		})
+	})
 }

@@ -74,8 +74,8 @@ func (m Map) Continues(source, destination int64) bool {
 func (m Map) IdenticalFrom() (source int64, known bool) {
 	for i, segment := range slices.Backward(m) {
 		last := i == len(m)-1
-		// A segment that a gap has used up holds no record.
-		if !last && m[i+1].Destination == segment.Destination || !segment.Thinned && segment.Source == segment.Destination {
+		// A segment with no length on one side holds no record.
+		if !last && (m[i+1].Destination == segment.Destination || m[i+1].Source == segment.Source) || !segment.Thinned && segment.Source == segment.Destination {
 			continue
 		}
 		if last {

@@ -178,6 +178,7 @@ func loseARegion(t *testing.T, headroom int64) {
 	back.AwaitCaughtUp(name)
 	assertOnlyTheDeltaMoved(t, sent, a, b, name, report.Topics[0], headroom > 0)
 
+	assertVerified(t, back)
 	reversal, err := onA.Reverse(onA.ctx(), name, b.Cluster(), briefly)
 	mirrortest.Must(t, "reverse", err)
 	if reversal.Opposite.Hosts != 1 {
@@ -196,6 +197,7 @@ func loseARegion(t *testing.T, headroom int64) {
 	for partition := range storyPartitions {
 		mirrortest.AssertRecords(t, from(home[partition], onSource[partition]), from(home[partition], onCopy[partition]))
 	}
+	assertVerified(t, forward)
 	b.AwaitCommitted(name, name, a.Committed(name, name)...)
 	t.Logf("%d records were acknowledged and %d stranded", len(app.acknowledged), len(stranded))
 }
@@ -221,5 +223,16 @@ func assertOnlyTheDeltaMoved(t *testing.T, sent *traffic, a, b *mirrortest.Site,
 	}
 	if gotRecords, gotBytes := sent.totals(); gotRecords != records || gotBytes > bytes {
 		t.Errorf("%d records moved in %d bytes, and the delta is %d in at most %d", gotRecords, gotBytes, records, bytes)
+	}
+}
+
+func assertVerified(t *testing.T, host *mirrortest.Host) {
+	t.Helper()
+	verification, err := host.Verify(t.Context())
+	mirrortest.Must(t, "verify", err)
+	for _, p := range verification.Partitions {
+		if !p.OK() || p.Compared == 0 || p.NotCompared.Stranded == 0 {
+			t.Errorf("%+v, with the difference %v", p, p.Difference)
+		}
 	}
 }
