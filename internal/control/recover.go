@@ -1,12 +1,14 @@
 package control
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
+	"go.uber.org/multierr"
 
 	"github.com/clustermirror/clustermirror/coordinator/lifecycle"
 	"github.com/clustermirror/clustermirror/internal/cluster"
@@ -62,17 +64,43 @@ func (o Order) Recover(ctx context.Context, policy lifecycle.Policy) (Outcome, e
 	if outcome.Hosts = answer.Hosts; err != nil || answer.Hosts == 0 {
 		return outcome, err
 	}
+	// Reports on a topic that is copied again may still tell of the one that is gone.
+	kept := slices.DeleteFunc(slices.Clone(names), gone)
+	var lasting map[string]error
 	after, err := o.Await(ctx, func(snapshot ledger.Snapshot) error {
-		if err := unaligned(snapshot, names); err != nil || failures(snapshot, names, false) != nil {
+		lasting = lastingFailures(snapshot, kept)
+		curable := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return lasting[name] != nil })
+		if err := unaligned(snapshot, curable); err != nil || failures(snapshot, curable, false) != nil {
 			return err
 		}
 		// Hosts retry every other failure by themselves, within seconds.
-		return Failures(snapshot, names)
+		return Failures(snapshot, curable)
 	})
 	if err != nil {
 		return outcome, err
 	}
-	return outcome, Failures(after, names)
+	for _, name := range names {
+		err = multierr.Append(err, cmp.Or(lasting[name], Failures(after, []string{name})))
+	}
+	return outcome, err
+}
+
+// Lasting reports whether no policy and no retry can end a failure: the logs are not those that the copy belongs to.
+func Lasting(failure *lifecycle.Failure) bool {
+	return slices.Contains([]lifecycle.Cause{lifecycle.ErrTopicDeleted, lifecycle.ErrTopicRecreated, lifecycle.ErrClusterChanged}, failure.Cause)
+}
+
+// lastingFailures gives those that hosts report, by topic.
+func lastingFailures(snapshot ledger.Snapshot, names []string) map[string]error {
+	reported, lasting := snapshot.Reported(time.Now()), make(map[string]error)
+	for _, name := range names {
+		for _, tp := range snapshot.PartitionsOf(name) {
+			if progress := reported[tp]; progress.Current && progress.Failure != nil && Lasting(progress.Failure) {
+				lasting[name] = multierr.Append(lasting[name], progress.Failure)
+			}
+		}
+	}
+	return lasting
 }
 
 func (o Order) consent(ctx context.Context, diverged []lifecycle.TopicPartition, policy lifecycle.Policy) error {
