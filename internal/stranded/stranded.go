@@ -92,10 +92,32 @@ func Each(ctx context.Context, mirror string, side align.Side, ranges []lifecycl
 
 // saved is the value of a saved record.
 type saved struct {
-	Timestamp int64          `json:"timestamp"`
-	Key       []byte         `json:"key"`
-	Value     []byte         `json:"value"`
-	Headers   []batch.Header `json:"headers,omitempty"`
+	Timestamp int64         `json:"timestamp"`
+	Key       []byte        `json:"key"`
+	Value     []byte        `json:"value"`
+	Headers   []savedHeader `json:"headers,omitempty"`
+}
+
+// savedHeader has its key as bytes, since brokers take keys that are not UTF-8 and a JSON string would change them.
+type savedHeader struct {
+	Key   []byte `json:"key"`
+	Value []byte `json:"value"`
+}
+
+func savedOf(record Record) saved {
+	value := saved{Timestamp: record.Timestamp, Key: record.Key, Value: record.Value}
+	for _, header := range record.Headers {
+		value.Headers = append(value.Headers, savedHeader{[]byte(header.Key), header.Value})
+	}
+	return value
+}
+
+func (s saved) record(origin Origin) Record {
+	record := Record{Origin: origin, Timestamp: s.Timestamp, Key: s.Key, Value: s.Value}
+	for _, header := range s.Headers {
+		record.Headers = append(record.Headers, batch.Header{Key: string(header.Key), Value: header.Value})
+	}
+	return record
 }
 
 // Saver appends to Topic, and creates it for the first record.
@@ -108,7 +130,7 @@ type Saver struct {
 // Add takes a record, which is safe only after Flush.
 func (s *Saver) Add(ctx context.Context, record Record) error {
 	key, keyErr := json.Marshal(record.Origin)
-	value, valueErr := json.Marshal(saved{record.Timestamp, record.Key, record.Value, record.Headers})
+	value, valueErr := json.Marshal(savedOf(record))
 	if err := errors.Join(keyErr, valueErr); err != nil {
 		return err
 	}
@@ -185,6 +207,6 @@ func EachSaved(ctx context.Context, mirror string, client cluster.Client, visit 
 			clear(seen)
 		}
 		seen[origin] = true
-		return visit(Record{origin, value.Timestamp, value.Key, value.Value, value.Headers})
+		return visit(value.record(origin))
 	})
 }
