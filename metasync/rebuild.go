@@ -145,17 +145,22 @@ func (r rebuilding) save(ctx context.Context, old cluster.Topic) error {
 			return multierr.Append(now.Err, fmt.Errorf("partition %d is still being written to: stop its producer, so that the rebuild loses nothing", tp.Partition))
 		}
 	}
-	if _, err := r.round.updateTopic(ctx, r.name, func(topic *ledger.Topic) {
+	// The history comes first so that it lacks no rebuild, and a host that takes over does not add to it.
+	rebuild := r.snapshot.Topics[r.name].Value.Rebuild
+	if !rebuild.Saved {
+		if err := r.round.book().Record(ctx, lifecycle.Transition{
+			Actor: "host", Action: lifecycle.Recover, Subjects: []string{r.name}, State: lifecycle.ULERecovery,
+			Reason: fmt.Sprintf("policy rebuild saved %d stranded records, and re-creates the topic", count),
+		}); err != nil {
+			return err
+		}
+	}
+	_, err := r.round.updateTopic(ctx, r.name, func(topic *ledger.Topic) {
 		topic.Salvaged = topic.Salvaged || count > 0
 		topic.Settings.Displaced = configs.Config.Own(topic.Settings)
-		topic.Rebuild = &ledger.Rebuild{Barrier: r.snapshot.Topics[r.name].Value.Rebuild.Barrier, Saved: true, ReplicationFactor: old.Replicas}
-	}); err != nil {
-		return err
-	}
-	return r.round.book().Record(ctx, lifecycle.Transition{
-		Actor: "host", Action: lifecycle.Recover, Subjects: []string{r.name}, State: lifecycle.ULERecovery,
-		Reason: fmt.Sprintf("policy rebuild saved %d stranded records, and re-creates the topic", count),
+		topic.Rebuild = &ledger.Rebuild{Barrier: rebuild.Barrier, Saved: true, ReplicationFactor: old.Replicas}
 	})
+	return err
 }
 
 // inspect gives a partition's record with any divergence that it has.
