@@ -29,7 +29,8 @@ func TestStopWithHeadroom(t *testing.T) {
 	if got := again.Topics[0].Partitions[0]; got.CopiedUpTo != 5 || got.LastKnownLag == nil || got.LagAt == nil {
 		t.Errorf("a second stop reports %+v", got)
 	}
-	p.done("--promote").expectOutput("MAY BE MISSING: orders-0")
+	p.source.Write("orders", 0, mirrortest.Records(5, 2)...)
+	p.fails("--promote").expectOutput("NOT COPIED: at least 2 offsets", "MAY BE MISSING: orders-0")
 	if ends := p.destination.Ends("orders"); ends[0] != 15 {
 		t.Errorf("the topic ends at %v, want 15", ends)
 	}

@@ -10,7 +10,7 @@ import (
 )
 
 // findings puts a report into words. The verdict comes last, where a long table cannot push it off the screen.
-func findings(report mirror.FailoverReport, dryRun bool, drained func(mirror.PartitionReport) bool) []string {
+func findings(report mirror.FailoverReport, dryRun, drained bool) []string {
 	if len(report.Topics) == 0 {
 		return []string{"The mirror has no topics, so nothing was stopped."}
 	}
@@ -24,7 +24,7 @@ func partitionName(topic mirror.TopicReport, p mirror.PartitionReport) string {
 	return mirror.TopicPartition{Topic: topic.Topic, Partition: p.Partition}.String()
 }
 
-func lagFindings(topics []mirror.TopicReport, drained func(mirror.PartitionReport) bool) (lines []string) {
+func lagFindings(topics []mirror.TopicReport, drained bool) (lines []string) {
 	var total int64
 	var behind, unknown, open []string
 	var oldest time.Time
@@ -41,9 +41,6 @@ func lagFindings(topics []mirror.TopicReport, drained func(mirror.PartitionRepor
 			if total += lag; lag > 0 {
 				behind = append(behind, partitionName(topic, p))
 			}
-			if drained(p) {
-				continue
-			}
 			if open = append(open, partitionName(topic, p)); oldest.IsZero() || p.SourceEnd.At.Before(oldest) {
 				oldest = p.SourceEnd.At
 			}
@@ -55,7 +52,7 @@ func lagFindings(topics []mirror.TopicReport, drained func(mirror.PartitionRepor
 	if total > 0 {
 		lines = append(lines, fmt.Sprintf("NOT COPIED: at least %d offsets, in %s.", total, some(behind)))
 	}
-	if len(open) > 0 {
+	if len(open) > 0 && !drained {
 		lines = append(lines, fmt.Sprintf("MAY BE MISSING: %s: whatever the source took after %s, when the lag was last known.", some(open), moment(oldest)))
 	}
 	return lines

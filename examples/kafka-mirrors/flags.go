@@ -18,7 +18,6 @@ import (
 type command struct {
 	output
 	stdin  io.Reader
-	began  time.Time
 	action action
 	// argument is the value of the action's own flag.
 	argument string

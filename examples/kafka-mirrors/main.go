@@ -10,7 +10,6 @@ import (
 	"os"
 	"os/signal"
 	"syscall"
-	"time"
 
 	"github.com/clustermirror/clustermirror/mirror"
 )
@@ -35,7 +34,7 @@ func main() {
 }
 
 func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
-	c := &command{began: time.Now(), stdin: stdin, output: output{stdout: stdout, stderr: stderr}}
+	c := &command{stdin: stdin, output: output{stdout: stdout, stderr: stderr}}
 	err := c.parse(args)
 	if err == nil {
 		err = c.action.do(ctx, c)

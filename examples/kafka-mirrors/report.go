@@ -88,10 +88,8 @@ func (c *command) printReport(report mirror.FailoverReport, opposite *changes, f
 		return err
 	}
 	text := "\n"
-	// Only a promotion that has just looked knows that the source has nothing more. It also lists topics that were stopped before.
-	drained := func(p mirror.PartitionReport) bool {
-		return c.action.name != "stop" && failed == nil && (c.dryRun || p.SourceEnd.At.After(c.began))
-	}
+	// Only a promotion that went through knows that the source has nothing more.
+	drained := c.action.name != "stop" && failed == nil
 	for _, line := range findings(report, c.dryRun, drained) {
 		text += escape(line) + "\n"
 	}

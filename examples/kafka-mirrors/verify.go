@@ -103,7 +103,7 @@ func (c *command) explain(p mirror.PartitionVerification) {
 	case p.Err != nil:
 		c.notef("%v: %v", p.TopicPartition, p.Err)
 	case p.OK() && n.Total() > 0:
-		c.notef("%v: not compared: %d trimmed on one side, %d lost, %d compacted on one side, %d beyond the offset map",
-			p.TopicPartition, n.Trimmed, n.Lost, n.Compacted, n.Unmapped)
+		c.notef("%v: not compared: %d trimmed on one side, %d lost, %d compacted on one side, %d beyond the offset map, %d stranded",
+			p.TopicPartition, n.Trimmed, n.Lost, n.Compacted, n.Unmapped, n.Stranded)
 	}
 }
