@@ -65,7 +65,7 @@ func (o Order) Recover(ctx context.Context, policy lifecycle.Policy) (Outcome, e
 		return outcome, err
 	}
 	// Reports on a topic that is copied again may still tell of the one that is gone.
-	kept := slices.DeleteFunc(slices.Clone(names), gone)
+	kept := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return gone(name) || !snapshot.Topics[name].Value.Ready })
 	var lasting map[string]error
 	after, err := o.Await(ctx, func(snapshot ledger.Snapshot) error {
 		lasting = lastingFailures(snapshot, kept)
