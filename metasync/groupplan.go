@@ -28,6 +28,8 @@ type groupView struct {
 	filling  map[string]bool
 	memory   map[string]ledger.Row[ledger.GroupMemory]
 	watched  watchedTopics
+	// awaitingOwn holds the groups whose own progress a rebuild has yet to bring back.
+	awaitingOwn map[string]bool
 }
 
 // watchedTopics holds the destination topics whose commits an earlier round has all seen.
@@ -71,7 +73,7 @@ func (v *groupView) plan(name string, source, destination groupSide) *groupPlan 
 		return plan
 	}
 
-	moved := false
+	moved := v.awaitingOwn[name]
 	for tp, commit := range have.Commits {
 		if !v.mirrored(tp) {
 			continue

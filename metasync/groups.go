@@ -67,6 +67,11 @@ func (g *groupSync) Sync(ctx context.Context, round Round) (report Report, err e
 	if sourceErr != nil && len(source.listed) == 0 {
 		return Report{}, sourceErr
 	}
+	// This comes before the commits are read, so that a round sees a group's saved progress or its restored one.
+	awaitingOwn, err := groupsAwaitingOwnProgress(ctx, round)
+	if err != nil {
+		return Report{}, err
+	}
 	destination, destinationErr := g.list(ctx, "destination", round.destination())
 	if err := dropUnsupported(ctx, round, source.listed, &report); err != nil {
 		return report, err
@@ -82,6 +87,7 @@ func (g *groupSync) Sync(ctx context.Context, round Round) (report Report, err e
 	if err != nil {
 		return report, err
 	}
+	view.awaitingOwn = awaitingOwn
 	var plans []*groupPlan
 	for _, name := range slices.Sorted(maps.Keys(both)) {
 		plans = append(plans, view.plan(name, source, destination))

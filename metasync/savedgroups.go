@@ -24,11 +24,18 @@ func saveGroups(ctx context.Context, round Round, topic string, records []ledger
 		return fmt.Errorf("listing the destination's groups: %w", err)
 	}
 	positions := groups.Fetch(ctx, round.destination(), listed)
+	memory, err := round.book().Groups.List(ctx)
+	if err != nil {
+		return err
+	}
 	return parallel.Each(slices.Collect(maps.Keys(positions)), func(group string) error {
 		saved := ledger.SavedGroup{Share: listed[group].Share, Offsets: make(map[int32]int64), Metadata: make(map[int32]string)}
 		for tp, commit := range positions[group].Commits {
 			if extent, ours := extents[tp]; ours {
 				record := records[tp.Partition]
+				if known := memory[ledger.GroupName(group, topic)].Value; known.DestinationID == record.DestinationID {
+					saved.Own = saved.Own || groups.Moved(commit, known.Known[tp.Partition])
+				}
 				mirrored := record.Mirrored(extent.To)
 				position, _ := record.Segments.Position(min(commit.Offset, mirrored.Destination))
 				saved.Offsets[tp.Partition], saved.Metadata[tp.Partition] = min(position, mirrored.Source), commit.Metadata
@@ -43,6 +50,17 @@ func saveGroups(ctx context.Context, round Round, topic string, records []ledger
 		}
 		return nil
 	})
+}
+
+func groupsAwaitingOwnProgress(ctx context.Context, round Round) (map[string]bool, error) {
+	rows, err := round.book().SavedGroups.List(ctx)
+	awaiting := make(map[string]bool)
+	for name, row := range rows {
+		if row.Value.Own {
+			awaiting[ledger.GroupOf(name)] = true
+		}
+	}
+	return awaiting, err
 }
 
 // restoreGroups commits saved offsets once the new copy has reached them. A commit
@@ -90,13 +108,16 @@ func restoreGroup(ctx context.Context, round Round, group, topic string, saved l
 		update.Commits[tp], _ = groups.Target(groups.Commit{Offset: offset, Metadata: saved.Metadata[partition]}, record.Value.Segments, ends[tp].Offset)
 	}
 	if len(update.Commits) > 0 {
-		// The group sync must take these for the mirror's own.
+		// The group sync must take these for the mirror's, unless they were a consumer's before.
 		if _, err := round.book().Groups.Update(ctx, ledger.GroupName(group, topic), func(row *ledger.Row[ledger.GroupMemory]) error {
 			if id := metadata.Topics[topic].ID; row.Value.DestinationID != id || row.Value.Known == nil {
 				row.Value = ledger.GroupMemory{DestinationID: id, Known: make(map[int32][]int64)}
 			}
 			for tp, commit := range update.Commits {
 				row.Value.Known[tp.Partition] = groups.Writing(row.Value.Known[tp.Partition], groups.Commit{}, false, commit.Offset)
+				if saved.Own {
+					row.Value.Known[tp.Partition] = []int64{groups.Absent}
+				}
 			}
 			return round.mayWrite()
 		}); err != nil {

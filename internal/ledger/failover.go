@@ -71,6 +71,8 @@ type SavedGroup struct {
 	Share    bool             `json:"share,omitempty"`
 	Offsets  map[int32]int64  `json:"offsets"`
 	Metadata map[int32]string `json:"metadata,omitempty"`
+	// Own says that the group had made progress of its own on the destination, so the source's commits must not take their place.
+	Own bool `json:"own,omitempty"`
 }
 
 // ControlName is the one name in Book.Control.

@@ -11,6 +11,7 @@ import (
 
 	"github.com/clustermirror/clustermirror/internal/kafkaproxy"
 	"github.com/clustermirror/clustermirror/internal/mirrortest"
+	"github.com/clustermirror/clustermirror/metasync"
 	"github.com/clustermirror/clustermirror/mirror"
 )
 
@@ -177,4 +178,27 @@ func TestRecreatedDestinationTopicWithRecordsIsNeverDestroyed(t *testing.T) {
 
 	b.DeleteTopic(topic)
 	assertCopied(t, host, a, b, topic, 10)
+}
+
+func TestRebuildKeepsAGroupsOwnProgress(t *testing.T) {
+	t.Parallel()
+	a, b, topic := pair(t)
+	createFilled(a, topic, 1, 10)
+	a.Commit(topic, topic, 1)
+	host := startSyncing(t, topic, a, b, mirror.WithDivergencePolicy(mirror.Rebuild))
+	b.AwaitCommitted(topic, topic, 1)
+	host.AwaitRound(metasync.KindGroups)
+	b.Commit(topic, topic, 3)
+	host.AwaitSkipped(metasync.KindGroups, topic, "progress of its own")
+	a.Commit(topic, topic, 9)
+
+	writeForeign(b, topic)
+
+	remedy{mirror.Rebuild, true}.assertInHistory(operatorOn(t, b, topic))
+	assertCopied(t, host, a, b, topic, 10)
+	// The source's commit would have its consumer on the destination skip six records.
+	b.AwaitCommitted(topic, topic, 3)
+	host.AwaitRound(metasync.KindTopics, metasync.KindGroups)
+	host.AwaitSkipped(metasync.KindGroups, topic, "progress of its own")
+	assertOffsets(t, "the group's commit", b.Committed(topic, topic), 3)
 }
