@@ -1,0 +1,54 @@
+// Package storetest checks that a [coordinator.Store] keeps its contract. A backend's author calls [Run] from one test.
+package storetest
+
+import (
+	"context"
+	"crypto/rand"
+	"testing"
+	"time"
+
+	"github.com/clustermirror/clustermirror/coordinator"
+)
+
+// Open gives a new handle on the backend's data, as another process would get one, and a function that closes it.
+// All handles share the same data. The suite keeps to keys of its own, so the backend need not be empty.
+type Open func(ctx context.Context) (store coordinator.Store, closeStore func(), err error)
+
+// Run checks creating, swapping and deleting, races between handles, listing, odd keys,
+// large values, the ownership of slices, cancellation and reopening, each as a subtest.
+func Run(t *testing.T, open Open) {
+	t.Helper()
+	for _, check := range checks {
+		t.Run(check.name, func(t *testing.T) {
+			if err := check.run(t.Context(), open); err != nil {
+				t.Error(err)
+			}
+		})
+	}
+}
+
+// Check is [Run] for a program that is no test. It returns the first broken rule.
+func Check(ctx context.Context, open Open) error {
+	for _, check := range checks {
+		if err := check.run(ctx, open); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+type check struct {
+	name string
+	body func(*session)
+}
+
+func (c check) run(ctx context.Context, open Open) error {
+	ctx, cancel := context.WithTimeout(ctx, 2*time.Minute)
+	defer cancel()
+	s := &session{ctx: ctx, open: open, prefix: "storetest/" + rand.Text() + "/"}
+	defer s.closeAll()
+	if s.store = s.handle(); s.err == nil {
+		c.body(s)
+	}
+	return s.failure(c.name)
+}

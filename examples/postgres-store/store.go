@@ -1,0 +1,109 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/clustermirror/clustermirror/coordinator"
+)
+
+// Keys are bytea so that they sort by bytes, and are indexed by their hash because an
+// index entry cannot hold the longest. Versions come from one sequence, so none is used twice.
+const schema = `
+SELECT pg_advisory_xact_lock(hashtext('clustermirror_state'));
+CREATE SEQUENCE IF NOT EXISTS clustermirror_versions;
+CREATE TABLE IF NOT EXISTS clustermirror_state (
+	key     bytea  NOT NULL,
+	id      bytea  PRIMARY KEY GENERATED ALWAYS AS (sha256(key)) STORED,
+	value   bytea  NOT NULL,
+	version bigint NOT NULL
+)`
+
+// Store is a coordinator.Store in one PostgreSQL table. Each call is one statement,
+// which makes it atomic. Connect to the primary: a replica may give old data.
+type Store struct{ pool *pgxpool.Pool }
+
+var _ coordinator.Store = (*Store)(nil)
+
+// Open connects, and creates the table if it is missing.
+func Open(ctx context.Context, url string) (*Store, error) {
+	pool, err := pgxpool.New(ctx, url)
+	if err != nil {
+		return nil, err
+	}
+	if _, err := pool.Exec(ctx, schema); err != nil {
+		pool.Close()
+		return nil, fmt.Errorf("creating the state table: %w", err)
+	}
+	return &Store{pool}, nil
+}
+
+// Close waits for the calls that are under way.
+func (s *Store) Close() { s.pool.Close() }
+
+// Get implements coordinator.Store.
+func (s *Store) Get(ctx context.Context, key string) (coordinator.Entry, error) {
+	entry := coordinator.Entry{Key: key}
+	err := s.pool.QueryRow(ctx, `SELECT value, version FROM clustermirror_state WHERE id = sha256($1)`, []byte(key)).Scan(&entry.Value, &entry.Version)
+	if errors.Is(err, pgx.ErrNoRows) {
+		return coordinator.Entry{}, coordinator.ErrNotFound
+	}
+	return entry, err
+}
+
+// List implements coordinator.Store.
+func (s *Store) List(ctx context.Context, prefix string) ([]coordinator.Entry, error) {
+	// No UTF-8 has the byte 0xff, so this range holds exactly the keys with the prefix.
+	rows, err := s.pool.Query(ctx, `SELECT key, value, version FROM clustermirror_state WHERE key >= $1 AND key < $2 ORDER BY key`,
+		[]byte(prefix), []byte(prefix+"\xff"))
+	if err != nil {
+		return nil, err
+	}
+	return pgx.CollectRows(rows, func(row pgx.CollectableRow) (entry coordinator.Entry, err error) {
+		var key []byte
+		err = row.Scan(&key, &entry.Value, &entry.Version)
+		entry.Key = string(key)
+		return entry, err
+	})
+}
+
+// Swap implements coordinator.Store. It never retries: a second try could take its own first for a conflict.
+func (s *Store) Swap(ctx context.Context, key string, expected coordinator.Version, value []byte) (version coordinator.Version, err error) {
+	if value == nil {
+		value = []byte{}
+	}
+	var row pgx.Row
+	if expected == coordinator.Absent {
+		row = s.pool.QueryRow(ctx, `INSERT INTO clustermirror_state (key, value, version) VALUES ($1, $2, nextval('clustermirror_versions'))
+			ON CONFLICT DO NOTHING RETURNING version`, []byte(key), value)
+	} else {
+		row = s.pool.QueryRow(ctx, `UPDATE clustermirror_state SET value = $2, version = nextval('clustermirror_versions')
+			WHERE id = sha256($1) AND version = $3 RETURNING version`, []byte(key), value, expected)
+	}
+	if err = row.Scan(&version); errors.Is(err, pgx.ErrNoRows) {
+		return coordinator.Absent, coordinator.ErrConflict
+	}
+	return version, err
+}
+
+// Delete implements coordinator.Store.
+func (s *Store) Delete(ctx context.Context, key string, expected coordinator.Version) error {
+	if expected == coordinator.Absent {
+		switch _, err := s.Get(ctx, key); {
+		case err == nil:
+			return coordinator.ErrConflict
+		case !errors.Is(err, coordinator.ErrNotFound):
+			return err
+		}
+		return nil
+	}
+	deleted, err := s.pool.Exec(ctx, `DELETE FROM clustermirror_state WHERE id = sha256($1) AND version = $2`, []byte(key), expected)
+	if err == nil && deleted.RowsAffected() == 0 {
+		return coordinator.ErrConflict
+	}
+	return err
+}

@@ -1,0 +1,113 @@
+//go:build linux
+
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/clustermirror/clustermirror/coordinator"
+	"github.com/clustermirror/clustermirror/coordinator/storetest"
+	"github.com/clustermirror/clustermirror/internal/kafkatest"
+	"github.com/clustermirror/clustermirror/internal/mirrortest"
+	"github.com/clustermirror/clustermirror/mirror"
+)
+
+// startPostgres gives the URL of a new server on loopback, which ends with the test or its process.
+func startPostgres(t *testing.T) string {
+	initdb := "initdb"
+	if debian, _ := filepath.Glob("/usr/lib/postgresql/*/bin/initdb"); len(debian) > 0 {
+		initdb = debian[len(debian)-1]
+	}
+	kafkatest.Require(t, initdb, "install PostgreSQL (apt-get install postgresql)")
+	initdb, _ = exec.LookPath(initdb)
+	dir, err := os.MkdirTemp("", "clustermirror-postgres")
+	mirrortest.Must(t, "make a directory", err)
+	t.Cleanup(func() { _ = os.RemoveAll(dir) })
+	// The signal comes when the starting thread ends, so this goroutine keeps its thread.
+	runtime.LockOSThread()
+	attributes := &syscall.SysProcAttr{Pdeathsig: syscall.SIGQUIT}
+	if os.Geteuid() == 0 {
+		const nobody = 65534 // PostgreSQL refuses to run as root.
+		attributes.Credential = &syscall.Credential{Uid: nobody, Gid: nobody}
+		mirrortest.Must(t, "hand over the directory", os.Chown(dir, nobody, nobody))
+	}
+	command := func(program string, arguments ...string) *exec.Cmd {
+		c := exec.Command(program, arguments...)
+		c.Dir, c.SysProcAttr, c.Stderr = dir, attributes, t.Output()
+		return c
+	}
+	mirrortest.Must(t, "initdb", command(initdb, "-D", dir, "-U", "test", "-A", "trust", "--no-sync", "--no-locale").Run())
+
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	mirrortest.Must(t, "find a port", err)
+	port := listener.Addr().(*net.TCPAddr).Port
+	mirrortest.Must(t, "free the port", listener.Close())
+	server := command(filepath.Join(filepath.Dir(initdb), "postgres"), "-D", dir, "-h", "127.0.0.1", "-p", fmt.Sprint(port), "-k", "", "-F")
+	mirrortest.Must(t, "start PostgreSQL", server.Start())
+	t.Cleanup(func() {
+		_ = server.Process.Signal(syscall.SIGINT)
+		_ = server.Wait()
+	})
+	url := fmt.Sprintf("postgres://test@127.0.0.1:%d/postgres?sslmode=disable", port)
+	mirrortest.Eventually(t, "PostgreSQL to serve", func() error {
+		store, err := Open(t.Context(), url)
+		if err == nil {
+			store.Close()
+		}
+		return err
+	})
+	return url
+}
+
+func TestConformance(t *testing.T) {
+	url := startPostgres(t)
+	storetest.Run(t, func(ctx context.Context) (coordinator.Store, func(), error) {
+		store, err := Open(ctx, url)
+		if err != nil {
+			return nil, nil, err
+		}
+		return store, store.Close, nil
+	})
+}
+
+func TestMirrorAndFailOver(t *testing.T) {
+	east, west := kafkatest.New(t, kafkatest.Options{}), kafkatest.New(t, kafkatest.Options{})
+	a, b := mirrortest.NewSite(t, east.ClientOpts()...), mirrortest.NewSite(t, west.ClientOpts()...)
+	s := settings{database: startPostgres(t), name: "dr", source: strings.Join(east.Addrs(), ","), destination: strings.Join(west.Addrs(), ",")}
+	a.CreateTopic("orders", 1, "compression.type=gzip")
+	a.NewTransactor().Write("orders", 0, mirrortest.Records(0, 10)...).Commit()
+	a.Commit("billing", "orders", 7)
+	ctx, endHost := context.WithCancel(t.Context())
+	ended := make(chan error)
+	go func() { ended <- run(ctx, s) }()
+	defer func() {
+		endHost()
+		mirrortest.Must(t, "the host", <-ended)
+	}()
+	b.AwaitEnd("orders", 0, 11)
+	b.AwaitCommitted("billing", "orders", 7)
+	mirrortest.AssertIdentical(t, a, b, "orders")
+	mirrortest.Must(t, "kill the source", east.Kill(east.BrokerIDs()[0]))
+
+	stop := s
+	stop.stop = true
+	mirrortest.Must(t, "fail over", run(t.Context(), stop))
+
+	b.AwaitConfigs("orders", "compression.type=gzip")
+	admin, err := mirror.NewAdmin(b.Cluster())
+	mirrortest.Must(t, "make an admin", err)
+	defer admin.Close()
+	if _, err := admin.Describe(t.Context(), "dr"); !errors.Is(err, mirror.ErrUnknownMirror) || b.HasTopic(coordinator.DefaultTopic) {
+		t.Errorf("some state is in Kafka: %v", err)
+	}
+}
