@@ -1,6 +1,7 @@
 package fetch
 
 import (
+	"cmp"
 	"errors"
 	"reflect"
 
@@ -38,6 +39,9 @@ func (e *engine) halt(job align.Job, stored ledger.Row[ledger.Partition], found 
 	if !reflect.DeepEqual(record, stored.Value) {
 		if _, err := job.Store(e.ctx, stored.Version, record); err != nil {
 			return errors.Join(found.Failure, err)
+		}
+		if e.config.Observer.Diverged != nil {
+			e.config.Observer.Diverged(*found.Failure, cmp.Or(divergence.Policy, lifecycle.Halt))
 		}
 	}
 	if divergence.Policy != "" {

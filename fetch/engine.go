@@ -7,6 +7,8 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/time/rate"
+
 	"github.com/clustermirror/clustermirror/coordinator/lifecycle"
 	"github.com/clustermirror/clustermirror/internal/cluster"
 	"github.com/clustermirror/clustermirror/internal/ledger"
@@ -22,9 +24,10 @@ var errLeaseLost = errors.New("this host no longer holds the mirror's lease")
 // engine is the built-in Pool. Its goroutines follow brokers, not partitions: a
 // reader for each source broker and a writer for each destination broker.
 type engine struct {
-	config Config
-	book   ledger.Book
-	memory *budget
+	config  Config
+	book    ledger.Book
+	limiter *rate.Limiter
+	memory  *budget
 	// source and destination serve alignment and checks, fetcher the readers, and lanes the writers.
 	source, destination, fetcher cluster.Client
 	lanes                        [lanesPerBroker]cluster.Client
@@ -53,7 +56,11 @@ func NewPool(ctx context.Context, config Config) (Pool, error) {
 	if config.Logger == nil {
 		config.Logger = slog.New(slog.DiscardHandler)
 	}
+	if config.RateLimit == nil {
+		config.RateLimit = func() int64 { return 0 }
+	}
 	e := &engine{
+		limiter:    rate.NewLimiter(0, 0),
 		config:     config,
 		book:       ledger.Open(config.Store, config.DestinationClusterID).Book(config.Mirror),
 		memory:     newBudget(config.BufferMemory),
@@ -142,10 +149,10 @@ func (e *engine) retire(p *partition) {
 func (e *engine) Progress() []lifecycle.Progress {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	now := time.Now()
+	now, throttled := time.Now(), e.config.RateLimit() > 0
 	progress := make([]lifecycle.Progress, 0, len(e.partitions))
 	for _, p := range e.partitions {
-		progress = append(progress, p.progress(now))
+		progress = append(progress, p.progress(now, throttled))
 	}
 	return progress
 }

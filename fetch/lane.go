@@ -227,9 +227,11 @@ func (l *lane) finish(round []attempt, sent time.Time) {
 		if a.acknowledged {
 			p.destination = lifecycle.Reading{Offset: cursor.Destination, At: sent}
 			s.tally(a.step.Route)
+			l.count(a.step)
 		}
 		if cursor.Source > p.position {
 			p.position = cursor.Source
+			p.chase(a.lastTimestamp())
 			if p.source.Known() || p.filling {
 				p.recovered()
 			}
@@ -245,4 +247,23 @@ func (l *lane) finish(round []attempt, sent time.Time) {
 		p.busy = false
 		l.advance(s)
 	}
+}
+
+func (a attempt) lastTimestamp() time.Time {
+	if !a.acknowledged || a.step.Kind != route.Data || a.step.Batch.MaxTimestamp() <= 0 {
+		return time.Time{}
+	}
+	return time.UnixMilli(a.step.Batch.MaxTimestamp())
+}
+
+func (e *engine) count(step appender.Step) {
+	if e.config.Observer.Wrote == nil {
+		return
+	}
+	bytes := int64(len(step.Batch))
+	if step.Route == route.Padding {
+		bytes = step.Offsets() * cluster.MarkerBytes
+	}
+	names := [...]Route{route.PassThrough: PassThrough, route.Merge: Merge, route.Rebuild: Rebuild, route.Filler: Filler, route.Padding: Padding}
+	e.config.Observer.Wrote(names[step.Route], step.Offsets(), bytes)
 }

@@ -35,11 +35,31 @@ type partition struct {
 	source, destination lifecycle.Reading
 	position            int64
 	filling, recovering bool
+	// wholeAsOf is a time up to which all is copied, and chased an end of the source that the position has yet to reach.
+	wholeAsOf time.Time
+	chased    lifecycle.Reading
 }
 
 func newPartition(task Task) *partition {
 	// An earlier owner may have left a write in flight.
 	return &partition{task: task, gone: make(chan struct{}), backoff: retry.Backoff(), hints: hints{inDoubt: true}}
+}
+
+// chase follows a change of the position or of the source's end. Last is the timestamp
+// of the record last copied, if any: in a backlog it says more than the ends do.
+func (p *partition) chase(last time.Time) {
+	for _, end := range []lifecycle.Reading{p.chased, p.source} {
+		if !end.At.IsZero() && p.position >= end.Offset && end.At.After(p.wholeAsOf) {
+			p.wholeAsOf = end.At
+		}
+	}
+	if p.chased.At.IsZero() || p.position >= p.chased.Offset {
+		p.chased = p.source
+	}
+	// A timestamp from the future must not hide lag.
+	if last.After(p.wholeAsOf) && last.Before(p.chased.At) {
+		p.wholeAsOf = last
+	}
 }
 
 // recovered ends a run of faults.
@@ -50,7 +70,7 @@ func (p *partition) recovered() {
 	p.attempts, p.fault, p.failure = 0, nil, nil
 }
 
-func (p *partition) progress(now time.Time) lifecycle.Progress {
+func (p *partition) progress(now time.Time, throttled bool) lifecycle.Progress {
 	progress := lifecycle.Progress{
 		TopicPartition: p.task.TopicPartition, State: lifecycle.LogAlignment,
 		Source: p.source, Destination: p.destination, Position: p.position,
@@ -73,6 +93,12 @@ func (p *partition) progress(now time.Time) lifecycle.Progress {
 		progress.HeldBackBy = lifecycle.ByFiller
 	case p.stream != nil:
 		progress.State, progress.HeldBackBy = lifecycle.Mirroring, p.stream.bottleneck()
+	}
+	if throttled && progress.HeldBackBy == lifecycle.BySource {
+		progress.HeldBackBy = lifecycle.ByRateLimit
+	}
+	if p.position < p.source.Offset {
+		progress.WholeAsOf = p.wholeAsOf
 	}
 	return progress
 }
@@ -137,7 +163,9 @@ func (e *engine) realign(p *partition, cause error) {
 }
 
 func (e *engine) noteFault(p *partition, cause error) {
-	p.attempts++
+	if p.attempts++; e.config.Observer.Faulted != nil {
+		e.config.Observer.Faulted()
+	}
 	// A fault leaves the copy in doubt until an alignment has looked at it.
 	p.source.Stale, p.destination.Stale = p.source.Known() || p.source.Stale, p.destination.Known() || p.destination.Stale
 	failure, failed := errors.AsType[*lifecycle.Failure](cause)

@@ -53,8 +53,38 @@ type Config struct {
 	PaddingBudget int64
 	// Policy is what to do about a divergence. The empty one halts.
 	Policy lifecycle.Policy
-	Logger *slog.Logger
+	// RateLimit gives the bytes a second that may be fetched at present, or 0 for no limit. It may be nil.
+	RateLimit func() int64
+	Observer  Observer
+	Logger    *slog.Logger
 }
+
+// Observer hears what a [Pool] does. Its functions may be nil, and must not block or call the pool.
+type Observer struct {
+	// Wrote is called for each write that the destination has acknowledged.
+	Wrote func(route Route, records, bytes int64)
+	// Faulted is called for each attempt at a partition that has failed.
+	Faulted func()
+	// Diverged is called when a divergence is found.
+	Diverged func(failure lifecycle.Failure, policy lifecycle.Policy)
+}
+
+// Route is how a write came about.
+type Route string
+
+// The routes.
+const (
+	// PassThrough is a source batch with a new header.
+	PassThrough Route = "pass-through"
+	// Merge is several small batches as one.
+	Merge Route = "merge"
+	// Rebuild is records from a batch that a broker would refuse or misread.
+	Rebuild Route = "rebuild"
+	// Filler is empty records below the source's first offset, which are trimmed.
+	Filler Route = "filler"
+	// Padding is markers in the gaps that transactions and compaction leave.
+	Padding Route = "padding"
+)
 
 // Task is one partition to copy. When a field changes, the mirror releases the partition and assigns it again.
 type Task struct {

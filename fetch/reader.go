@@ -34,6 +34,8 @@ type reader struct {
 	poll    time.Duration
 	// turn moves the start of each request, since a broker serves it in order until it is full.
 	turn int
+	// lastBytes is the size of the last reply.
+	lastBytes int64
 }
 
 func (e *engine) readerFor(broker int32) *reader {
@@ -70,6 +72,7 @@ func (r *reader) run() {
 			r.fetcher.Rediscover(r.ctx)
 		case fetched:
 			delays.Reset()
+			r.throttle(r.lastBytes)
 		default:
 			retry.Wait(r.ctx, longestPoll, r.wake)
 		}
@@ -80,7 +83,7 @@ func (r *reader) fetchOnce() (fetched bool, err error) {
 	r.mu.Lock()
 	size := min(maxFetchBytes, r.config.BufferMemory/int64(4*len(r.readers))+1)
 	r.mu.Unlock()
-	if !r.memory.reserve(r.ctx, size) {
+	if size = r.throttledSize(size); !r.memory.reserve(r.ctx, size) {
 		return false, nil
 	}
 	defer r.memory.charge(-size)
@@ -167,6 +170,7 @@ func (r *reader) scan(wants []cluster.Want, parts map[lifecycle.TopicPartition]c
 	for _, part := range parts {
 		reply.bytes += int64(len(part.Batches))
 	}
+	r.lastBytes = reply.bytes
 	deliveries := make(map[lifecycle.TopicPartition]*delivery, len(parts))
 	for _, want := range wants {
 		part, answered := parts[want.TopicPartition]
@@ -222,6 +226,7 @@ func (r *reader) deliver(s *stream, d *delivery, asked time.Time) {
 		p.source.Offset, s.stableEnd = d.HighWatermark, d.StableEnd
 	}
 	p.source.At, p.source.Stale = asked, false
+	p.chase(time.Time{})
 	if d != nil && len(d.spans) > 0 {
 		d.parcel.buffer.hold()
 		s.parcels, s.queuedBytes = append(s.parcels, d.parcel), s.queuedBytes+d.parcel.bytes

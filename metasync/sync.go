@@ -30,6 +30,8 @@ const (
 	KindGroups Kind = "groups"
 	// KindACLs keeps ACLs in step, and mirror topics read-only.
 	KindACLs Kind = "acls"
+	// KindPosition commits the mirror's position to a consumer group on the source. It is off by default.
+	KindPosition Kind = "position"
 )
 
 // ErrLeaseLost is what a round returns when [Round.Held] turns false.

@@ -29,8 +29,12 @@ type host struct {
 
 	mu         sync.Mutex
 	startFault error
-	keeper     *ownership.Keeper
-	shift      *shift
+	// storeReached says that the last attempt to start got as far as the source.
+	storeReached bool
+	// busySince is set while the host acts on a view.
+	busySince time.Time
+	keeper    *ownership.Keeper
+	shift     *shift
 }
 
 func newHost(m *Mirror) *host {
@@ -70,6 +74,7 @@ func (h *host) run(ctx context.Context) (err error) {
 	})
 	reports := &reporter{host: h, failed: make(map[TopicPartition]Cause)}
 	background.Go(func() { reports.run(working) })
+	background.Go(func() { h.watchStatus(working) })
 
 	workErr := h.work(working)
 	stopWork()
@@ -93,6 +98,12 @@ func (h *host) start(ctx context.Context) error {
 		defer cancel()
 		order := control.Order{Mirror: h.name, Actor: "host " + defaultActor()}
 		if order.Ledger, err = h.to.ledger(attempt); err == nil {
+			_, err = order.Ledger.Definitions.Get(attempt, h.name)
+		}
+		h.mu.Lock()
+		h.storeReached = err == nil
+		h.mu.Unlock()
+		if err == nil {
 			h.definition, err = register(attempt, order, h.from, h.to)
 		}
 		return permanent(err)
@@ -129,6 +140,8 @@ func (h *host) work(ctx context.Context) error {
 }
 
 func (h *host) follow(ctx context.Context, view ownership.View) error {
+	h.setBusy(time.Now())
+	defer h.setBusy(time.Time{})
 	if h.shift != nil && (h.shift.term != view.Term || !view.Term.Held()) {
 		h.logger.Warn("the lease ran out, so copying waits until it is back", "error", h.keeper.Fault())
 		h.endShift()
@@ -158,4 +171,20 @@ func (h *host) endShift() (clean bool) {
 	defer h.mu.Unlock()
 	h.shift = nil
 	return clean
+}
+
+func (h *host) setBusy(since time.Time) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.busySince = since
+}
+
+// snapshot gives the state as it was last read, which is empty before the first read.
+func (h *host) snapshot() ledger.Snapshot {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.keeper == nil {
+		return ledger.Snapshot{}
+	}
+	return h.keeper.Peek().Snapshot
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"regexp"
 	"sync"
+	"sync/atomic"
 
 	"go.uber.org/multierr"
 )
@@ -14,6 +15,8 @@ type Mirror struct {
 	source, destination ClusterConfig
 	config              config
 	schedules           []schedule
+	totals              *totals
+	rateLimit           atomic.Int64
 
 	mu   sync.Mutex
 	host *host
@@ -30,7 +33,9 @@ func New(name string, source, destination ClusterConfig, options ...Option) (*Mi
 	if err != nil {
 		return nil, err
 	}
-	return &Mirror{name: name, source: source, destination: destination, config: config, schedules: schedules}, nil
+	m := &Mirror{name: name, source: source, destination: destination, config: config, schedules: schedules, totals: newTotals()}
+	m.SetRateLimit(config.rateLimit)
+	return m, nil
 }
 
 var legalName = regexp.MustCompile(`^[a-zA-Z0-9._-]{1,249}$`)

@@ -40,6 +40,9 @@ type config struct {
 	sessionTimeout     time.Duration
 	policy             Policy
 	metadataInterval   time.Duration
+	events             chan<- Event
+	rateLimit          int64
+	positionGroup      string
 	groupsInterval     time.Duration
 	topics             metasync.TopicRules
 	groups             metasync.GroupRules

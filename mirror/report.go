@@ -89,7 +89,7 @@ func (r *reporter) recordFailures(ctx context.Context, progress []Progress) erro
 // sameNews compares two pages but for the times at which their figures were confirmed.
 func sameNews(a, b ledger.Report) bool {
 	return maps.Equal(a.Synced, b.Synced) && slices.EqualFunc(a.Partitions, b.Partitions, func(a, b Progress) bool {
-		a.Source.At, a.Destination.At = b.Source.At, b.Destination.At
+		a.Source.At, a.Destination.At, a.WholeAsOf = b.Source.At, b.Destination.At, b.WholeAsOf
 		return a == b
 	}) && slices.EqualFunc(a.Syncs, b.Syncs, func(a, b SyncStatus) bool {
 		return a.Kind == b.Kind && a.LastError == b.LastError && slices.Equal(a.Skipped, b.Skipped) &&

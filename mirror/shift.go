@@ -29,6 +29,7 @@ func (h *host) startShift(term *ownership.Term) (*shift, error) {
 		SourceClusterID: h.definition.SourceClusterID, DestinationClusterID: h.to.id,
 		Store: h.to.store, Held: term.Held, Logger: h.logger,
 		BufferMemory: h.config.bufferMemory, PaddingBudget: h.config.topics.PaddingBudget, Policy: h.config.policy,
+		RateLimit: h.rateLimit.Load, Observer: h.observer(),
 	})
 	if err != nil {
 		return nil, fmt.Errorf("building the pool: %w", err)

@@ -77,11 +77,9 @@ func (s Status) CaughtUp() bool {
 // Status does no I/O. This host's partitions are up to date, and other hosts' as
 // they last reported. Outside Run it has no partitions.
 func (m *Mirror) Status() Status {
-	m.mu.Lock()
-	h := m.host
-	m.mu.Unlock()
+	h := m.running()
 	if h == nil {
-		return Status{Mirror: m.name, Fault: "the mirror is not running"}
+		return Status{Mirror: m.name, Fault: ErrNotRunning.Error()}
 	}
 	h.mu.Lock()
 	keeper, fault := h.keeper, h.startFault

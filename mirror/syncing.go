@@ -73,6 +73,10 @@ func (s *syncing) repeat(ctx context.Context, h *host, schedule schedule, round 
 		if ctx.Err() != nil {
 			return
 		}
+		if err != nil {
+			h.totals.add(func(t *Totals) { t.SyncErrors[schedule.kind]++ })
+			h.emit(SyncFailed{h.origin(), schedule.kind, err})
+		}
 		if isNews := h.syncs.note(schedule.kind, s.barrier, began, report, err); isNews {
 			round.Logger.Warn("a sync failed and will be retried", "error", err)
 		}

@@ -2,6 +2,7 @@ package mirror
 
 import (
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -28,6 +29,10 @@ func (c config) schedules() ([]schedule, error) {
 	if s, changed := chosen[metasync.KindConfigs]; changed && s.synchronizer == nil {
 		c.topics.FreezeConfigs = true
 		delete(chosen, metasync.KindConfigs)
+	}
+	if c.positionGroup != "" {
+		chosen[metasync.KindPosition] = schedule{synchronizer: metasync.NewPosition(c.positionGroup), interval: c.groupsInterval}
+		c.groups.Exclude = append(slices.Clone(c.groups.Exclude), regexp.QuoteMeta(c.positionGroup))
 	}
 	topics, topicsErr := metasync.NewTopics(c.topics)
 	configs, configsErr := metasync.NewConfigs(c.topics)
@@ -108,6 +113,17 @@ func WithoutGroups(expressions ...string) Option {
 // The default is 1 s. After a failover, consumers read again what they consumed in about that time.
 func WithGroupsRefreshInterval(interval time.Duration) Option {
 	return atLeast("groups.refresh.interval.ms", interval, minInterval, func(c *config) *time.Duration { return &c.groupsInterval })
+}
+
+// WithPositionGroup has the mirror commit its position to a consumer group on the source (position.group), so that
+// existing lag dashboards show it. Name a group that no consumer uses. By default the source is only read.
+func WithPositionGroup(group string) Option {
+	return option(func(c *config) error {
+		if c.positionGroup = group; group == "" {
+			return invalid("position.group", "is empty")
+		}
+		return nil
+	})
 }
 
 // WithACLs selects the ACLs that follow the source (acls.include), by rules of the form

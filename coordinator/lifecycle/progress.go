@@ -23,6 +23,8 @@ const (
 	BySource Bottleneck = "source"
 	// ByOpenTransaction means that the rest lies behind an undecided transaction on the source.
 	ByOpenTransaction Bottleneck = "open transaction"
+	// ByRateLimit means that fetches are being throttled.
+	ByRateLimit Bottleneck = "rate limit"
 	// ByDestination means that fetched records wait for the destination.
 	ByDestination Bottleneck = "destination"
 	// ByPadding means that fetched records wait for the markers that fill gaps.
@@ -41,7 +43,9 @@ type Progress struct {
 	Destination Reading `json:"destination,omitzero"`
 	// Position is the next source offset to copy. It is valid when Destination
 	// is known, and equals it while offsets are identical.
-	Position   int64      `json:"position"`
+	Position int64 `json:"position"`
+	// WholeAsOf is, while there is lag, a time up to which all has been copied. It is zero if none is known.
+	WholeAsOf  time.Time  `json:"wholeAsOf,omitzero"`
 	HeldBackBy Bottleneck `json:"heldBackBy,omitempty"`
 	// RetryAttempt counts the attempts that have failed in a row.
 	RetryAttempt int `json:"retryAttempt,omitempty"`
@@ -58,6 +62,19 @@ func (p Progress) Lag() (offsets int64, known bool) {
 		return 0, false
 	}
 	return p.Source.Offset - p.Position, true
+}
+
+// LagTime is how far back the copy is whole: what a failover would lose. It rests on when the source's ends
+// were seen, and in a backlog on the timestamp of the last record copied.
+func (p Progress) LagTime() (behind time.Duration, known bool) {
+	offsets, known := p.Lag()
+	if !known || offsets == 0 {
+		return 0, known
+	}
+	if p.WholeAsOf.IsZero() {
+		return 0, false
+	}
+	return max(0, p.Source.At.Sub(p.WholeAsOf)), true
 }
 
 // Skipped is something that a metadata sync left undone on purpose.

@@ -40,6 +40,8 @@ var mirrorKeys = []mirrorKey{
 	{"admin.principals", "Who else may write to the state topic (none).", principals(mirror.WithAdminPrincipals)},
 	{"replication.factor", "For the topics that the mirror creates (the destination's default).", number(mirror.WithReplicationFactor)},
 	{"padding.max.offsets", "Markers a partition may spend on compaction holes (10000000).", number(mirror.WithPaddingBudget)},
+	{"throttled.rate", "Bytes a second that each host may fetch (no limit).", number(mirror.WithRateLimit)},
+	{"position.group", "A consumer group on the source to which the mirror commits its position (none).", text(mirror.WithPositionGroup)},
 	{"buffer.memory", "Bytes fetched and not yet written (134217728).", number(mirror.WithBufferMemory)},
 	{"session.timeout.ms", "How long a dead host holds its partitions (10000).", millis(mirror.WithSessionTimeout)},
 }
@@ -47,7 +49,7 @@ var mirrorKeys = []mirrorKey{
 // mirrorPrefixes begin keys that can only be meant for the mirror, and not for a Kafka client.
 var mirrorPrefixes = []string{
 	"topics.", "topic.", "groups.", "acls.", "metadata.refresh.", "log.start.", "destructive.",
-	"replication.", "padding.", "divergence.", "destination.", "admin.", "throttled.",
+	"replication.", "padding.", "divergence.", "destination.", "admin.", "throttled.", "position.",
 }
 
 var errNotNumber = errors.New("is not a whole number, or is too large")

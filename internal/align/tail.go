@@ -12,11 +12,7 @@ import (
 	"github.com/clustermirror/clustermirror/internal/ledger"
 )
 
-const (
-	// markerBytes is a marker's size, by which a window of offsets is turned into a fetch size.
-	markerBytes = 78
-	maxWindow   = 1 << 14
-)
+const maxWindow = 1 << 14
 
 // tail is the end of the destination's log. Only the last write can have gone
 // astray unnoticed, so the tail reaches back over our last data batch to the one before.
@@ -122,7 +118,7 @@ func readTail(ctx context.Context, side Side, extent lifecycle.Range, record led
 func readHeaders(ctx context.Context, side Side, window lifecycle.Range) ([]header, error) {
 	var headers []header
 	for offset := window.From; offset < window.To; {
-		want := cluster.Want{Log: side.Log, Offset: offset, MaxBytes: int32(max(window.Len()*markerBytes, 16<<10))}
+		want := cluster.Want{Log: side.Log, Offset: offset, MaxBytes: int32(max(window.Len()*cluster.MarkerBytes, 16<<10))}
 		fetched, err := side.Client.Fetch(ctx, want, cluster.ReadUncommitted)
 		if err != nil {
 			return nil, err

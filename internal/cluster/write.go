@@ -64,6 +64,9 @@ func ErrorOf(code int16, message *string) error {
 	return fmt.Errorf("%w (%.500s)", err, *message)
 }
 
+// MarkerBytes is what one marker takes in a log.
+const MarkerBytes = 78
+
 // Padding is a run of markers for one log.
 type Padding struct {
 	Log

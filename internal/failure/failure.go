@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/clustermirror/clustermirror/coordinator/lifecycle"
+	"github.com/clustermirror/clustermirror/internal/cluster"
 )
 
 // Side names a cluster in a message.
@@ -130,10 +131,9 @@ func Unauthorized(tp lifecycle.TopicPartition, offset int64, why error) *lifecyc
 
 // OverBudget is for gaps that would take too many markers. What names the gaps.
 func OverBudget(tp lifecycle.TopicPartition, offset int64, what string, markers, budget int64) *lifecycle.Failure {
-	const markerBytes = 78
 	return at(tp, offset, lifecycle.ErrPaddingBudget,
 		fmt.Sprintf("%s would take about %d markers in one partition (%.1f MB a replica), and padding.max.offsets is %d",
-			what, markers, float64(markers)*markerBytes/1e6, budget),
+			what, markers, float64(markers)*cluster.MarkerBytes/1e6, budget),
 		"raise padding.max.offsets, or add the topic to topics.translated, which gives up identical offsets")
 }
 

@@ -1,0 +1,22 @@
+package scenario
+
+import (
+	"testing"
+
+	"github.com/clustermirror/clustermirror/internal/mirrortest"
+	"github.com/clustermirror/clustermirror/metasync"
+	"github.com/clustermirror/clustermirror/mirror"
+)
+
+func TestThePositionShowsAsAGroupOnTheSource(t *testing.T) {
+	t.Parallel()
+	a, b, name := pair(t)
+	createFilled(a, name, 2, 10)
+	host := startSyncing(t, name, a, b, mirror.WithPositionGroup(name+"-lag"))
+	a.AwaitCommitted(name+"-lag", name, 10, 10)
+	a.Write(name, 1, mirrortest.Records(10, 5)...)
+	a.AwaitCommitted(name+"-lag", name, 10, 15)
+
+	host.AwaitRound(metasync.KindGroups)
+	assertOffsets(t, "that group's commits on the destination", b.Committed(name+"-lag", name))
+}

@@ -1,0 +1,42 @@
+package metasync
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/clustermirror/clustermirror/coordinator/lifecycle"
+	"github.com/clustermirror/clustermirror/internal/groups"
+	"github.com/clustermirror/clustermirror/internal/ledger"
+)
+
+// NewPosition gives the synchronizer of [KindPosition], for a consumer group on the source that no consumer uses.
+func NewPosition(group string) Synchronizer { return &position{group: group} }
+
+type position struct {
+	group    string
+	snapshot ledger.Snapshot
+}
+
+func (p *position) Sync(ctx context.Context, round Round) (report Report, err error) {
+	if p.snapshot, err = round.book().Read(ctx, p.snapshot); err != nil || len(round.Topics) == 0 {
+		return report, err
+	}
+	source, _, topics, err := round.describeIntact(ctx, p.snapshot, round.Topics, &report)
+	if err != nil {
+		return report, err
+	}
+	have := groups.Fetch(ctx, round.source(), map[string]groups.Group{p.group: {}})[p.group]
+	update := &groups.Update{Name: p.group, Commits: make(map[lifecycle.TopicPartition]groups.Commit), Err: have.Err}
+	for tp, reported := range p.snapshot.Reported(time.Now()) {
+		commit, has := have.Commits[tp]
+		// A position that no host vouches for stays where it is, so that the lag grows.
+		if _, mirrored := slices.BinarySearch(topics, tp.Topic); mirrored && reported.Current && reported.State == lifecycle.Mirroring && (!has || commit.Offset != reported.Position) {
+			update.Commits[tp] = groups.Commit{Offset: reported.Position}
+		}
+	}
+	if update.Err == nil && len(update.Commits) > 0 {
+		groups.Apply(ctx, round.source(), []*groups.Update{update}, source, round.mayWrite)
+	}
+	return report, update.Err
+}

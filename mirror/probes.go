@@ -1,0 +1,137 @@
+package mirror
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+
+	"github.com/clustermirror/clustermirror/internal/cluster"
+	"github.com/clustermirror/clustermirror/internal/ledger"
+	"github.com/clustermirror/clustermirror/internal/pattern"
+	"github.com/clustermirror/clustermirror/internal/retry"
+)
+
+// stuckAfter is far longer than any of the host's own waits.
+const stuckAfter = 2 * time.Minute
+
+// ErrNotRunning means that no call of [Mirror.Run] is under way.
+var ErrNotRunning = errors.New("the mirror is not running")
+
+func (m *Mirror) running() *host {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.host
+}
+
+// Live is for a liveness probe. It returns an error only if a restart could help: Run is not
+// under way, or a pool or synchronizer does not return. No outage of a cluster or store counts.
+func (m *Mirror) Live() error {
+	h := m.running()
+	if h == nil {
+		return ErrNotRunning
+	}
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if !h.busySince.IsZero() && time.Since(h.busySince) > stuckAfter+h.config.sessionTimeout {
+		return fmt.Errorf("the host has been waiting since %s for its pool or a synchronizer to stop", h.busySince.Format(time.RFC3339))
+	}
+	return nil
+}
+
+// Ready is for a readiness probe. It returns nil while the host has its lease, and so reaches the
+// destination and the store. A dead source, lag and FAILED partitions do not count: alert on those.
+func (m *Mirror) Ready() error {
+	h := m.running()
+	if h == nil {
+		return ErrNotRunning
+	}
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	switch {
+	case h.keeper == nil && h.storeReached, h.shift != nil && h.shift.term.Held():
+		return nil
+	case h.keeper == nil:
+		return errors.Join(errors.New("the host has not reached the destination and the store yet"), h.startFault)
+	}
+	return errors.Join(errors.New("the host does not have its lease"), h.keeper.Fault())
+}
+
+// WaitCaughtUp returns once everything that was committed on the source when it was called has been
+// copied, also under load. It covers the selected topics that no host has seen yet, and leaves out paused
+// and stopped ones. It returns a [*Failure] if one is FAILED. [Mirror.Run] must be called too, before or after.
+func (m *Mirror) WaitCaughtUp(ctx context.Context) error {
+	source, err := cluster.Dial(m.source.options)
+	if err != nil {
+		return err
+	}
+	defer source.Close()
+	var targets kadm.ListedOffsets
+	var waiting error
+	if retry.Forever(ctx, func() (err error) {
+		targets, err = m.committedEnds(ctx, source)
+		return err
+	}, func(err error) { waiting = err }) != nil {
+		return errors.Join(waiting, ctx.Err())
+	}
+	for {
+		waiting = behind(m.Status(), targets)
+		if _, failed := errors.AsType[*Failure](waiting); failed || waiting == nil {
+			return waiting
+		}
+		if !retry.Wait(ctx, 20*time.Millisecond, nil) {
+			return errors.Join(waiting, ctx.Err())
+		}
+	}
+}
+
+func (m *Mirror) committedEnds(ctx context.Context, source cluster.Client) (kadm.ListedOffsets, error) {
+	var state ledger.Snapshot
+	if h := m.running(); h != nil {
+		state = h.snapshot()
+	}
+	if state.Topics == nil {
+		return nil, fmt.Errorf("the mirror has not read its state yet (%s)", m.Status().Fault)
+	}
+	metadata, err := source.DescribeAll(ctx)
+	if err != nil {
+		return nil, fmt.Errorf("reaching the source: %w", err)
+	}
+	selected, err := pattern.NewFilter(m.config.topics.Include, m.config.topics.Exclude)
+	if ledger.Dormant(state.Topics) {
+		selected = pattern.Filter{}
+	}
+	var topics []string
+	for _, name := range topicsToVerify(state, metadata, selected) {
+		if len(metadata.Topics[name].Logs) > 0 {
+			topics = append(topics, name)
+		}
+	}
+	if err != nil || len(topics) == 0 {
+		return nil, err
+	}
+	ends, err := kadm.NewClient(source.Client).ListCommittedOffsets(ctx, topics...)
+	return ends, errors.Join(err, ends.Error())
+}
+
+// behind names a partition that has not reached its target.
+func behind(status Status, targets kadm.ListedOffsets) (err error) {
+	known := make(map[TopicPartition]PartitionStatus, len(status.Partitions))
+	idle := make(map[string]bool)
+	for _, p := range status.Partitions {
+		if p.State == Failed {
+			return p.Failure
+		}
+		known[p.TopicPartition] = p
+		idle[p.Topic] = p.State == Pausing || p.State == Paused || p.State == Stopping || p.State == Stopped
+	}
+	targets.Each(func(target kadm.ListedOffset) {
+		tp := TopicPartition{Topic: target.Topic, Partition: target.Partition}
+		if p := known[tp]; !idle[tp.Topic] && (p.State != Mirroring || !p.Destination.Known() || p.Position < target.Offset) {
+			err = fmt.Errorf("partition %s is at offset %d of %d (%s)", tp, p.Position, target.Offset, p.Fault)
+		}
+	})
+	return err
+}
