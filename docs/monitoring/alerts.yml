@@ -1,0 +1,42 @@
+groups:
+  - name: clustermirror
+    rules:
+      - alert: MirrorAbsent
+        expr: absent(clustermirror_ready)
+        for: 5m
+        labels: {severity: page}
+        annotations: {summary: No mirror host is being scraped. Add a mirror matcher for each mirror that you run.}
+      - alert: MirrorHasNoReadyHost
+        expr: max by (mirror) (clustermirror_ready) == 0
+        for: 2m
+        labels: {severity: page}
+        annotations: {summary: "No host of {{ $labels.mirror }} reaches the destination and the store, so nothing is copied."}
+      - alert: MirrorPartitionsFailed
+        expr: max by (mirror) (clustermirror_partitions{state="FAILED"}) > 0
+        for: 1m
+        labels: {severity: page}
+        annotations: {summary: "{{ $value }} partitions of {{ $labels.mirror }} need a person. Run kafka-mirrors --describe --failed."}
+      - alert: MirrorLagUnknown
+        expr: min by (mirror) (clustermirror_partitions_lag_unknown) > 0
+        for: 5m
+        labels: {severity: page}
+        annotations: {summary: "The lag of {{ $value }} partitions of {{ $labels.mirror }} is unknown. The source may be unreachable."}
+      - alert: MirrorBehind
+        expr: max by (mirror) (clustermirror_lag_seconds) > 60
+        for: 10m
+        labels: {severity: warn}
+        annotations: {summary: "A failover of {{ $labels.mirror }} would lose {{ $value | humanizeDuration }}."}
+      - alert: MirrorLostRecords
+        expr: max by (mirror) (clustermirror_lost_records) > max by (mirror) (min_over_time(clustermirror_lost_records[1h]))
+        labels: {severity: page}
+        annotations: {summary: "The source dropped records before {{ $labels.mirror }} could copy them."}
+      - alert: MirrorSyncFailing
+        expr: max by (mirror, kind) (clustermirror_sync_failing) == 1
+        for: 10m
+        labels: {severity: warn}
+        annotations: {summary: "The sync of {{ $labels.kind }} of {{ $labels.mirror }} keeps failing."}
+      - alert: MirrorGroupsStale
+        expr: min by (mirror) (clustermirror_sync_age_seconds{kind="groups"}) > 120
+        for: 5m
+        labels: {severity: warn}
+        annotations: {summary: "The groups of {{ $labels.mirror }} were last synced {{ $value | humanizeDuration }} ago."}

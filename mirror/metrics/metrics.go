@@ -1,0 +1,189 @@
+// Package metrics exposes mirrors to Prometheus. It is a package of its own,
+// so that a host that imports only package mirror does not link the Prometheus client.
+//
+// Gauges describe the whole mirror, so every host of a mirror gives about the same: aggregate them with
+// max. Counters count this host's work: aggregate them with sum. A figure that is unknown has no sample.
+package metrics
+
+import (
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/clustermirror/clustermirror/coordinator/lifecycle"
+	"github.com/clustermirror/clustermirror/fetch"
+	"github.com/clustermirror/clustermirror/metasync"
+	"github.com/clustermirror/clustermirror/mirror"
+)
+
+// Option configures a collector.
+type Option interface{ apply(*collector) }
+
+type perPartition struct{}
+
+func (perPartition) apply(c *collector) { c.perPartition = true }
+
+// PerPartition adds series for each partition. With thousands of partitions that is many, so they are off by default.
+func PerPartition() Option { return perPartition{} }
+
+// NewCollector gives a collector for the host's own registry. Each mirror needs
+// its own, and the names of the mirrors in one registry must differ. A scrape does no I/O.
+func NewCollector(m *mirror.Mirror, options ...Option) prometheus.Collector {
+	c := &collector{mirror: m}
+	for _, option := range options {
+		option.apply(c)
+	}
+	gauge, counter := c.definer(prometheus.GaugeValue), c.definer(prometheus.CounterValue)
+	c.ready = gauge("ready", "1 if this host has its lease.")
+	c.hosts = gauge("hosts", "Hosts that are running the mirror.")
+	c.partitions = gauge("partitions", "Partitions by state.", "state")
+	c.heldBack = gauge("partitions_held_back", "Partitions that are behind, by what holds them back.", "cause")
+	c.unknownLag = gauge("partitions_lag_unknown", "Partitions that should be copying and whose lag is unknown.")
+	c.shifted = gauge("partitions_shifted", "Partitions whose offsets are not all identical.")
+	c.lag = gauge("lag_records", "Source offsets still to copy. Absent if any partition's lag is unknown.")
+	c.lagTime = gauge("lag_seconds", "How far back the copy is whole, in the partition that is furthest behind. Absent if unknown.")
+	c.lost = gauge("lost_records", "Source offsets that were dropped before they could be copied.")
+	c.readOnly = gauge("topics_read_only", "Mirror topics by how they are kept from other writers.", "protection")
+	c.syncAge = gauge("sync_age_seconds", "Time since the last good round began. Absent if there was none.", "kind")
+	c.syncFailing = gauge("sync_failing", "1 if the last round ended in an error.", "kind")
+	c.syncSkipped = gauge("sync_skipped", "What the last round left undone on purpose.", "kind")
+	c.records = counter("written_records_total", "Records that this host has written. For padding these are markers.", "route")
+	c.bytes = counter("written_bytes_total", "Bytes that this host has written.", "route")
+	c.copyErrors = counter("copy_errors_total", "Attempts at a partition that failed on this host.")
+	c.syncErrors = counter("sync_errors_total", "Rounds of metadata sync that failed on this host.", "kind")
+	c.dropped = counter("dropped_events_total", "Events that the host's channel had no room for.")
+	c.partitionState = gauge("partition_state", "1 for the partition's state.", "topic", "partition", "state")
+	c.partitionLag = gauge("partition_lag_records", "Source offsets still to copy. Absent if unknown.", "topic", "partition")
+	c.partitionLagTime = gauge("partition_lag_seconds", "How far back the copy is whole. Absent if unknown.", "topic", "partition")
+	return c
+}
+
+type collector struct {
+	mirror       *mirror.Mirror
+	perPartition bool
+	all          []metric
+
+	ready, hosts, partitions, heldBack, unknownLag, shifted, lag, lagTime, lost, readOnly metric
+	syncAge, syncFailing, syncSkipped                                                     metric
+	records, bytes, copyErrors, syncErrors, dropped                                       metric
+	partitionState, partitionLag, partitionLagTime                                        metric
+}
+
+type metric struct {
+	description *prometheus.Desc
+	kind        prometheus.ValueType
+}
+
+func (c *collector) definer(kind prometheus.ValueType) func(name, help string, labels ...string) metric {
+	return func(name, help string, labels ...string) metric {
+		m := metric{prometheus.NewDesc("clustermirror_"+name, help, labels, prometheus.Labels{"mirror": c.mirror.Name()}), kind}
+		c.all = append(c.all, m)
+		return m
+	}
+}
+
+func (c *collector) Describe(descriptions chan<- *prometheus.Desc) {
+	for _, m := range c.all {
+		descriptions <- m.description
+	}
+}
+
+type scrape chan<- prometheus.Metric
+
+func (s scrape) send(m metric, value float64, labels ...string) {
+	sample, err := prometheus.NewConstMetric(m.description, m.kind, value, labels...)
+	if err != nil {
+		sample = prometheus.NewInvalidMetric(m.description, err)
+	}
+	s <- sample
+}
+
+func one(is bool) float64 {
+	if is {
+		return 1
+	}
+	return 0
+}
+
+func (c *collector) Collect(samples chan<- prometheus.Metric) {
+	s, status, totals := scrape(samples), c.mirror.Status(), c.mirror.Totals()
+	s.send(c.ready, one(c.mirror.Ready() == nil))
+	for _, route := range []fetch.Route{fetch.PassThrough, fetch.Merge, fetch.Rebuild, fetch.Filler, fetch.Padding} {
+		s.send(c.records, float64(totals.Written[route].Records), string(route))
+		s.send(c.bytes, float64(totals.Written[route].Bytes), string(route))
+	}
+	s.send(c.copyErrors, float64(totals.CopyErrors))
+	s.send(c.dropped, float64(totals.DroppedEvents))
+	// Without the mirror's state, zeros would pass for "all is well".
+	if status.At.IsZero() {
+		return
+	}
+	s.send(c.hosts, float64(status.Hosts))
+	c.collectPartitions(s, status.Partitions)
+	for _, protection := range []mirror.Protection{mirror.Enforced, mirror.Detected} {
+		s.send(c.readOnly, count(status.Topics, func(t mirror.TopicStatus) bool { return t.ReadOnly == protection }), string(protection))
+	}
+	for _, sync := range status.Syncs {
+		if !sync.LastSuccess.IsZero() {
+			s.send(c.syncAge, time.Since(sync.LastSuccess).Seconds(), sync.Kind)
+		}
+		s.send(c.syncFailing, one(sync.LastErrorAt.After(sync.LastSuccess)), sync.Kind)
+		s.send(c.syncSkipped, float64(len(sync.Skipped)+sync.MoreSkipped), sync.Kind)
+		s.send(c.syncErrors, float64(totals.SyncErrors[metasync.Kind(sync.Kind)]), sync.Kind)
+	}
+}
+
+func count[T any](items []T, is func(T) bool) (n float64) {
+	for _, item := range items {
+		n += one(is(item))
+	}
+	return n
+}
+
+func (c *collector) collectPartitions(s scrape, partitions []mirror.PartitionStatus) {
+	copying := []mirror.State{mirror.LogAlignment, mirror.Mirroring, mirror.ULERecovery, mirror.Failed}
+	for _, state := range append(copying, mirror.Pausing, mirror.Paused, mirror.Stopping, mirror.Stopped) {
+		s.send(c.partitions, count(partitions, func(p mirror.PartitionStatus) bool { return p.State == state }), string(state))
+	}
+	for _, by := range []mirror.Bottleneck{lifecycle.BySource, lifecycle.ByOpenTransaction, lifecycle.ByRateLimit, lifecycle.ByDestination, lifecycle.ByPadding, lifecycle.ByFiller} {
+		s.send(c.heldBack, count(partitions, func(p mirror.PartitionStatus) bool { return p.HeldBackBy == by }), string(by))
+	}
+	s.send(c.shifted, count(partitions, func(p mirror.PartitionStatus) bool { return !p.OffsetsIdentical }))
+
+	var lag, lost, unknown, unknownTime float64
+	var furthest time.Duration
+	for _, p := range partitions {
+		for _, offsets := range p.Lost {
+			lost += float64(offsets.Len())
+		}
+		records, known := p.Lag()
+		behind, timeKnown := p.LagTime()
+		if slices.Contains(copying, p.State) {
+			lag, furthest = lag+float64(records), max(furthest, behind)
+			unknown, unknownTime = unknown+one(!known), unknownTime+one(!timeKnown)
+		}
+		if !c.perPartition {
+			continue
+		}
+		number := strconv.Itoa(int(p.Partition))
+		s.send(c.partitionState, 1, p.Topic, number, string(p.State))
+		if known {
+			s.send(c.partitionLag, float64(records), p.Topic, number)
+		}
+		if timeKnown {
+			s.send(c.partitionLagTime, behind.Seconds(), p.Topic, number)
+		}
+	}
+	s.send(c.lost, lost)
+	s.send(c.unknownLag, unknown)
+	if slices.ContainsFunc(partitions, func(p mirror.PartitionStatus) bool { return slices.Contains(copying, p.State) }) {
+		if unknown == 0 {
+			s.send(c.lag, lag)
+		}
+		if unknownTime == 0 {
+			s.send(c.lagTime, furthest.Seconds())
+		}
+	}
+}
