@@ -1,5 +1,17 @@
-// Package clustermirror mirrors Kafka topics from one cluster to another with
-// identical offsets, on unmodified brokers, inside your own service.
+// Package clustermirror mirrors Kafka topics from one cluster to another with identical
+// offsets, on unmodified brokers, inside your own service. It keeps configs, group offsets
+// and ACLs in step, fails over with no offset translation, and fails back only the delta.
 //
-// Most programs import only package mirror.
+// This package has no code. Start with the first of these, which is all that most hosts import:
+//
+//   - [github.com/clustermirror/clustermirror/mirror] runs a mirror, and has its status, events and admin actions.
+//   - [github.com/clustermirror/clustermirror/mirror/metrics] exposes a mirror to Prometheus.
+//   - [github.com/clustermirror/clustermirror/coordinator] has the interface of a state backend, and two backends.
+//   - [github.com/clustermirror/clustermirror/coordinator/storetest] checks a backend of your own.
+//   - [github.com/clustermirror/clustermirror/coordinator/lifecycle] has the states and failures that all share.
+//   - [github.com/clustermirror/clustermirror/fetch] copies partitions, and can be wrapped or replaced.
+//   - [github.com/clustermirror/clustermirror/metasync] syncs metadata, and takes synchronizers of your own.
+//   - [github.com/clustermirror/clustermirror/failover] stops and promotes.
+//
+// The manual is in the repository's docs folder, and runnable programs are in examples.
 package clustermirror
