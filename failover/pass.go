@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -240,6 +241,20 @@ func (s *stopping) restoreConfigs(ctx context.Context, topics topicPasses) {
 	}
 }
 
+// dropSavedGroups gives up the offsets that a rebuild has not brought back yet, and says so.
+func (s *stopping) dropSavedGroups(ctx context.Context, topics topicPasses) error {
+	table := s.Book().SavedGroups
+	rows, err := table.List(ctx)
+	for _, name := range slices.Sorted(maps.Keys(rows)) {
+		topic, _, _ := strings.Cut(name, "/")
+		if i := slices.IndexFunc(topics, func(t *topicPass) bool { return t.name == topic }); i >= 0 && rows[name].Err == nil {
+			warning := fmt.Sprintf("a rebuild had not restored the offsets of group %q yet, which were %v by partition", ledger.GroupOf(name), rows[name].Value.Offsets)
+			topics[i].warnings, err = append(topics[i].warnings, warning), multierr.Append(err, table.Delete(ctx, name, rows[name].Version))
+		}
+	}
+	return err
+}
+
 func (s *stopping) releaseACLs(ctx context.Context, stopped []string) error {
 	var live []string
 	for _, name := range slices.Sorted(maps.Keys(s.snapshot.Topics)) {
@@ -256,7 +271,7 @@ func (s *stopping) unlock(ctx context.Context, topics topicPasses) error {
 	if len(stopped) == 0 {
 		return nil
 	}
-	if err := s.releaseACLs(ctx, stopped); err != nil {
+	if err := cmp.Or(s.dropSavedGroups(ctx, topics), s.releaseACLs(ctx, stopped)); err != nil {
 		return err
 	}
 	return s.Complete(ctx, s.action, stopped, lifecycle.Stopping, lifecycle.Stopped, func(name string, record *ledger.Topic) {
