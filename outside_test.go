@@ -35,10 +35,12 @@ func TestAnotherModuleTakesThisOneFromAGitURL(t *testing.T) {
 
 	run(user, "git", "config", "--global", "url.file://"+repository+".insteadOf", "https://"+module)
 	run(user, "go", "mod", "init", "example.com/user")
-	run(user, "go", "get", module+"/mirror@"+run(repository, "git", "rev-parse", "HEAD"))
+	run(user, "go", "get", module+"/mirror@main")
+	// The quickstart also imports franz-go's in-process cluster.
+	run(user, "go", "get", ".")
 
 	// The program checks its own copy, and fails on a difference.
-	if output := run(user, "go", "run", "-mod=mod", "."); !strings.Contains(output, "Verified") {
+	if output := run(user, "go", "run", "."); !strings.Contains(output, "Verified") {
 		t.Errorf("the quickstart printed %s", output)
 	}
 }

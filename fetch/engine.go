@@ -149,10 +149,10 @@ func (e *engine) retire(p *partition) {
 func (e *engine) Progress() []lifecycle.Progress {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	now, throttled := time.Now(), e.config.RateLimit() > 0
+	now := time.Now()
 	progress := make([]lifecycle.Progress, 0, len(e.partitions))
 	for _, p := range e.partitions {
-		progress = append(progress, p.progress(now, throttled))
+		progress = append(progress, p.progress(now))
 	}
 	return progress
 }

@@ -70,7 +70,7 @@ func (p *partition) recovered() {
 	p.attempts, p.fault, p.failure = 0, nil, nil
 }
 
-func (p *partition) progress(now time.Time, throttled bool) lifecycle.Progress {
+func (p *partition) progress(now time.Time) lifecycle.Progress {
 	progress := lifecycle.Progress{
 		TopicPartition: p.task.TopicPartition, State: lifecycle.LogAlignment,
 		Source: p.source, Destination: p.destination, Position: p.position,
@@ -94,7 +94,7 @@ func (p *partition) progress(now time.Time, throttled bool) lifecycle.Progress {
 	case p.stream != nil:
 		progress.State, progress.HeldBackBy = lifecycle.Mirroring, p.stream.bottleneck()
 	}
-	if throttled && progress.HeldBackBy == lifecycle.BySource {
+	if progress.HeldBackBy == lifecycle.BySource && p.stream.reader.throttled.Load() {
 		progress.HeldBackBy = lifecycle.ByRateLimit
 	}
 	if p.position < p.source.Offset {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math/bits"
 	"slices"
+	"sync/atomic"
 	"time"
 	"unsafe"
 
@@ -36,6 +37,8 @@ type reader struct {
 	turn int
 	// lastBytes is the size of the last reply.
 	lastBytes int64
+	// throttled is set while the reader waits off those bytes.
+	throttled atomic.Bool
 }
 
 func (e *engine) readerFor(broker int32) *reader {
@@ -70,9 +73,13 @@ func (r *reader) run() {
 			r.noteOutage(err)
 			retry.Wait(r.ctx, delays.NextBackOff(), nil)
 			r.fetcher.Rediscover(r.ctx)
+		case fetched && r.config.RateLimit() == 0:
+			delays.Reset()
 		case fetched:
 			delays.Reset()
+			r.throttled.Store(true)
 			r.throttle(r.lastBytes)
+			r.throttled.Store(false)
 		default:
 			retry.Wait(r.ctx, longestPoll, r.wake)
 		}

@@ -56,6 +56,10 @@ func (e *engine) attach(at located, aligned align.Result) {
 		partition: p, logs: at.logs, appender: aligned.Appender, version: aligned.Version,
 		fetchOffset: max(cursor.Source, aligned.LeadIn.To), stableEnd: aligned.SourceEnd,
 	}
+	if cursor.Source < p.position {
+		// The destination has lost its tail, or the source's was dropped.
+		p.wholeAsOf, p.chased = time.Time{}, lifecycle.Reading{}
+	}
 	p.stream, p.position = s, cursor.Source
 	p.source = lifecycle.Reading{Offset: aligned.SourceEnd, At: now}
 	p.destination = lifecycle.Reading{Offset: cursor.Destination, At: now}

@@ -176,6 +176,7 @@ func WithMetadataRefreshInterval(interval time.Duration) Option {
 }
 
 // WithLogger sets where to log. By default nothing is logged.
+// Its handler must not call the mirror, and copying waits while it blocks.
 func WithLogger(logger *slog.Logger) AdminOption {
 	return adminOption{notNil("WithLogger", logger, func(c *config) **slog.Logger { return &c.logger })}
 }

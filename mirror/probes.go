@@ -4,8 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
+	"github.com/cenkalti/backoff/v4"
 	"github.com/twmb/franz-go/pkg/kadm"
 
 	"github.com/clustermirror/clustermirror/internal/cluster"
@@ -27,7 +29,7 @@ func (m *Mirror) running() *host {
 }
 
 // Live is for a liveness probe. It returns an error only if a restart could help: Run is not
-// under way, or a pool or synchronizer does not return. No outage of a cluster or store counts.
+// under way, or a pool or synchronizer that was told to stop does not. No outage of a cluster or store counts.
 func (m *Mirror) Live() error {
 	h := m.running()
 	if h == nil {
@@ -59,9 +61,9 @@ func (m *Mirror) Ready() error {
 	return errors.Join(errors.New("the host does not have its lease"), h.keeper.Fault())
 }
 
-// WaitCaughtUp returns once everything that was committed on the source when it was called has been
-// copied, also under load. It covers the selected topics that no host has seen yet, and leaves out paused
-// and stopped ones. It returns a [*Failure] if one is FAILED. [Mirror.Run] must be called too, before or after.
+// WaitCaughtUp returns once the copy has reached the ends that the source had when it was called, also
+// under load, and so waits for transactions that were open then. It covers the selected topics that no host has
+// seen yet, waits for a first topic if there is none, and leaves out paused and stopped ones. It returns a [*Failure] if one is FAILED. [Mirror.Run] must be called too, before or after.
 func (m *Mirror) WaitCaughtUp(ctx context.Context) error {
 	source, err := cluster.Dial(m.source.options)
 	if err != nil {
@@ -70,11 +72,14 @@ func (m *Mirror) WaitCaughtUp(ctx context.Context) error {
 	defer source.Close()
 	var targets kadm.ListedOffsets
 	var waiting error
-	if retry.Forever(ctx, func() (err error) {
-		targets, err = m.committedEnds(ctx, source)
+	if err := retry.Forever(ctx, func() (err error) {
+		if failed := behind(m.Status(), nil); failed != nil {
+			return backoff.Permanent(failed)
+		}
+		targets, err = m.sourceEnds(ctx, source)
 		return err
-	}, func(err error) { waiting = err }) != nil {
-		return errors.Join(waiting, ctx.Err())
+	}, func(err error) { waiting = err }); err != nil {
+		return errors.Join(waiting, err)
 	}
 	for {
 		waiting = behind(m.Status(), targets)
@@ -87,7 +92,7 @@ func (m *Mirror) WaitCaughtUp(ctx context.Context) error {
 	}
 }
 
-func (m *Mirror) committedEnds(ctx context.Context, source cluster.Client) (kadm.ListedOffsets, error) {
+func (m *Mirror) sourceEnds(ctx context.Context, source cluster.Client) (kadm.ListedOffsets, error) {
 	var state ledger.Snapshot
 	if h := m.running(); h != nil {
 		state = h.snapshot()
@@ -103,33 +108,40 @@ func (m *Mirror) committedEnds(ctx context.Context, source cluster.Client) (kadm
 	if ledger.Dormant(state.Topics) {
 		selected = pattern.Filter{}
 	}
-	var topics []string
-	for _, name := range topicsToVerify(state, metadata, selected) {
-		if len(metadata.Topics[name].Logs) > 0 {
-			topics = append(topics, name)
-		}
-	}
-	if err != nil || len(topics) == 0 {
+	if err != nil {
 		return nil, err
 	}
-	ends, err := kadm.NewClient(source.Client).ListCommittedOffsets(ctx, topics...)
+	topics := topicsToVerify(state, metadata, selected)
+	if len(topics) == 0 {
+		return nil, errors.New("the source shows no topic that the mirror selects")
+	}
+	topics = slices.DeleteFunc(topics, func(name string) bool { return idle(state.Topics[name].Value.State) })
+	for _, name := range topics {
+		if topic := metadata.Topics[name]; len(topic.Logs) == 0 {
+			return nil, fmt.Errorf("the source does not show topic %s: %w", name, cluster.OrNoAnswer(topic.Err))
+		}
+	}
+	if len(topics) == 0 {
+		return nil, nil
+	}
+	ends, err := kadm.NewClient(source.Client).ListEndOffsets(ctx, topics...)
 	return ends, errors.Join(err, ends.Error())
 }
 
 // behind names a partition that has not reached its target.
 func behind(status Status, targets kadm.ListedOffsets) (err error) {
 	known := make(map[TopicPartition]PartitionStatus, len(status.Partitions))
-	idle := make(map[string]bool)
+	left := make(map[string]bool)
 	for _, p := range status.Partitions {
 		if p.State == Failed {
 			return p.Failure
 		}
 		known[p.TopicPartition] = p
-		idle[p.Topic] = p.State == Pausing || p.State == Paused || p.State == Stopping || p.State == Stopped
+		left[p.Topic] = idle(p.State)
 	}
 	targets.Each(func(target kadm.ListedOffset) {
 		tp := TopicPartition{Topic: target.Topic, Partition: target.Partition}
-		if p := known[tp]; !idle[tp.Topic] && (p.State != Mirroring || !p.Destination.Known() || p.Position < target.Offset) {
+		if p := known[tp]; !left[tp.Topic] && (p.State != Mirroring || !p.Destination.Known() || p.Position < target.Offset) {
 			err = fmt.Errorf("partition %s is at offset %d of %d (%s)", tp, p.Position, target.Offset, p.Fault)
 		}
 	})

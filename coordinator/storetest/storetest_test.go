@@ -34,6 +34,7 @@ type faulty struct {
 	mistake string
 	mu      sync.Mutex
 	cache   map[string]coordinator.Entry
+	listed  map[string][]coordinator.Entry
 }
 
 func (f *faulty) context(ctx context.Context) context.Context {
@@ -57,11 +58,16 @@ func (f *faulty) Get(ctx context.Context, key string) (coordinator.Entry, error)
 }
 
 func (f *faulty) List(ctx context.Context, prefix string) ([]coordinator.Entry, error) {
+	if listed, cached := f.listed[prefix]; cached && f.mistake == "caches listings" && ctx.Err() == nil {
+		return listed, nil
+	}
 	if f.mistake == "takes a wildcard" {
 		prefix = strings.TrimSuffix(prefix, "%")
 	}
 	entries, err := f.Store.List(f.context(ctx), prefix)
 	switch f.mistake {
+	case "caches listings":
+		f.listed = map[string][]coordinator.Entry{prefix: entries}
 	case "lists one page":
 		entries = entries[:min(len(entries), 1000)]
 	case "sorts without case":
@@ -105,6 +111,7 @@ func (f *faulty) forget(key string) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	delete(f.cache, key)
+	f.listed = nil
 }
 
 func TestBrokenBackendsAreCaught(t *testing.T) {
@@ -112,7 +119,7 @@ func TestBrokenBackendsAreCaught(t *testing.T) {
 		"overwrites": "swaps", "never deletes": "deletion", "takes a wildcard": "listing", "sorts without case": "listing",
 		"lists one page": "long listing", "cuts large values": "large and odd values", "shares slices": "slices",
 		"checks, then writes": "racing swaps", "checks, then creates": "racing creations and deletions",
-		"ignores cancellation": "cancellation", "forgets when closed": "reopening",
+		"caches listings": "other handles", "ignores cancellation": "cancellation", "forgets when closed": "reopening",
 	} {
 		shared, handles := coordinator.NewMemoryStore(), 0
 		err := storetest.Check(t.Context(), func(context.Context) (coordinator.Store, func(), error) {

@@ -11,6 +11,11 @@ groups:
         for: 2m
         labels: {severity: page}
         annotations: {summary: "No host of {{ $labels.mirror }} reaches the destination and the store, so nothing is copied."}
+      - alert: MirrorNeverStarted
+        expr: max by (mirror) (clustermirror_ready) unless max by (mirror) (clustermirror_hosts)
+        for: 5m
+        labels: {severity: page}
+        annotations: {summary: "{{ $labels.mirror }} has not got going. A new mirror must reach its source once."}
       - alert: MirrorPartitionsFailed
         expr: max by (mirror) (clustermirror_partitions{state="FAILED"}) > 0
         for: 1m
@@ -27,7 +32,9 @@ groups:
         labels: {severity: warn}
         annotations: {summary: "A failover of {{ $labels.mirror }} would lose {{ $value | humanizeDuration }}."}
       - alert: MirrorLostRecords
-        expr: max by (mirror) (clustermirror_lost_records) > max by (mirror) (min_over_time(clustermirror_lost_records[1h]))
+        expr: >-
+          max by (mirror) (clustermirror_lost_records) > min by (mirror) (min_over_time(clustermirror_lost_records[1h]))
+          or (max by (mirror) (clustermirror_lost_records) > 0 unless max by (mirror) (clustermirror_lost_records offset 1h))
         labels: {severity: page}
         annotations: {summary: "The source dropped records before {{ $labels.mirror }} could copy them."}
       - alert: MirrorSyncFailing
@@ -40,3 +47,8 @@ groups:
         for: 5m
         labels: {severity: warn}
         annotations: {summary: "The groups of {{ $labels.mirror }} were last synced {{ $value | humanizeDuration }} ago."}
+      - alert: MirrorSyncStale
+        expr: min by (mirror, kind) (clustermirror_sync_age_seconds) > 900
+        for: 5m
+        labels: {severity: warn}
+        annotations: {summary: "The sync of {{ $labels.kind }} of {{ $labels.mirror }} last succeeded {{ $value | humanizeDuration }} ago."}

@@ -78,7 +78,11 @@ func TestSplitPrincipals(t *testing.T) {
 func TestEachKeyReachesItsOption(t *testing.T) {
 	cluster := mirror.Cluster(kgo.SeedBrokers("127.0.0.1:1"))
 	for _, key := range mirrorKeys {
-		option, err := key.option("a;(")
+		bad := "a;("
+		if key.name == "position.group" {
+			bad = "" // Any other text names a group.
+		}
+		option, err := key.option(bad)
 		if err != nil {
 			option, err = key.option("-1")
 		}

@@ -138,13 +138,18 @@ func (b Book) Read(ctx context.Context, earlier Snapshot) (Snapshot, error) {
 	if err != nil {
 		return Snapshot{}, fmt.Errorf("listing state: %w", err)
 	}
+	// Without this record a host could miss a stop.
+	control := b.Control.pick(entries, nil)[ControlName]
+	if control.Err != nil {
+		return Snapshot{}, control.Err
+	}
 	return Snapshot{
 		Topics:      b.Topics.pick(entries, earlier.Topics),
 		Partitions:  b.Partitions.pick(entries, earlier.Partitions),
 		Hosts:       b.Hosts.pick(entries, earlier.Hosts),
 		Reports:     b.Reports.pick(entries, earlier.Reports),
 		Protections: b.Protections.pick(entries, earlier.Protections),
-		Control:     b.Control.pick(entries, nil)[ControlName].Value,
+		Control:     control.Value,
 	}, nil
 }
 

@@ -6,7 +6,6 @@
 package metrics
 
 import (
-	"slices"
 	"strconv"
 	"time"
 
@@ -40,7 +39,7 @@ func NewCollector(m *mirror.Mirror, options ...Option) prometheus.Collector {
 	c.hosts = gauge("hosts", "Hosts that are running the mirror.")
 	c.partitions = gauge("partitions", "Partitions by state.", "state")
 	c.heldBack = gauge("partitions_held_back", "Partitions that are behind, by what holds them back.", "cause")
-	c.unknownLag = gauge("partitions_lag_unknown", "Partitions that should be copying and whose lag is unknown.")
+	c.unknownLag = gauge("partitions_lag_unknown", "Partitions that should be copying and whose lag, in records or in time, is unknown.")
 	c.shifted = gauge("partitions_shifted", "Partitions whose offsets are not all identical.")
 	c.lag = gauge("lag_records", "Source offsets still to copy. Absent if any partition's lag is unknown.")
 	c.lagTime = gauge("lag_seconds", "How far back the copy is whole, in the partition that is furthest behind. Absent if unknown.")
@@ -121,7 +120,10 @@ func (c *collector) Collect(samples chan<- prometheus.Metric) {
 		return
 	}
 	s.send(c.hosts, float64(status.Hosts))
-	c.collectPartitions(s, status.Partitions)
+	c.collectStanding(s, status)
+	if c.perPartition {
+		c.collectPartitions(s, status.Partitions)
+	}
 	for _, protection := range []mirror.Protection{mirror.Enforced, mirror.Detected} {
 		s.send(c.readOnly, count(status.Topics, func(t mirror.TopicStatus) bool { return t.ReadOnly == protection }), string(protection))
 	}
@@ -142,48 +144,34 @@ func count[T any](items []T, is func(T) bool) (n float64) {
 	return n
 }
 
-func (c *collector) collectPartitions(s scrape, partitions []mirror.PartitionStatus) {
-	copying := []mirror.State{mirror.LogAlignment, mirror.Mirroring, mirror.ULERecovery, mirror.Failed}
-	for _, state := range append(copying, mirror.Pausing, mirror.Paused, mirror.Stopping, mirror.Stopped) {
-		s.send(c.partitions, count(partitions, func(p mirror.PartitionStatus) bool { return p.State == state }), string(state))
+func (c *collector) collectStanding(s scrape, status mirror.Status) {
+	standing := status.Standing()
+	for _, state := range []mirror.State{mirror.LogAlignment, mirror.Mirroring, mirror.ULERecovery, mirror.Failed, mirror.Pausing, mirror.Paused, mirror.Stopping, mirror.Stopped} {
+		s.send(c.partitions, float64(standing.States[state]), string(state))
 	}
 	for _, by := range []mirror.Bottleneck{lifecycle.BySource, lifecycle.ByOpenTransaction, lifecycle.ByRateLimit, lifecycle.ByDestination, lifecycle.ByPadding, lifecycle.ByFiller} {
-		s.send(c.heldBack, count(partitions, func(p mirror.PartitionStatus) bool { return p.HeldBackBy == by }), string(by))
+		s.send(c.heldBack, count(status.Partitions, func(p mirror.PartitionStatus) bool { return p.HeldBackBy == by }), string(by))
 	}
-	s.send(c.shifted, count(partitions, func(p mirror.PartitionStatus) bool { return !p.OffsetsIdentical }))
+	s.send(c.shifted, count(status.Partitions, func(p mirror.PartitionStatus) bool { return !p.OffsetsIdentical }))
+	s.send(c.lost, float64(standing.Lost))
+	s.send(c.unknownLag, float64(standing.Unknown))
+	if standing.LagKnown {
+		s.send(c.lag, float64(standing.Lag))
+	}
+	if standing.LagTimeKnown {
+		s.send(c.lagTime, standing.LagTime.Seconds())
+	}
+}
 
-	var lag, lost, unknown, unknownTime float64
-	var furthest time.Duration
+func (c *collector) collectPartitions(s scrape, partitions []mirror.PartitionStatus) {
 	for _, p := range partitions {
-		for _, offsets := range p.Lost {
-			lost += float64(offsets.Len())
-		}
-		records, known := p.Lag()
-		behind, timeKnown := p.LagTime()
-		if slices.Contains(copying, p.State) {
-			lag, furthest = lag+float64(records), max(furthest, behind)
-			unknown, unknownTime = unknown+one(!known), unknownTime+one(!timeKnown)
-		}
-		if !c.perPartition {
-			continue
-		}
 		number := strconv.Itoa(int(p.Partition))
 		s.send(c.partitionState, 1, p.Topic, number, string(p.State))
-		if known {
+		if records, known := p.Lag(); known {
 			s.send(c.partitionLag, float64(records), p.Topic, number)
 		}
-		if timeKnown {
+		if behind, known := p.LagTime(); known {
 			s.send(c.partitionLagTime, behind.Seconds(), p.Topic, number)
-		}
-	}
-	s.send(c.lost, lost)
-	s.send(c.unknownLag, unknown)
-	if slices.ContainsFunc(partitions, func(p mirror.PartitionStatus) bool { return slices.Contains(copying, p.State) }) {
-		if unknown == 0 {
-			s.send(c.lag, lag)
-		}
-		if unknownTime == 0 {
-			s.send(c.lagTime, furthest.Seconds())
 		}
 	}
 }

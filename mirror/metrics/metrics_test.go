@@ -137,4 +137,7 @@ func TestPromtoolAcceptsTheRulesAndTheDashboardsQueries(t *testing.T) {
 	if output, err := exec.CommandContext(t.Context(), "promtool", "check", "rules", "../../docs/monitoring/alerts.yml", queries).CombinedOutput(); err != nil || len(dashboard.Panels) == 0 {
 		t.Errorf("%v: %s", err, output)
 	}
+	if output, err := exec.CommandContext(t.Context(), "promtool", "test", "rules", "testdata/alerts_test.yml").CombinedOutput(); err != nil {
+		t.Errorf("the alerts do not fire as they should: %v: %s", err, output)
+	}
 }

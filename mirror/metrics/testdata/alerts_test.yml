@@ -1,0 +1,32 @@
+rule_files: [../../../docs/monitoring/alerts.yml]
+tests:
+  - name: a new mirror that has never reached its source
+    interval: 1m
+    input_series:
+      - {series: 'clustermirror_ready{mirror="dr"}', values: 1+0x20}
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 15m
+        exp_samples: [{labels: '{alertname="MirrorNeverStarted"}', value: 1}]
+  - name: a host that comes back with a lost range and an unknown lag
+    interval: 1m
+    input_series:
+      - {series: 'clustermirror_ready{mirror="dr"}', values: 1+0x20}
+      - {series: 'clustermirror_hosts{mirror="dr"}', values: 1+0x20}
+      - {series: 'clustermirror_lost_records{mirror="dr"}', values: 5+0x20}
+      - {series: 'clustermirror_partitions_lag_unknown{mirror="dr"}', values: 1+0x20}
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 15m
+        exp_samples:
+          - {labels: '{alertname="MirrorLostRecords"}', value: 1}
+          - {labels: '{alertname="MirrorLagUnknown"}', value: 1}
+  - name: a sound mirror with an old lost range
+    interval: 1m
+    input_series:
+      - {series: 'clustermirror_ready{mirror="dr"}', values: 1+0x90}
+      - {series: 'clustermirror_hosts{mirror="dr"}', values: 1+0x90}
+      - {series: 'clustermirror_lost_records{mirror="dr"}', values: 5+0x90}
+      - {series: 'clustermirror_lag_seconds{mirror="dr"}', values: 1+0x90}
+    promql_expr_test:
+      - {expr: ALERTS, eval_time: 80m, exp_samples: []}
