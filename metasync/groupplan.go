@@ -3,9 +3,12 @@ package metasync
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
+
+	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/clustermirror/clustermirror/coordinator/lifecycle"
 	"github.com/clustermirror/clustermirror/internal/cluster"
@@ -66,6 +69,11 @@ func (v *groupView) plan(name string, source, destination groupSide) *groupPlan 
 	to, onDestination := destination.listed[name]
 	want, have := source.positions[name], destination.positions[name]
 	plan := &groupPlan{Update: groups.Update{Name: name, Share: from.Share, Err: cmp.Or(want.Err, have.Err)}, view: v}
+	if errors.Is(want.Err, kerr.GroupAuthorizationFailed) {
+		// Describe on the cluster lists every group, also those that the mirror has no right to.
+		plan.Err, plan.reason = nil, "not synced: the mirror may not describe it on the source"
+		return plan
+	}
 	if plan.Err != nil {
 		if !onSource {
 			plan.Err = nil

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/twmb/franz-go/pkg/kerr"
 	"go.uber.org/multierr"
 
 	"github.com/clustermirror/clustermirror/coordinator/lifecycle"
@@ -29,6 +30,11 @@ func saveGroups(ctx context.Context, round Round, topic string, records []ledger
 		return err
 	}
 	return parallel.Each(slices.Collect(maps.Keys(positions)), func(group string) error {
+		// Describe on the cluster lists every group, also those that the mirror has no right to.
+		if errors.Is(positions[group].Err, kerr.GroupAuthorizationFailed) {
+			round.Logger.Warn("a rebuild cannot save the offsets of a group that the mirror may not describe", "topic", topic, "group", group)
+			return nil
+		}
 		saved := ledger.SavedGroup{Share: listed[group].Share, Offsets: make(map[int32]int64), Metadata: make(map[int32]string)}
 		for tp, commit := range positions[group].Commits {
 			if extent, ours := extents[tp]; ours {

@@ -7,6 +7,7 @@ import (
 	"github.com/clustermirror/clustermirror/coordinator"
 	"github.com/clustermirror/clustermirror/internal/acl"
 	"github.com/clustermirror/clustermirror/internal/mirrortest"
+	"github.com/clustermirror/clustermirror/metasync"
 	"github.com/clustermirror/clustermirror/mirror"
 )
 
@@ -30,7 +31,12 @@ func TestLeastRightsForFailover(t *testing.T) {
 	promoted, stopped := name+"-promoted", name+"-stopped"
 	createFilled(a, promoted, 1, 10, "compression.type=gzip")
 	createFilled(a, stopped, 1, 10, "compression.type=gzip")
-	host := startSecured(t, name, a, b, mirror.WithAdminPrincipals("User:"+leastOperator))
+	// The mirror can list these groups, and has no right to them.
+	a.Commit("hidden-"+name, stopped, 1)
+	b.CreateTopic("hidden-"+name, 1)
+	b.Commit("hidden-"+name, "hidden-"+name, 0)
+	host := startSecured(t, name, a, b, mirror.WithAdminPrincipals("User:"+leastOperator), mirror.WithGroups("(hidden-)?"+name))
+	host.AwaitSkipped(metasync.KindGroups, "group hidden-"+name, "may not describe")
 	host.AwaitCaughtUp(stopped)
 	host.AwaitProtection(promoted, mirror.Enforced, "")
 	onA, onB := siteAs(t, securedA(t), leastOperator), siteAs(t, securedB(t), leastOperator)
