@@ -42,6 +42,10 @@ func (a *admission) run(ctx context.Context) error {
 			if topic.Partitions == 0 {
 				topic.Partitions = int32(len(a.source.Topics[job.name].Logs))
 			}
+			// Two mirrors that face each other would otherwise each wait for the other to be ready.
+			if len(topic.Lineage) == 0 {
+				topic.Lineage = []string{a.round.SourceClusterID}
+			}
 		})
 		job.failedBefore = topic.Failure != nil
 		return err
@@ -167,7 +171,7 @@ func (a *admission) clash(job *topicJob, ends cluster.Offsets) error {
 	case loops:
 		return failure.Loop(name, holder.Mirror, a.round.DestinationClusterID)
 	case holder.Live() && !a.books[holder.Mirror].Readable(name):
-		// Until it is ready it has no lineage, and the destination could be its source.
+		// Until it is ready its lineage is not whole, and the destination could be in it.
 		return fmt.Errorf("waiting for mirror %q to prepare the source's topic and trim its filler", holder.Mirror)
 	case errors.Is(to.Err, kerr.UnknownTopicOrPartition):
 		return nil
