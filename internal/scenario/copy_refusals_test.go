@@ -7,7 +7,6 @@ import (
 	"regexp"
 	"slices"
 	"testing"
-	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -65,13 +64,13 @@ func TestNullKeyInACompactedTopic(t *testing.T) {
 	a.NewBatcher().Write(topic, 0, records...)
 	a.SetConfigs(topic, "cleanup.policy=compact")
 
-	// The next config sync takes the remedy back, so it must not come before the retry.
-	host := mirrortest.Start(t, topic, a, b, mirror.WithMetadataRefreshInterval(time.Hour))
+	host := mirrortest.Start(t, topic, a, b)
 
 	assertFailure(t, host.AwaitFailure(topic, 0, mirror.ErrRefused), 7, "null key", "cleanup.policy")
 	assertStoppedAt(t, host, a, b, topic, 7)
 
-	b.SetConfigs(topic, "cleanup.policy=delete")
+	// On the destination alone, the config sync would take the change back.
+	a.SetConfigs(topic, "cleanup.policy=delete")
 	assertCopied(t, host, a, b, topic, 21)
 }
 
