@@ -163,6 +163,7 @@ func loseARegion(t *testing.T, headroom int64) {
 	app.awaitMore(500)
 
 	mirrortest.Must(t, "restart the source", region.Restart(t.Context(), region.BrokerIDs()[0]))
+	app.endHangingTransactions(a)
 	link.Heal()
 	metered, proxy := proxied(t, a)
 	sent := meter(t, proxy, a, name)
