@@ -34,7 +34,7 @@ func main() {
 }
 
 func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
-	c := &command{stdin: stdin, output: output{stdout: stdout, stderr: stderr}}
+	c := &command{stdin: stdin, output: output{stdout: stdout, stderr: newConsole(stderr)}}
 	err := c.parse(args)
 	if err == nil {
 		err = c.action.do(ctx, c)
