@@ -9,14 +9,12 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"go.uber.org/multierr"
 
-	"github.com/clustermirror/clustermirror/coordinator"
 	"github.com/clustermirror/clustermirror/coordinator/lifecycle"
 	"github.com/clustermirror/clustermirror/internal/cluster"
 	"github.com/clustermirror/clustermirror/internal/failure"
 	"github.com/clustermirror/clustermirror/internal/ledger"
 	"github.com/clustermirror/clustermirror/internal/parallel"
 	"github.com/clustermirror/clustermirror/internal/pattern"
-	"github.com/clustermirror/clustermirror/internal/stranded"
 )
 
 // NewTopics gives the synchronizer of [KindTopics]. A topic is copied only once this has made it ready.
@@ -45,7 +43,7 @@ type topicWork struct {
 
 func mirrorable(source cluster.Metadata, name string) bool {
 	topic, listed := source.Topics[name]
-	return listed && !topic.Internal && name != coordinator.DefaultTopic && name != stranded.Topic
+	return listed && !topic.Internal && ledger.Mirrorable(name)
 }
 
 func (r topicRules) wants(source cluster.Metadata, name string) bool {

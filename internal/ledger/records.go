@@ -3,6 +3,7 @@ package ledger
 import (
 	"time"
 
+	"github.com/clustermirror/clustermirror/coordinator"
 	"github.com/clustermirror/clustermirror/coordinator/lifecycle"
 	"github.com/clustermirror/clustermirror/internal/cluster"
 	"github.com/clustermirror/clustermirror/internal/offsetmap"
@@ -139,4 +140,12 @@ type Report struct {
 	Syncs       []lifecycle.SyncStatus `json:"syncs,omitempty"`
 	// Synced holds, for each kind that the host is running, the barrier after which its last good round began.
 	Synced map[string]int64 `json:"synced,omitempty"`
+}
+
+// StrandedTopic is where a rebuild saves stranded records.
+const StrandedTopic = "__clustermirror_stranded"
+
+// Mirrorable is false for the topics that mirrors keep for themselves.
+func Mirrorable(topic string) bool {
+	return topic != coordinator.DefaultTopic && topic != StrandedTopic
 }

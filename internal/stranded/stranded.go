@@ -24,7 +24,7 @@ import (
 )
 
 // Topic is where a rebuild saves stranded records, for good.
-const Topic = "__clustermirror_stranded"
+const Topic = ledger.StrandedTopic
 
 const (
 	format     = 1
