@@ -53,7 +53,7 @@ func start(ctx context.Context, o Options, kafka installation, archiveFlag strin
 	c := &Cluster{opts: o, kafka: kafka, guard: guard}
 	c.javaArgs = append(o.jvmFlags(), archiveFlag, "-XX:-UsePerfData", "-Djava.io.tmpdir="+guard.dir,
 		"-Dorg.slf4j.simpleLogger.defaultLogLevel=warn", "-Dorg.slf4j.simpleLogger.showDateTime=true",
-		"-cp", kafka.classpath)
+		o.allowedURLsFlag(), "-cp", kafka.classpath)
 	if err := c.boot(ctx); err != nil {
 		return nil, multierr.Append(fmt.Errorf("start Kafka %s: %w", o.Version, err), c.Close())
 	}
@@ -96,6 +96,10 @@ func (c *Cluster) planNodes() (err error) {
 	for id := 1; id <= c.opts.Brokers; id++ {
 		broker := add(id)
 		broker.clientAddr, broker.internalAddr = claim(), claim()
+		broker.extraAddrs = make(map[string]string)
+		for name := range c.opts.Listeners {
+			broker.extraAddrs[name] = claim()
+		}
 	}
 	c.nodes[0].controllerAddr = claim()
 	return err

@@ -19,6 +19,8 @@ type node struct {
 	dir string
 	// An address is empty if the node lacks the role that uses it.
 	clientAddr, internalAddr, controllerAddr string
+	// extraAddrs has a broker's address for each of [Options.Listeners].
+	extraAddrs map[string]string
 
 	mu      sync.Mutex
 	process *os.Process

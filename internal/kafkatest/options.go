@@ -21,6 +21,8 @@ type Options struct {
 	// Users maps names to passwords. If it has any, clients must log in with
 	// SASL/PLAIN, and ACLs apply to everyone but [SuperUser].
 	Users map[string]string
+	// Listeners are further listeners, by a name in capitals.
+	Listeners map[string]Listener
 	// Tuned trades start-up time and memory for throughput.
 	Tuned bool
 }

@@ -56,6 +56,7 @@ func (c *Cluster) properties(n *node) string {
 	maps.Copy(settings, lightSettings)
 	maps.Copy(settings, listenerSettings(n))
 	maps.Copy(settings, securitySettings(c.opts))
+	c.opts.addListeners(settings, n)
 	maps.Copy(settings, c.opts.Properties)
 
 	var file strings.Builder
@@ -88,10 +89,6 @@ func securitySettings(o Options) map[string]string {
 	if !o.secured() {
 		return map[string]string{"listener.security.protocol.map": innerProtocols + "CLIENT:PLAINTEXT"}
 	}
-	logins := fmt.Sprintf("user_%s=%q", SuperUser, o.password(SuperUser))
-	for user, password := range o.Users {
-		logins += fmt.Sprintf(" user_%s=%q", user, password)
-	}
 	return map[string]string{
 		"listener.security.protocol.map": innerProtocols + "CLIENT:SASL_PLAINTEXT",
 		"authorizer.class.name":          "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
@@ -99,6 +96,15 @@ func securitySettings(o Options) map[string]string {
 		"super.users": "User:ANONYMOUS;User:" + SuperUser,
 
 		"listener.name.client.sasl.enabled.mechanisms": "PLAIN",
-		"listener.name.client.plain.sasl.jaas.config":  "org.apache.kafka.common.security.plain.PlainLoginModule required " + logins + ";",
+		"listener.name.client.plain.sasl.jaas.config":  o.plainLogins(),
 	}
+}
+
+// plainLogins is the JAAS entry that admits the users.
+func (o Options) plainLogins() string {
+	logins := fmt.Sprintf("user_%s=%q", SuperUser, o.password(SuperUser))
+	for user, password := range o.Users {
+		logins += fmt.Sprintf(" user_%s=%q", user, password)
+	}
+	return "org.apache.kafka.common.security.plain.PlainLoginModule required " + logins + ";"
 }
