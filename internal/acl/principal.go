@@ -6,6 +6,9 @@ import (
 	"crypto/x509"
 	"crypto/x509/pkix"
 	"encoding/asn1"
+	"encoding/base64"
+	"encoding/json"
+	"slices"
 	"strings"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -23,6 +26,12 @@ func PrincipalOf(ctx context.Context, client *kgo.Client) string {
 		}
 		return saslPrincipal(mechanisms[0].Name(), string(first))
 	}
+	hooks, _ := client.OptValue(kgo.WithHooks).([]kgo.Hook)
+	for _, hook := range hooks {
+		if holder, ok := hook.(certificateHolder); ok {
+			return commonPrincipal(holder.ClientCertificates())
+		}
+	}
 	config, _ := client.OptValue(kgo.DialTLSConfig).(*tls.Config)
 	switch {
 	case config != nil && len(config.Certificates) > 0:
@@ -30,19 +39,62 @@ func PrincipalOf(ctx context.Context, client *kgo.Client) string {
 	case config != nil && config.GetClientCertificate != nil:
 		return unknownPrincipal
 	}
-	return "User:ANONYMOUS"
+	return anonymousPrincipal
 }
 
-const unknownPrincipal = "an unknown principal"
+const (
+	anonymousPrincipal = "User:ANONYMOUS"
+	unknownPrincipal   = "an unknown principal"
+)
+
+// certificateHolder is the hook by which a client with its own TLS dialer shows its current certificates.
+type certificateHolder interface {
+	ClientCertificates() []tls.Certificate
+}
+
+// commonPrincipal is unknown if the subjects differ, since the broker's authorities decide which is sent.
+func commonPrincipal(certificates []tls.Certificate) string {
+	if len(certificates) == 0 {
+		return anonymousPrincipal
+	}
+	principal := certificatePrincipal(certificates[0])
+	for _, other := range certificates[1:] {
+		if certificatePrincipal(other) != principal {
+			return unknownPrincipal
+		}
+	}
+	return principal
+}
 
 func saslPrincipal(mechanism, first string) string {
 	if fields := strings.Split(first, "\x00"); mechanism == "PLAIN" && len(fields) >= 3 {
 		return "User:" + fields[1]
 	}
-	if fields := strings.Split(first, ","); strings.HasPrefix(mechanism, "SCRAM-") && len(fields) >= 3 {
+	// A delegation token acts as its owner, whom only the broker knows.
+	if fields := strings.Split(first, ","); strings.HasPrefix(mechanism, "SCRAM-") && len(fields) >= 3 && !slices.Contains(fields, "tokenauth=true") {
 		return "User:" + strings.NewReplacer("=2C", ",", "=3D", "=").Replace(strings.TrimPrefix(fields[2], "n="))
 	}
+	if _, rest, found := strings.Cut(first, "\x01auth=Bearer "); mechanism == "OAUTHBEARER" && found {
+		token, _, _ := strings.Cut(rest, "\x01")
+		return tokenPrincipal(token)
+	}
 	return unknownPrincipal
+}
+
+// tokenPrincipal reads the sub claim of a JWT.
+func tokenPrincipal(token string) string {
+	parts := strings.Split(token, ".")
+	if len(parts) != 3 {
+		return unknownPrincipal
+	}
+	var claims struct {
+		Subject string `json:"sub"`
+	}
+	payload, err := base64.RawURLEncoding.DecodeString(strings.TrimRight(parts[1], "="))
+	if err != nil || json.Unmarshal(payload, &claims) != nil || claims.Subject == "" {
+		return unknownPrincipal
+	}
+	return "User:" + claims.Subject
 }
 
 func certificatePrincipal(certificate tls.Certificate) string {

@@ -6,6 +6,7 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"crypto/x509/pkix"
+	"encoding/base64"
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -29,6 +30,7 @@ func TestPrincipalOf(t *testing.T) {
 		"User:alice":               kgo.SASL(saslplain.Auth{Zid: "other", User: "alice", Pass: "secret"}.AsMechanism()),
 		"User:a,b=c":               kgo.SASL(scram.Auth{User: "a,b=c", Pass: "secret"}.AsSha512Mechanism()),
 		"User:CN=mirror,O=Example": kgo.DialTLSConfig(&tls.Config{Certificates: []tls.Certificate{{Certificate: [][]byte{certificate}}}}),
+		"User:service":             kgo.SASL(oauth.Auth{Token: "e30." + base64.RawURLEncoding.EncodeToString([]byte(`{"sub":"service"}`)) + ".c2ln", Extensions: map[string]string{"a": "b.c"}}.AsMechanism()),
 		unknownPrincipal:           kgo.SASL(oauth.Auth{Token: "secret"}.AsMechanism()),
 	} {
 		// The client never connects.
@@ -40,5 +42,13 @@ func TestPrincipalOf(t *testing.T) {
 			t.Errorf("got %q, want %q", got, want)
 		}
 		client.Close()
+	}
+}
+
+func TestADelegationTokenDoesNotNameItsOwner(t *testing.T) {
+	mechanism := scram.Auth{User: "token-id", Pass: "hmac", IsToken: true}.AsSha256Mechanism()
+	_, first, err := mechanism.Authenticate(t.Context(), "")
+	if got := saslPrincipal(mechanism.Name(), string(first)); err != nil || got != unknownPrincipal {
+		t.Errorf("got %q, %v", got, err)
 	}
 }

@@ -1,29 +1,76 @@
 // Package credentials turns the security keys of a Kafka Java client's file into franz-go options.
+//
+// No error or log line of this package quotes a value: one misplaced backslash in a properties file
+// joins a password to the value of the line above.
 package credentials
 
 import (
 	"log/slog"
+	"slices"
 	"strings"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 )
 
-// Settings is one client file.
-type Settings interface {
-	// Lookup gives a key's trimmed value. It resolves references afresh, and its error names the file and the key.
-	Lookup(key string) (value string, set bool, err error)
-	// Refuse makes an error that names the file and the key.
-	Refuse(key, format string, args ...any) error
+const keyProtocol = "security.protocol"
+
+type protocol struct{ tls, sasl bool }
+
+var protocols = map[string]protocol{
+	"PLAINTEXT":      {},
+	"SSL":            {tls: true},
+	"SASL_PLAINTEXT": {sasl: true},
+	"SASL_SSL":       {tls: true, sasl: true},
 }
 
-// Options gives the client options for security.protocol and the ssl.* and sasl.* keys.
-func Options(s Settings, _ *slog.Logger) ([]kgo.Opt, error) {
-	protocol, set, err := s.Lookup("security.protocol")
-	if err != nil || !set || strings.EqualFold(protocol, "PLAINTEXT") {
+// Options gives the client options for security.protocol and the ssl.* and sasl.* keys. It reads the
+// stores but contacts nobody. Clients that are made from the same options share stores and tokens.
+func Options(s Settings, logger *slog.Logger) ([]kgo.Opt, error) {
+	if logger == nil {
+		logger = slog.New(slog.DiscardHandler)
+	}
+	name, set, err := s.Lookup(keyProtocol)
+	if err != nil {
 		return nil, err
 	}
-	return nil, s.Refuse("security.protocol", "must be PLAINTEXT")
+	chosen, known := protocols[strings.ToUpper(name)]
+	if set && !known {
+		return nil, s.Refuse(keyProtocol, "must be one of PLAINTEXT, SSL, SASL_PLAINTEXT, SASL_SSL")
+	}
+	var (
+		options []kgo.Opt
+		dial    dialer
+	)
+	if !chosen.tls {
+		warnIfSet(s, logger, tlsKeys, "has no effect and connections are not encrypted, because security.protocol is not SSL or SASL_SSL")
+	} else {
+		if dial.tls, err = newTLSClient(s, logger); err != nil {
+			return nil, err
+		}
+		options = append(options, kgo.WithHooks(tlsHook{dial.tls}))
+	}
+	if !chosen.sasl {
+		warnIfSet(s, logger, saslKeys, "has no effect and there is no SASL login, because security.protocol is not SASL_PLAINTEXT or SASL_SSL")
+	} else {
+		if dial.login, err = newLogin(s, logger); err != nil {
+			return nil, err
+		}
+		options = append(options, kgo.SASL(dial.login.mechanism))
+	}
+	if chosen.tls || chosen.sasl {
+		options = append(options, kgo.Dialer(dial.dial))
+	}
+	return options, nil
 }
 
 // Keys lists the keys that Options reads.
-func Keys() []string { return []string{"security.protocol"} }
+func Keys() []string { return slices.Concat([]string{keyProtocol}, tlsKeys, saslKeys) }
+
+func warnIfSet(s Settings, logger *slog.Logger, keys []string, consequence string) {
+	for _, key := range keys {
+		if value, _, err := s.Lookup(key); value != "" || err != nil {
+			logger.Warn("a security setting is not used", "reason", s.Refuse(key, "%s", consequence))
+			return
+		}
+	}
+}

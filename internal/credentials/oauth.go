@@ -1,0 +1,97 @@
+package credentials
+
+import (
+	"cmp"
+	"context"
+	"log/slog"
+	"net/url"
+	"regexp"
+	"strings"
+
+	"github.com/twmb/franz-go/pkg/sasl/oauth"
+)
+
+const (
+	keyTokenURL  = "sasl.oauthbearer.token.endpoint.url"
+	keyRetriever = "sasl.oauthbearer.jwt.retriever.class"
+
+	oauthPackage = securityPackage + "oauthbearer."
+	oauthModule  = "OAuthBearerLoginModule"
+)
+
+// The syntax of RFC 7628.
+var (
+	extensionName  = regexp.MustCompile(`^[A-Za-z]+$`)
+	extensionValue = regexp.MustCompile(`^[ -~\t\r\n]+$`)
+)
+
+func newOAuthLogin(s Settings, logger *slog.Logger) (*login, error) {
+	r := &reader{Settings: s}
+	extensions := readExtensions(r)
+	address, err := url.Parse(r.get(keyTokenURL))
+	switch {
+	case err != nil, address.Scheme != "file" && (address.Scheme != "https" && address.Scheme != "http" || address.Hostname() == ""):
+		r.refuse(keyTokenURL, "must be an https:, http: or file: URL; unsecured tokens are not supported")
+	case address.User != nil:
+		r.refuse(keyTokenURL, "must not hold a user or a password; set %s and %s", keyClientID, keyClientSecret)
+	}
+	if r.err != nil {
+		return nil, r.err
+	}
+	var tokens tokenSource
+	if address.Scheme == "file" {
+		tokens, err = newTokenFile(s, cmp.Or(address.Path, address.Opaque), logger)
+	} else {
+		tokens, err = newTokenServer(s, address, logger)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return &login{
+		mechanism: oauth.Oauth(func(ctx context.Context) (oauth.Auth, error) {
+			token, err := tokens.token(ctx)
+			return oauth.Auth{Token: token, Extensions: extensions}, err
+		}),
+		rejected: func() error {
+			tokens.distrust()
+			return s.Refuse(keyTokenURL, "gives a token that the broker rejects; check its audience, issuer, scope and expiry")
+		},
+	}, nil
+}
+
+func readExtensions(r *reader) map[string]string {
+	extensions := make(map[string]string)
+	for option, value := range r.jaas(oauthModule) {
+		if name, ok := strings.CutPrefix(option, "extension_"); ok {
+			if name == "auth" || !extensionName.MatchString(name) || !extensionValue.MatchString(value) {
+				r.refuse(keyJAAS, "has an invalid extension: its name must be letters and not auth, and its value printable ASCII")
+			}
+			extensions[name] = value
+		}
+	}
+	return extensions
+}
+
+// tokenSource gives the access token for a login.
+type tokenSource interface {
+	token(context.Context) (string, error)
+	// distrust reports that a broker has rejected a token.
+	distrust()
+}
+
+// tokenFile gives the content of a file that something else keeps fresh.
+type tokenFile func() string
+
+func newTokenFile(s Settings, path string, logger *slog.Logger) (tokenFile, error) {
+	return newRenewable(logger, func() (string, error) {
+		r := &reader{Settings: s}
+		token := strings.TrimSpace(r.file(keyTokenURL, path))
+		if !wellFormed(token) {
+			r.refuse(keyTokenURL, "names a file that does not hold one whole access token")
+		}
+		return token, r.err
+	}, unchanged)
+}
+
+func (f tokenFile) token(context.Context) (string, error) { return f(), nil }
+func (tokenFile) distrust()                               {}

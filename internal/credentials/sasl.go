@@ -1,0 +1,101 @@
+package credentials
+
+import (
+	"context"
+	"log/slog"
+	"strings"
+
+	"github.com/twmb/franz-go/pkg/sasl"
+	"github.com/twmb/franz-go/pkg/sasl/plain"
+	"github.com/twmb/franz-go/pkg/sasl/scram"
+)
+
+const (
+	keyMechanism     = "sasl.mechanism"
+	keyJAAS          = "sasl.jaas.config"
+	keyLoginHandler  = "sasl.login.callback.handler.class"
+	keyClientHandler = "sasl.client.callback.handler.class"
+	keyLoginClass    = "sasl.login.class"
+
+	securityPackage = "org.apache.kafka.common.security."
+)
+
+var saslKeys = []string{
+	keyJAAS, keyMechanism, keyTokenURL, keyClientID, keyClientSecret, keyScope, keyURLEncode, keyRetriever,
+	keyConnectTimeout, keyReadTimeout, keyLoginHandler, keyClientHandler, keyLoginClass,
+}
+
+// login is how a client authenticates.
+type login struct {
+	mechanism sasl.Mechanism
+	// rejected is told that a broker has refused the login, and says where the credentials came from.
+	rejected func() error
+}
+
+func newLogin(s Settings, logger *slog.Logger) (*login, error) {
+	const supported = "PLAIN, SCRAM-SHA-256, SCRAM-SHA-512 or OAUTHBEARER"
+	r := &reader{Settings: s}
+	name := strings.ToUpper(r.get(keyMechanism))
+	switch name {
+	case "PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512":
+		r.class(keyLoginHandler, securityPackage+"authenticator.AbstractLogin$DefaultLoginCallbackHandler")
+		r.class(keyClientHandler, securityPackage+"authenticator.SaslClientCallbackHandler")
+	case "OAUTHBEARER":
+		r.class(keyLoginHandler, oauthPackage+"OAuthBearerLoginCallbackHandler", oauthPackage+"secured.OAuthBearerLoginCallbackHandler")
+		r.class(keyClientHandler, oauthPackage+"internals.OAuthBearerSaslClientCallbackHandler")
+		r.class(keyRetriever, oauthPackage+"DefaultJwtRetriever", oauthPackage+"ClientCredentialsJwtRetriever", oauthPackage+"FileJwtRetriever")
+	case "":
+		r.refuse(keyMechanism, "is not set, and Java's default, GSSAPI, is not supported; set it to %s", supported)
+	case "GSSAPI", "AWS_MSK_IAM":
+		r.refuse(keyMechanism, "is %s, which is not supported; use %s", name, supported)
+	default:
+		r.refuse(keyMechanism, "must be %s", supported)
+	}
+	r.class(keyLoginClass, securityPackage+"authenticator.DefaultLogin", oauthPackage+"internals.OAuthBearerRefreshingLogin")
+	if r.err != nil {
+		return nil, r.err
+	}
+	if name == "OAUTHBEARER" {
+		return newOAuthLogin(s, logger)
+	}
+	return newPasswordLogin(s, name, logger)
+}
+
+// account is a user and a password, or a delegation token's ID and HMAC.
+type account struct {
+	user, password string
+	token          bool
+}
+
+func readAccount(s Settings) (account, error) {
+	r := &reader{Settings: s}
+	// Java takes either module for either mechanism.
+	options := r.jaas("PlainLoginModule", "ScramLoginModule")
+	if options["username"] == "" || options["password"] == "" {
+		r.refuse(keyJAAS, `needs a username and a password, as in %splain.PlainLoginModule required username="NAME" password="SECRET";`, securityPackage)
+	}
+	return account{user: options["username"], password: options["password"], token: strings.EqualFold(options["tokenauth"], "true")}, r.err
+}
+
+func newPasswordLogin(s Settings, name string, logger *slog.Logger) (*login, error) {
+	current, err := newRenewable(logger, func() (account, error) { return readAccount(s) }, unchanged)
+	if err != nil {
+		return nil, err
+	}
+	scramAuth := func(context.Context) (scram.Auth, error) {
+		account := current()
+		return scram.Auth{User: account.user, Pass: account.password, IsToken: account.token}, nil
+	}
+	mechanisms := map[string]sasl.Mechanism{
+		"SCRAM-SHA-256": scram.Sha256(scramAuth),
+		"SCRAM-SHA-512": scram.Sha512(scramAuth),
+		"PLAIN": plain.Plain(func(context.Context) (plain.Auth, error) {
+			account := current()
+			return plain.Auth{User: account.user, Pass: account.password}, nil
+		}),
+	}
+	rejected := func() error { return s.Refuse(keyJAAS, "has a username or password that the broker rejects") }
+	return &login{mechanism: mechanisms[name], rejected: rejected}, nil
+}
+
+func unchanged[T any](value T) (T, error) { return value, nil }

@@ -1,0 +1,83 @@
+package credentials
+
+import (
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+	"slices"
+	"strings"
+)
+
+// Settings is one client file. Its methods are called concurrently, for as long as a client lives.
+type Settings interface {
+	// Lookup gives a key's trimmed value. It resolves references afresh, and its error names the file and the key.
+	Lookup(key string) (value string, set bool, err error)
+	// Refuse makes an error that names the file and the key.
+	Refuse(key, format string, args ...any) error
+}
+
+// reader looks several keys up and keeps the first error. An empty value counts as absent.
+type reader struct {
+	Settings
+	err error
+}
+
+func (r *reader) get(key string) string {
+	value, _, err := r.Lookup(key)
+	if r.err == nil {
+		r.err = err
+	}
+	return value
+}
+
+func (r *reader) refuse(key, format string, args ...any) {
+	if r.err == nil {
+		r.err = r.Refuse(key, format, args...)
+	}
+}
+
+// class refuses a Java plug-in other than those whose behaviour is built in.
+func (r *reader) class(key string, builtIn ...string) {
+	if value := r.get(key); value != "" && !slices.Contains(builtIn, value) {
+		r.refuse(key, "names a Java class that cannot run here; only %s is built in", strings.Join(builtIn, " or "))
+	}
+}
+
+const maxFileBytes = 1 << 20
+
+// file reads the file that a key points to.
+func (r *reader) file(key, path string) string {
+	content, err := readFile(path)
+	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
+		err = pathErr.Err
+	}
+	if err != nil {
+		r.refuse(key, "names a file that cannot be used: %v", err)
+	}
+	return string(content)
+}
+
+func readFile(path string) ([]byte, error) {
+	// Opening a pipe could block for ever.
+	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
+		return nil, errors.New("it is not a regular file")
+	}
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = file.Close() }()
+	content, err := io.ReadAll(io.LimitReader(file, maxFileBytes+1))
+	switch {
+	case err != nil:
+		return nil, err
+	case len(content) > maxFileBytes:
+		return nil, errors.New("it is larger than 1 MiB")
+	case len(content) == 0:
+		return nil, errors.New("it is empty")
+	}
+	return content, nil
+}
+
+func splitList(list string) []string { return strings.Fields(strings.ReplaceAll(list, ",", " ")) }

@@ -1,0 +1,217 @@
+package credentials
+
+import (
+	"crypto"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"slices"
+	"strings"
+	"time"
+)
+
+const (
+	keyTrustLocation     = "ssl.truststore.location"
+	keyTrustPassword     = "ssl.truststore.password"
+	keyTrustType         = "ssl.truststore.type"
+	keyTrustCertificates = "ssl.truststore.certificates"
+	keyStoreLocation     = "ssl.keystore.location"
+	keyStorePassword     = "ssl.keystore.password"
+	keyStoreType         = "ssl.keystore.type"
+	keyStoreKey          = "ssl.keystore.key"
+	keyStoreChain        = "ssl.keystore.certificate.chain"
+	keyKeyPassword       = "ssl.key.password"
+)
+
+var (
+	errStorePassword = errors.New("is missing or wrong, or the store is damaged")
+	errKeyPassword   = errors.New("is missing or wrong: it does not decrypt the private key")
+)
+
+// store is an opened file of some format.
+type store interface {
+	trusted() ([]*x509.Certificate, error)
+	identities(keyPassword string) ([]tls.Certificate, error)
+}
+
+// openStore goes by content. Java too reads JKS and PKCS12 under each other's name.
+func openStore(content, password string) (store, error) {
+	switch {
+	case strings.HasPrefix(content, "\xfe\xed\xfe\xed"):
+		return openJKS(content, password)
+	case len(content) > 1 && content[0] == 0x30 && content[1] >= 0x80: // a long ASN.1 sequence
+		return openPKCS12([]byte(content), password)
+	case strings.Contains(content, pemBegin):
+		return openPEM(content)
+	}
+	return nil, errors.New("is not a JKS, PKCS12 or PEM store")
+}
+
+// storeSource is all that a store is made from. It is zero if there is no store.
+type storeSource struct {
+	key                            string // where content came from
+	content, password, keyPassword string
+	inlineChain                    string
+}
+
+// stores reads the trust store and the key store of a file.
+type stores struct{ Settings }
+
+func readStore(r *reader, typeKey, locationKey, passwordKey, inlineKey string) storeSource {
+	location, inline := r.get(locationKey), r.get(inlineKey)
+	if location == "" && inline == "" {
+		return storeSource{}
+	}
+	if !slices.Contains([]string{"", "JKS", "PKCS12", "PEM"}, strings.ToUpper(r.get(typeKey))) {
+		r.refuse(typeKey, "must be JKS, PKCS12 or PEM; keytool -importkeystore converts other types")
+	}
+	if inline == "" {
+		return storeSource{key: locationKey, content: r.file(locationKey, location), password: r.get(passwordKey)}
+	}
+	if location != "" {
+		r.refuse(inlineKey, "cannot be set together with %s", locationKey)
+	}
+	return storeSource{key: inlineKey, content: inline}
+}
+
+func (s stores) readTrust() (storeSource, error) {
+	r := &reader{Settings: s}
+	source := readStore(r, keyTrustType, keyTrustLocation, keyTrustPassword, keyTrustCertificates)
+	return source, r.err
+}
+
+func (s stores) readKeys() (storeSource, error) {
+	r := &reader{Settings: s}
+	source := readStore(r, keyStoreType, keyStoreLocation, keyStorePassword, keyStoreKey)
+	source.inlineChain = r.get(keyStoreChain)
+	if (source.key == keyStoreKey) != (source.inlineChain != "") {
+		r.refuse(keyStoreChain, "and %s must be set together", keyStoreKey)
+	}
+	if source.key != "" {
+		source.keyPassword = r.get(keyKeyPassword)
+	}
+	return source, r.err
+}
+
+func (s stores) parseTrust(source storeSource) (*x509.CertPool, error) {
+	if source.key == "" {
+		return nil, nil
+	}
+	opened, err := openStore(source.content, source.password)
+	if err != nil {
+		return nil, s.blame(source, keyTrustPassword, err)
+	}
+	certificates, err := opened.trusted()
+	if err != nil {
+		return nil, s.blame(source, keyTrustPassword, err)
+	}
+	if len(certificates) == 0 {
+		return nil, s.Refuse(source.key, "holds no certificate")
+	}
+	return poolOf(certificates), nil
+}
+
+func (s stores) parseKeys(source storeSource) ([]tls.Certificate, error) {
+	if source.key == "" {
+		return nil, nil
+	}
+	if source.inlineChain != "" {
+		if chain, err := openPEM(source.inlineChain); err != nil || len(chain.certificates) == 0 {
+			return nil, s.Refuse(keyStoreChain, "must hold whole PEM certificates")
+		}
+		source.content += "\n" + source.inlineChain
+	}
+	if source.keyPassword == "" {
+		source.keyPassword = source.password
+	}
+	opened, err := openStore(source.content, source.password)
+	if err != nil {
+		return nil, s.blame(source, keyStorePassword, err)
+	}
+	identities, err := opened.identities(source.keyPassword)
+	if errors.Is(err, errKeyPassword) && source.keyPassword == "" && !strings.Contains(source.content, pemBegin) {
+		err = errStorePassword
+	}
+	if err != nil {
+		return nil, s.blame(source, keyStorePassword, err)
+	}
+	if len(identities) == 0 {
+		return nil, s.Refuse(source.key, "holds no private key")
+	}
+	// An expired entry is often left beside its successor.
+	var valid, expired []tls.Certificate
+	for _, identity := range identities {
+		if time.Now().After(identity.Leaf.NotAfter) {
+			expired = append(expired, identity)
+		} else {
+			valid = append(valid, identity)
+		}
+	}
+	return append(valid, expired...), nil
+}
+
+func (s stores) blame(source storeSource, passwordKey string, err error) error {
+	key := source.key
+	if errors.Is(err, errStorePassword) {
+		key = passwordKey
+	} else if errors.Is(err, errKeyPassword) {
+		key = keyKeyPassword
+	}
+	return s.Refuse(key, "%v", err)
+}
+
+const maxChainLength = 10
+
+// identityOf finds a key's certificate, the longest-lived if there are several, and that one's issuers.
+func identityOf(key crypto.PrivateKey, certificates []*x509.Certificate) (tls.Certificate, error) {
+	signer, ok := key.(crypto.Signer)
+	if !ok {
+		return tls.Certificate{}, errors.New("holds a private key that cannot sign")
+	}
+	var leaf *x509.Certificate
+	for _, candidate := range certificates {
+		public, ok := candidate.PublicKey.(interface{ Equal(crypto.PublicKey) bool })
+		if ok && public.Equal(signer.Public()) && (leaf == nil || candidate.NotAfter.After(leaf.NotAfter)) {
+			leaf = candidate
+		}
+	}
+	if leaf == nil {
+		return tls.Certificate{}, errors.New("holds a private key without a certificate that matches it")
+	}
+	chain := []*x509.Certificate{leaf}
+	for i := 0; i < len(chain); i++ {
+		for _, issuer := range certificates {
+			if len(chain) < maxChainLength && issued(issuer, chain[i]) && !slices.ContainsFunc(chain, issuer.Equal) {
+				chain = append(chain, issuer)
+			}
+		}
+	}
+	identity := tls.Certificate{PrivateKey: key, Leaf: leaf}
+	for _, certificate := range chain {
+		identity.Certificate = append(identity.Certificate, certificate.Raw)
+	}
+	return identity, nil
+}
+
+// issued goes by names and key IDs. The signatures are for the server to check.
+func issued(issuer, certificate *x509.Certificate) bool {
+	if len(certificate.AuthorityKeyId) > 0 && len(issuer.SubjectKeyId) > 0 && !slices.Equal(certificate.AuthorityKeyId, issuer.SubjectKeyId) {
+		return false
+	}
+	return slices.Equal(issuer.RawSubject, certificate.RawIssuer) && !slices.Equal(certificate.RawSubject, certificate.RawIssuer)
+}
+
+// eachIdentity opens each key entry of a store.
+func eachIdentity[Entry any](entries []Entry, open func(Entry) (crypto.PrivateKey, []*x509.Certificate, error)) ([]tls.Certificate, error) {
+	identities := make([]tls.Certificate, len(entries))
+	for i, entry := range entries {
+		key, certificates, err := open(entry)
+		if err != nil {
+			return nil, err
+		}
+		if identities[i], err = identityOf(key, certificates); err != nil {
+			return nil, err
+		}
+	}
+	return identities, nil
+}

@@ -1,0 +1,135 @@
+package credentials
+
+import (
+	"crypto/tls"
+	"crypto/x509"
+	"fmt"
+	"log/slog"
+	"slices"
+	"strings"
+	"sync"
+)
+
+const (
+	keyIdentification = "ssl.endpoint.identification.algorithm"
+	keyEngineFactory  = "ssl.engine.factory.class"
+)
+
+var tlsKeys = []string{
+	keyTrustLocation, keyTrustCertificates, keyStoreLocation, keyStoreKey, keyStoreChain,
+	keyTrustPassword, keyTrustType, keyStorePassword, keyStoreType, keyKeyPassword,
+	keyIdentification, keyTLSProtocol, keyEnabledProtocols, keyCipherSuites, keyEngineFactory,
+}
+
+// tlsClient makes the TLS configuration of each new connection.
+type tlsClient struct {
+	settings   Settings
+	logger     *slog.Logger
+	policy     tlsPolicy
+	checkHost  bool
+	roots      func() *x509.CertPool // nil stands for the system's
+	identities func() []tls.Certificate
+	unwanted   sync.Once
+}
+
+func newTLSClient(s Settings, logger *slog.Logger) (_ *tlsClient, err error) {
+	r := &reader{Settings: s}
+	r.class(keyEngineFactory, "org.apache.kafka.common.security.ssl.DefaultSslEngineFactory")
+	client := &tlsClient{settings: s, logger: logger, policy: readTLSPolicy(r)}
+	if r.err != nil {
+		return nil, r.err
+	}
+	algorithm, set, err := s.Lookup(keyIdentification)
+	if err != nil {
+		return nil, err
+	}
+	client.checkHost = !set || algorithm != ""
+	if algorithm != "" && !strings.EqualFold(algorithm, "https") {
+		return nil, s.Refuse(keyIdentification, "must be https, or empty to switch host name checking off")
+	}
+	stores := stores{s}
+	if client.roots, err = newRenewable(logger, stores.readTrust, stores.parseTrust); err != nil {
+		return nil, err
+	}
+	if client.identities, err = newRenewable(logger, stores.readKeys, stores.parseKeys); err != nil {
+		return nil, err
+	}
+	return client, nil
+}
+
+func (c *tlsClient) config(host string) *tls.Config {
+	return &tls.Config{
+		ServerName:           host,
+		MinVersion:           c.policy.minVersion,
+		MaxVersion:           c.policy.maxVersion,
+		CipherSuites:         c.policy.suites,
+		GetClientCertificate: c.certificate,
+		// Go's own check cannot leave the host name out, nor read it from a common name.
+		InsecureSkipVerify: true,
+		VerifyConnection:   func(state tls.ConnectionState) error { return c.verify(state, host) },
+	}
+}
+
+func (c *tlsClient) verify(state tls.ConnectionState, host string) error {
+	// Go offers all of TLS 1.3's suites whatever it is told.
+	if c.policy.suites != nil && !slices.Contains(c.policy.suites, state.CipherSuite) {
+		return c.settings.Refuse(keyCipherSuites, "does not list %s, which the server chose", tls.CipherSuiteName(state.CipherSuite))
+	}
+	// crypto/tls has refused a server that sent no certificate.
+	leaf := state.PeerCertificates[0]
+	options := x509.VerifyOptions{Roots: c.roots(), Intermediates: poolOf(state.PeerCertificates[1:])}
+	refuse := func(key, problem string, cause error) error {
+		return fmt.Errorf("%w: %w", c.settings.Refuse(key, "%s", problem), &tls.CertificateVerificationError{UnverifiedCertificates: state.PeerCertificates, Err: cause})
+	}
+	if _, err := leaf.Verify(options); err != nil {
+		if options.Roots == nil {
+			return refuse(keyTrustLocation, "is not set, and the system's authorities do not vouch for the server", err)
+		}
+		key := keyTrustLocation
+		if inline, _, _ := c.settings.Lookup(keyTrustCertificates); inline != "" {
+			key = keyTrustCertificates
+		}
+		return refuse(key, "does not vouch for the server", err)
+	}
+	if err := verifyHost(leaf, host); c.checkHost && err != nil {
+		return refuse(keyIdentification, "checks host names, and the server's certificate is for another host", err)
+	}
+	return nil
+}
+
+// verifyHost takes the common name for the host name if the certificate has no other, as Java does.
+func verifyHost(leaf *x509.Certificate, host string) error {
+	named := *leaf
+	if len(named.DNSNames) == 0 && named.Subject.CommonName != "" {
+		named.DNSNames = []string{named.Subject.CommonName}
+	}
+	return named.VerifyHostname(host)
+}
+
+// certificate picks the first entry that the server would take. Like Java, it sends none if there is none.
+func (c *tlsClient) certificate(request *tls.CertificateRequestInfo) (*tls.Certificate, error) {
+	identities := c.identities()
+	for _, identity := range identities {
+		if request.SupportsCertificate(&identity) == nil {
+			return &identity, nil
+		}
+	}
+	if len(identities) > 0 {
+		c.unwanted.Do(func() {
+			key := keyStoreLocation
+			if inline, _, _ := c.settings.Lookup(keyStoreChain); inline != "" {
+				key = keyStoreChain
+			}
+			c.logger.Warn("connecting without a client certificate", "reason", c.settings.Refuse(key, "has no certificate of an authority and a key type that the server accepts"))
+		})
+	}
+	return &tls.Certificate{}, nil
+}
+
+func poolOf(certificates []*x509.Certificate) *x509.CertPool {
+	pool := x509.NewCertPool()
+	for _, certificate := range certificates {
+		pool.AddCert(certificate)
+	}
+	return pool
+}

@@ -1,0 +1,115 @@
+package credentials
+
+import (
+	"context"
+	"encoding/base64"
+	"encoding/json"
+	"log/slog"
+	"regexp"
+	"strings"
+	"sync/atomic"
+	"time"
+)
+
+const (
+	// unknownLifetime is assumed for a token that says nothing of its expiry.
+	unknownLifetime = 5 * time.Minute
+	// requestPause keeps many connections from flooding a token server that fails.
+	requestPause = time.Second
+	// renewalPause keeps them from waiting for it while the old token is still good.
+	renewalPause = 30 * time.Second
+)
+
+type accessToken struct {
+	value  string
+	expiry time.Time // zero if the server's reply names none
+}
+
+// tokenCache shares one token among all connections. It renews when asked, so it needs no goroutine.
+type tokenCache struct {
+	fetch      func(context.Context) (accessToken, error)
+	logger     *slog.Logger
+	distrusted atomic.Bool
+
+	turn             chan struct{} // a lock for the fields below that a context can stop waiting for
+	held             accessToken
+	fetched, renewal time.Time
+	err              error // of the last fetch
+}
+
+func newTokenCache(fetch func(context.Context) (accessToken, error), logger *slog.Logger) *tokenCache {
+	return &tokenCache{fetch: fetch, logger: logger, turn: make(chan struct{}, 1)}
+}
+
+func (c *tokenCache) distrust() { c.distrusted.Store(true) }
+
+func (c *tokenCache) token(ctx context.Context) (string, error) {
+	select {
+	case c.turn <- struct{}{}:
+		defer func() { <-c.turn }()
+	case <-ctx.Done():
+		return "", ctx.Err()
+	}
+	if !time.Now().Before(c.renewal) || c.distrusted.Load() && time.Since(c.fetched) >= requestPause {
+		token, err := c.fetch(ctx)
+		if err != nil && ctx.Err() != nil {
+			return "", ctx.Err()
+		}
+		c.record(token, err, time.Now())
+	}
+	if c.err != nil && !time.Now().Before(c.held.expiry) {
+		return "", c.err
+	}
+	return c.held.value, nil
+}
+
+func (c *tokenCache) record(token accessToken, err error, now time.Time) {
+	c.distrusted.Store(false)
+	pause := requestPause
+	if err == nil {
+		lifetime := lifetimeOf(token, now)
+		c.held, pause = accessToken{value: token.value, expiry: now.Add(lifetime)}, lifetime/5*4
+	} else if left := c.held.expiry.Sub(now); left > 0 {
+		pause = min(renewalPause, max(left/2, requestPause))
+		if c.err == nil {
+			c.logger.Warn("the access token cannot be renewed; keeping it until it expires", "expiry", c.held.expiry, "error", err)
+		}
+	}
+	c.fetched, c.renewal, c.err = now, now.Add(pause), err
+}
+
+// lifetimeOf believes the earlier of the reply and the token's own claim. A time in the past is put down to the clocks.
+func lifetimeOf(token accessToken, now time.Time) (lifetime time.Duration) {
+	claimed, _ := claimedExpiry(token.value)
+	for _, expiry := range []time.Time{token.expiry, claimed} {
+		if left := expiry.Sub(now); left > 0 && (lifetime == 0 || left < lifetime) {
+			lifetime = left
+		}
+	}
+	if lifetime == 0 {
+		return unknownLifetime
+	}
+	return lifetime
+}
+
+func claimedExpiry(token string) (_ time.Time, isJWT bool) {
+	parts := strings.Split(token, ".")
+	if len(parts) != 3 {
+		return time.Time{}, false
+	}
+	var claims struct {
+		Expiry float64 `json:"exp"`
+	}
+	payload, err := base64.RawURLEncoding.DecodeString(strings.TrimRight(parts[1], "="))
+	if err != nil || json.Unmarshal(payload, &claims) != nil {
+		return time.Time{}, false
+	}
+	return time.Unix(int64(claims.Expiry), 0), true
+}
+
+var bearerToken = regexp.MustCompile(`^[!-~]+$`)
+
+// wellFormed takes opaque tokens too, but not the start of a JWT.
+func wellFormed(token string) bool {
+	return bearerToken.MatchString(token) && (!strings.HasPrefix(token, "eyJ") || strings.Count(token, ".") >= 2)
+}

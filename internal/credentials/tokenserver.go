@@ -1,0 +1,177 @@
+package credentials
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"errors"
+	"log/slog"
+	"net"
+	"net/http"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"golang.org/x/oauth2"
+	"golang.org/x/oauth2/clientcredentials"
+)
+
+const (
+	keyClientID       = "sasl.oauthbearer.client.credentials.client.id"
+	keyClientSecret   = "sasl.oauthbearer.client.credentials.client.secret"
+	keyScope          = "sasl.oauthbearer.scope"
+	keyURLEncode      = "sasl.oauthbearer.header.urlencode"
+	keyConnectTimeout = "sasl.login.connect.timeout.ms"
+	keyReadTimeout    = "sasl.login.read.timeout.ms"
+
+	defaultLoginTimeout = 10 * time.Second
+)
+
+// oauthClient is who asks for a token.
+type oauthClient struct {
+	id, secret, scope string
+	secretKey         string // where the secret came from
+	urlEncode         bool
+}
+
+func readOAuthClient(s Settings) (oauthClient, error) {
+	r := &reader{Settings: s}
+	options := r.jaas(oauthModule)
+	client := oauthClient{
+		id:        cmp.Or(r.get(keyClientID), strings.TrimSpace(options["clientId"])),
+		scope:     cmp.Or(r.get(keyScope), options["scope"]),
+		secret:    r.get(keyClientSecret),
+		secretKey: keyClientSecret,
+		urlEncode: strings.EqualFold(r.get(keyURLEncode), "true"),
+	}
+	if client.secret == "" {
+		client.secret, client.secretKey = strings.TrimSpace(options["clientSecret"]), keyJAAS
+	}
+	if client.id == "" || client.secret == "" {
+		r.refuse(keyJAAS, "needs clientId and clientSecret, unless %s and %s are set", keyClientID, keyClientSecret)
+	}
+	return client, r.err
+}
+
+// tokenServer asks for tokens with the client credentials grant.
+type tokenServer struct {
+	settings Settings
+	address  *url.URL
+	timeout  time.Duration
+	client   func() oauthClient
+	tls      *tlsClient // nil for http:
+}
+
+func newTokenServer(s Settings, address *url.URL, logger *slog.Logger) (_ *tokenCache, err error) {
+	r := &reader{Settings: s}
+	server := tokenServer{settings: s, address: address, timeout: readTimeout(r, keyConnectTimeout) + readTimeout(r, keyReadTimeout)}
+	if r.err != nil {
+		return nil, r.err
+	}
+	if server.client, err = newRenewable(logger, func() (oauthClient, error) { return readOAuthClient(s) }, unchanged); err != nil {
+		return nil, err
+	}
+	if host := address.Hostname(); address.Scheme == "https" {
+		server.tls, err = newTLSClient(jaasSettings{s}, logger)
+	} else if host != "localhost" && !net.ParseIP(host).IsLoopback() {
+		logger.Warn("the client secret travels unencrypted", "reason", s.Refuse(keyTokenURL, "is an http: URL"))
+	}
+	return newTokenCache(server.fetch, logger), err
+}
+
+func readTimeout(r *reader, key string) time.Duration {
+	text := r.get(key)
+	if text == "" {
+		return defaultLoginTimeout
+	}
+	milliseconds, err := strconv.ParseInt(text, 10, 32)
+	if err != nil || milliseconds < 0 {
+		r.refuse(key, "must be a number of milliseconds")
+	}
+	return cmp.Or(time.Duration(milliseconds)*time.Millisecond, defaultLoginTimeout)
+}
+
+// fetch relies on the library to read at most 1 MiB of the reply.
+func (t tokenServer) fetch(ctx context.Context) (accessToken, error) {
+	client := t.client()
+	transport := &http.Transport{DisableKeepAlives: true, MaxResponseHeaderBytes: maxFileBytes}
+	if t.tls != nil {
+		transport.Proxy, transport.TLSClientConfig = http.ProxyFromEnvironment, t.tls.config(t.address.Hostname())
+	}
+	ctx, cancel := context.WithTimeout(ctx, t.timeout)
+	defer cancel()
+	config := clientcredentials.Config{
+		TokenURL: t.address.String(), AuthStyle: oauth2.AuthStyleInHeader,
+		ClientID: client.id, ClientSecret: client.secret, Scopes: strings.Fields(client.scope),
+	}
+	token, err := config.Token(context.WithValue(ctx, oauth2.HTTPClient, &http.Client{
+		Transport: kafkaHeaders{next: transport, client: client},
+		// A redirect would take the secret to a place that the file does not name.
+		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+	}))
+	switch {
+	case err == nil && wellFormed(token.AccessToken):
+		return accessToken{value: token.AccessToken, expiry: token.Expiry}, nil
+	case ctx.Err() != nil:
+		return accessToken{}, t.settings.Refuse(keyTokenURL, "names a server that did not answer within %v", t.timeout)
+	}
+	return accessToken{}, t.explain(err, client)
+}
+
+// oauthErrors are those of RFC 6749.
+var oauthErrors = []string{"invalid_request", "invalid_client", "invalid_grant", "unauthorized_client", "unsupported_grant_type", "invalid_scope", "access_denied"}
+
+// explain passes on nothing that the server wrote and no part of the URL but the host: both can hold secrets.
+func (t tokenServer) explain(err error, client oauthClient) error {
+	if refusal, ok := errors.AsType[*oauth2.RetrieveError](err); ok {
+		status := refusal.Response.StatusCode
+		answer := "HTTP " + strconv.Itoa(status)
+		if slices.Contains(oauthErrors, refusal.ErrorCode) {
+			answer += ", " + refusal.ErrorCode
+		}
+		if status == http.StatusUnauthorized || refusal.ErrorCode == "invalid_client" {
+			return t.settings.Refuse(client.secretKey, "has client credentials that the token server rejects (%s)", answer)
+		}
+		return t.settings.Refuse(keyTokenURL, "names a server that gave no token (%s)", answer)
+	}
+	if request, ok := errors.AsType[*url.Error](err); ok {
+		if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted {
+			return request.Err
+		}
+		if network, ok := errors.AsType[*net.OpError](err); ok {
+			return t.settings.Refuse(keyTokenURL, "names a server that cannot be reached: %v", network)
+		}
+		return t.settings.Refuse(keyTokenURL, "names a server that hung up, or does not speak %s as configured", t.address.Scheme)
+	}
+	return t.settings.Refuse(keyTokenURL, "names a server whose reply is not JSON of at most 1 MiB with an access_token")
+}
+
+// kafkaHeaders sends the ID and the secret as they are unless told to encode them, as Java does.
+type kafkaHeaders struct {
+	next   http.RoundTripper
+	client oauthClient
+}
+
+func (h kafkaHeaders) RoundTrip(request *http.Request) (*http.Response, error) {
+	request = request.Clone(request.Context())
+	request.Header.Set("Accept", "application/json")
+	if !h.client.urlEncode {
+		request.SetBasicAuth(h.client.id, h.client.secret)
+	}
+	return h.next.RoundTrip(request)
+}
+
+// jaasSettings are the options inside sasl.jaas.config, whose ssl.* keys are for the token server.
+type jaasSettings struct{ file Settings }
+
+func (s jaasSettings) Lookup(key string) (string, bool, error) {
+	r := &reader{Settings: s.file}
+	value, set := r.jaas(oauthModule)[key]
+	return strings.TrimSpace(value), set, r.err
+}
+
+func (s jaasSettings) Refuse(key, format string, args ...any) error {
+	return s.file.Refuse(keyJAAS, "option "+key+" "+format, args...)
+}
