@@ -96,7 +96,8 @@ func (s *TokenServer) grant(w http.ResponseWriter, r *http.Request) {
 	id, secret, _ := r.BasicAuth()
 	known := slices.IndexFunc(s.clients, func(c OAuthClient) bool {
 		if c.URLEncoded {
-			return c.ID == id && url.QueryEscape(c.Secret) == secret
+			decoded, err := url.QueryUnescape(secret)
+			return err == nil && c.ID == id && c.Secret == decoded
 		}
 		return c.ID == id && c.Secret == secret
 	})
