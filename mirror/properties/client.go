@@ -1,0 +1,127 @@
+package properties
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"strings"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/clustermirror/clustermirror/internal/credentials"
+	"github.com/clustermirror/clustermirror/mirror"
+)
+
+const (
+	bootstrapKey = "bootstrap.servers"
+	clientIDKey  = "client.id"
+	protocolKey  = "security.protocol"
+)
+
+// ErrBootstrap is wrapped by the error for a bootstrap argument that is not a list of addresses.
+var ErrBootstrap = errors.New("must be a comma list of HOST:PORT, with an IPv6 address in brackets")
+
+// ClientKeys lists the keys that [File.Cluster] reads.
+func ClientKeys() []string { return append([]string{bootstrapKey, clientIDKey}, credentials.Keys()...) }
+
+// Cluster says how to reach the cluster of the file's client keys. See [File.ClientOptions].
+func (f *File) Cluster(bootstrap ...string) (mirror.ClusterConfig, error) {
+	options, err := f.ClientOptions(bootstrap...)
+	return mirror.Cluster(options...), err
+}
+
+// ClientOptions turns the client keys into options, for a host's own clients or to add to them.
+// It reads the key stores that they name, and connects to nothing.
+//
+// Any bootstrap arguments, each an address or a comma list, replace bootstrap.servers.
+// A prefix such as SASL_SSL:// on an address stands in for a missing security.protocol,
+// and is refused if it asks for more protection than that key gives.
+func (f *File) ClientOptions(bootstrap ...string) ([]kgo.Opt, error) {
+	seeds, err := f.seeds(bootstrap)
+	if err != nil {
+		return nil, err
+	}
+	settings, err := f.settingsFor(seeds)
+	if err != nil {
+		return nil, err
+	}
+	options, err := credentials.Options(settings, cmp.Or(f.logger, slog.New(slog.DiscardHandler)))
+	if err != nil {
+		return nil, err
+	}
+	id, _, err := f.Lookup(clientIDKey)
+	if err != nil {
+		return nil, err
+	}
+	if id != "" {
+		if kgo.ValidateOpts(kgo.ClientID(id)) != nil {
+			return nil, f.refuse(clientIDKey, "is too long")
+		}
+		options = append(options, kgo.ClientID(id))
+	}
+	return append(options, kgo.SeedBrokers(seeds.addresses...)), nil
+}
+
+func (f *File) seeds(bootstrap []string) (seeds, error) {
+	list, set, err := f.Lookup(bootstrapKey)
+	own, ownErr := parseSeeds(list)
+	if !set {
+		ownErr = fmt.Errorf("is not set, and %w", ownErr)
+	}
+	if len(bootstrap) == 0 {
+		if err == nil && ownErr != nil {
+			err = f.refuse(bootstrapKey, "%v", ownErr)
+		}
+		return own, err
+	}
+	given, err := parseSeeds(strings.Join(bootstrap, ","))
+	if err != nil {
+		return seeds{}, fmt.Errorf("%w: the bootstrap servers %w", mirror.ErrInvalid, err)
+	}
+	// The prefix of a replaced address may be all that the file says about security.
+	if _, set := f.document().byKey[protocolKey]; !set && len(given.protocols) == 0 {
+		given.protocols = own.protocols
+	}
+	return given, nil
+}
+
+// settingsFor makes sure that no prefix asks for more protection than the connection will have.
+func (f *File) settingsFor(s seeds) (settings, error) {
+	name, set, err := f.Lookup(protocolKey)
+	if err != nil || len(s.protocols) == 0 {
+		return settings{File: f}, err
+	}
+	chosen, implied := protocol(strings.ToUpper(name)), protocol("")
+	if !set {
+		chosen, implied = s.protocols[0], s.protocols[0]
+	}
+	for _, prefix := range s.protocols {
+		switch {
+		case chosen.covers(prefix):
+		case !set:
+			return settings{}, f.refuse(protocolKey, "is needed, since the addresses begin with both %s:// and %s://", chosen, prefix)
+		case chosen == plaintext || slices.Contains(secureProtocols, chosen):
+			return settings{}, f.refuse(protocolKey, "gives less protection than the %s:// before an address: set it to that, or drop the prefix", prefix)
+		}
+	}
+	return settings{f, implied}, nil
+}
+
+// settings is a file as package credentials sees it.
+type settings struct {
+	*File
+	implied protocol
+}
+
+func (s settings) Lookup(key string) (string, bool, error) {
+	if key == protocolKey && s.implied != "" {
+		return string(s.implied), true, nil
+	}
+	return s.File.Lookup(key)
+}
+
+func (s settings) Refuse(key, format string, args ...any) error {
+	return s.refuse(key, format, args...)
+}

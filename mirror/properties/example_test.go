@@ -1,0 +1,43 @@
+package properties_test
+
+import (
+	"fmt"
+	"log"
+	"strings"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/clustermirror/clustermirror/mirror"
+	"github.com/clustermirror/clustermirror/mirror/properties"
+)
+
+func Example() {
+	// properties.Load takes a path.
+	file, err := properties.Parse("dr.properties", strings.NewReader(`
+bootstrap.servers = east-1:9092, east-2:9092
+topics.include    = orders.*
+topics.exlude     = orders-test
+`))
+	if err != nil {
+		log.Fatal(err)
+	}
+	for _, warning := range file.Warnings() {
+		fmt.Println(warning)
+	}
+	source, err := file.Cluster()
+	if err != nil {
+		log.Fatal(err)
+	}
+	options, err := file.Options()
+	if err != nil {
+		log.Fatal(err)
+	}
+	m, err := mirror.New("dr", source, mirror.Cluster(kgo.SeedBrokers("west:9092")), options...)
+	if err != nil {
+		log.Fatal(err)
+	}
+	fmt.Println(m.Name(), "is ready to run")
+	// Output:
+	// dr.properties:4: "topics.exlude": ignoring an unknown key: did you mean topics.exclude?
+	// dr is ready to run
+}

@@ -1,0 +1,82 @@
+package properties
+
+import (
+	"github.com/twmb/franz-go/pkg/kgo"
+	"go.uber.org/multierr"
+
+	"github.com/clustermirror/clustermirror/metasync"
+	"github.com/clustermirror/clustermirror/mirror"
+)
+
+// Key describes one of the mirror's keys, for a help text.
+type Key struct {
+	Name string
+	// Summary is one sentence, which ends with the default in brackets.
+	Summary string
+}
+
+type mirrorKey struct {
+	Key
+	format
+}
+
+var mirrorKeys = []mirrorKey{
+	{Key{"topics.include", "Patterns of the topics to mirror (.*)."}, patterns(mirror.WithTopics)},
+	{Key{"topics.exclude", "Patterns of the topics to leave out (__.*)."}, patterns(mirror.WithoutTopics)},
+	{Key{"topics.translated", "Patterns of the topics that give up identical offsets (none)."}, patterns(mirror.WithTranslatedTopics)},
+	{Key{"groups.include", "Patterns of the groups to sync (.*)."}, patterns(mirror.WithGroups)},
+	{Key{"groups.exclude", "Patterns of the groups to leave out (none)."}, patterns(mirror.WithoutGroups)},
+	{Key{"acls.include", "ACLs to sync, each as type;nameRegex;operation;permission;principal (.*)."}, aclRules(mirror.WithACLs)},
+	{Key{"acls.exclude", "ACLs to leave out (none)."}, aclRules(mirror.WithoutACLs)},
+	{Key{"topic.properties.exclude", "Patterns of the topic configs left to the destination (those on replicas and tiering)."}, patterns(mirror.WithoutTopicConfigs)},
+	{Key{"metadata.refresh.interval.ms", "How often topics, configs and ACLs are synced (30000)."}, millis(mirror.WithMetadataRefreshInterval, "at least 10")},
+	{Key{"groups.refresh.interval.ms", "How often groups are synced (1000)."}, millis(mirror.WithGroupsRefreshInterval, "at least 10")},
+	{Key{"log.start.offset.sync", "Whether log start offsets follow the source's (true)."}, syncSwitch(metasync.KindLogStart)},
+	{Key{"destructive.sync.delay.ms", "How long a change that drops data waits before it follows (3600000)."}, millis(mirror.WithDestructiveSyncDelay, "at least 0")},
+	{Key{"divergence.policy", "What to do about records that only the destination has: halt, append or rebuild (halt)."}, policy()},
+	{Key{"destination.principal", "The mirror's own principal there (from the SASL user)."}, text(mirror.WithDestinationPrincipal, "one principal with its type, such as User:alice")},
+	{Key{"admin.principals", "Who else may write to the state topic (none)."}, principals(mirror.WithAdminPrincipals)},
+	{Key{"replication.factor", "For the topics that the mirror creates (the destination's default)."}, number(mirror.WithReplicationFactor, "from 1 to 32767")},
+	{Key{"padding.max.offsets", "Markers a partition may spend on compaction holes (10000000)."}, number(mirror.WithPaddingBudget, "at least 0")},
+	{Key{"throttled.rate", "Bytes a second that each host may fetch (no limit)."}, number(mirror.WithRateLimit, "at least 0")},
+	{Key{"position.group", "A consumer group on the source to which the mirror commits its position (none)."}, text(mirror.WithPositionGroup, "the name of a group")},
+	{Key{"buffer.memory", "Bytes fetched and not yet written (134217728)."}, number(mirror.WithBufferMemory, "at least 1048576")},
+	{Key{"session.timeout.ms", "How long a dead host holds its partitions (10000)."}, millis(mirror.WithSessionTimeout, "from 500 to 3600000")},
+}
+
+// MirrorKeys lists the keys that [File.Options] reads.
+func MirrorKeys() []Key {
+	keys := make([]Key, len(mirrorKeys))
+	for i, key := range mirrorKeys {
+		keys[i] = key.Key
+	}
+	return keys
+}
+
+// Options gives an option for each of the mirror's keys that the file sets, or an error for
+// each bad value. Those that are a [mirror.AdminOption] also suit [mirror.NewAdmin].
+func (f *File) Options() ([]mirror.Option, error) {
+	var options []mirror.Option
+	var errs error
+	for _, key := range mirrorKeys {
+		value, set, err := f.Lookup(key.Name)
+		if err != nil || !set {
+			errs = multierr.Append(errs, err)
+		} else if option := key.parse(value); option != nil && accepted(option) {
+			options = append(options, option)
+		} else {
+			errs = multierr.Append(errs, f.refuse(key.Name, "must be %s", key.rule))
+		}
+	}
+	if errs != nil {
+		return nil, errs
+	}
+	return options, nil
+}
+
+// accepted leaves the judgement to package mirror, which does no I/O for it, and drops its message, which quotes the value.
+func accepted(option mirror.Option) bool {
+	nowhere := mirror.Cluster(kgo.SeedBrokers("localhost"))
+	_, err := mirror.New("trial", nowhere, nowhere, option)
+	return err == nil
+}

@@ -1,0 +1,101 @@
+package properties
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+// Warning is about a line that probably does not do what its author meant.
+type Warning struct {
+	File string
+	Line int
+	// Key is empty unless it is close to a known key: any other could be the tail of a broken password.
+	Key     string
+	Message string
+}
+
+// String gives the warning as one line that is safe for a terminal.
+func (w Warning) String() string {
+	if w.Key == "" {
+		return fmt.Sprintf("%s:%d: %s", w.File, w.Line, w.Message)
+	}
+	return fmt.Sprintf("%s:%d: %+q: %s", w.File, w.Line, w.Key, w.Message)
+}
+
+// Warnings lists the likely mistakes in a file that is used for both [File.Cluster] and
+// [File.Options]: near misses of known keys, keys that are set twice, and broken continuations.
+func (f *File) Warnings() []Warning { return f.warnings(true) }
+
+// ClientWarnings is [File.Warnings] for a file that is used only for [File.Cluster], so that a mirror's key in it is a mistake too.
+func (f *File) ClientWarnings() []Warning { return f.warnings(false) }
+
+func (f *File) warnings(forMirror bool) (warnings []Warning) {
+	content, words := f.document(), newVocabulary()
+	for _, e := range content.entries {
+		warn := func(key, message string) {
+			if message != "" {
+				warnings = append(warnings, Warning{f.name, e.line, key, message})
+			}
+		}
+		key, known := e.key, slices.Contains(words.keys, e.key)
+		meant := key
+		if !known {
+			key, meant = "", words.meant(e.key, content)
+		}
+		switch {
+		case !forMirror && isMirrorKey(meant) && !slices.Contains(alsoClientKeys, meant):
+			warn(e.key, "ignoring a key that belongs in the mirror's file, as "+meant)
+		case known:
+			warn(key, valueMistake(e, content.byKey[key]))
+		case meant != "":
+			warn(e.key, "ignoring an unknown key: did you mean "+meant+"?")
+		case forMirror && mirrorPrefix.MatchString(e.key):
+			warn("", "ignoring an unknown key that begins like one of the mirror's")
+		}
+		warn(key, words.continuationMistake(e))
+	}
+	return warnings
+}
+
+// alsoClientKeys are the mirror's keys that Kafka's clients have too.
+var alsoClientKeys = []string{"buffer.memory", "session.timeout.ms"}
+
+var (
+	mirrorPrefix = regexp.MustCompile(`^(mirror|topics?|groups|acls|metadata\.refresh|log\.start|destructive|replication|padding|divergence|destination|admin|throttled|position)\.`)
+	// decoration is what other formats strip from a value. A pattern with it is legal, and matches nothing.
+	decoration = regexp.MustCompile(`\s#|^["'“‘].*["'”’]$`)
+)
+
+const decorationHint = "quotes around a value, and a # comment after it, are part of the value"
+
+func isMirrorKey(name string) bool {
+	return slices.ContainsFunc(mirrorKeys, func(key mirrorKey) bool { return key.Name == name })
+}
+
+func valueMistake(e, last entry) string {
+	switch {
+	case trim(e.value) != trim(last.value):
+		return fmt.Sprintf("ignoring a value that line %d replaces", last.line)
+	case isMirrorKey(e.key) && decoration.MatchString(trim(e.value)):
+		return decorationHint
+	}
+	return ""
+}
+
+func (v vocabulary) continuationMistake(e entry) string {
+	for i, part := range e.parts[1:] {
+		key, _, _ := strings.Cut(strings.ReplaceAll(part, ":", "="), "=")
+		key = trim(key)
+		// A login module has options that are named like the ssl keys.
+		loginOption := e.key == "sasl.jaas.config" && strings.HasPrefix(key, "ssl.")
+		if slices.Contains(v.keys, key) && !loginOption {
+			return fmt.Sprintf("the value swallows %s on line %d: remove the backslash before that line", key, e.line+i+1)
+		}
+	}
+	if endsInEscape(strings.TrimRight(e.parts[len(e.parts)-1], blanks)) {
+		return fmt.Sprintf("the value ends on line %d, because a space follows the backslash: remove the space", e.line+len(e.parts)-1)
+	}
+	return ""
+}
