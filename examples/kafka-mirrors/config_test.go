@@ -1,59 +1,21 @@
 package main
 
 import (
-	"maps"
-	"slices"
 	"strings"
 	"testing"
 
-	"github.com/twmb/franz-go/pkg/kgo"
-
-	"github.com/clustermirror/clustermirror/mirror"
+	"github.com/clustermirror/clustermirror/internal/mirrortest"
+	"github.com/clustermirror/clustermirror/mirror/properties"
 )
 
-func TestParseSettings(t *testing.T) {
-	for content, want := range map[string]map[string]string{
-		"\uFEFF  a = 1 \t\r\n# note\r\nb: x,\\\r\n   y\r\n": {"a": "1", "b": "x,y"},
-		"a=${b}\nb=${":      {"a": "${b}", "b": "${"},
-		"a=\xe9\nb=\\u00e9": {"a": "é", "b": "é"},
-		"a=é\nb=":           {"a": "é", "b": ""},
-	} {
-		if got, err := parseSettings("file", []byte(content)); err != nil || !maps.Equal(got.values, want) {
-			t.Errorf("%q gave %q, %v; want %q", content, got.values, err, want)
-		}
-	}
-}
+const maxFileBytes = 1 << 20
 
-func TestParseJAAS(t *testing.T) {
-	const module = "org.apache.kafka.common.security.scram.ScramLoginModule required "
-	for options, want := range map[string]login{
-		`username="ann" password="a b;c=d";`:           {username: "ann", password: "a b;c=d"},
-		`password = 'it\'s "so"' username=ann ;`:       {username: "ann", password: `it's "so"`},
-		`username="ann" password="\"\\n\t\101\q\\";`:   {username: "ann", password: "\"\\n\tAq\\"},
-		`username="id" password="x" tokenauth="true";`: {username: "id", password: "x", token: true},
-		`username="ann" password="x"`:                  {},
-		`username="ann" password="x"y";`:               {},
-		`username="ann" password="x;`:                  {},
-		`username="ann";`:                              {},
-		`username="ann" password="x"; ` + module + ";": {},
-	} {
-		if got, err := parseJAAS(module + options); got != want || (err != nil) != (want == login{}) {
-			t.Errorf("%s gave %+v, %v; want %+v", options, got, err, want)
-		}
+var mirrorKeys = func() (keys []struct{ name string }) {
+	for _, key := range properties.MirrorKeys() {
+		keys = append(keys, struct{ name string }{key.Name})
 	}
-}
-
-func TestSplitPatterns(t *testing.T) {
-	for list, want := range map[string][]string{
-		" , ":              nil,
-		"a , b.*,":         {"a", "b.*"},
-		`a{1,3},[,{],\,,c`: {"a{1,3}", "[,{]", `\,`, "c"},
-	} {
-		if got := splitPatterns(list); !slices.Equal(got, want) {
-			t.Errorf("%q gave %q, want %q", list, got, want)
-		}
-	}
-}
+	return keys
+}()
 
 func TestTopicsMatchWholeNames(t *testing.T) {
 	var topics patternList
@@ -67,33 +29,21 @@ func TestTopicsMatchWholeNames(t *testing.T) {
 	}
 }
 
-func TestSplitPrincipals(t *testing.T) {
-	want := []string{"User:CN=ops,OU=it", "User:ann", "Group:sre"}
-	if got := splitPrincipals("User:CN=ops,OU=it , User:ann;Group:sre,"); !slices.Equal(got, want) {
-		t.Errorf("got %q, want %q", got, want)
+func TestAMirrorKeyInTheCommandConfigGetsAWarning(t *testing.T) {
+	t.Parallel()
+	config := writeFile(t, "topics.include=hunter2", "linger.ms=5")
+	p := start(t, "--bootstrap-server", "PLAINTEXT://"+address(mirrortest.FakeSite(t)), "--list", "--command-config", config).wait(exitDone)
+	if notes := p.stderr.String(); strings.Count(notes, "WARN") != 1 || !strings.Contains(notes, "line=1 key=topics.include") || strings.Contains(notes, "hunter2") {
+		t.Errorf("got %s", notes)
 	}
 }
 
-// The library names its own key when it refuses a value, which shows a row that leads to the wrong option.
-func TestEachKeyReachesItsOption(t *testing.T) {
-	cluster := mirror.Cluster(kgo.SeedBrokers("127.0.0.1:1"))
-	for _, key := range mirrorKeys {
-		bad := "a;("
-		if key.name == "position.group" {
-			bad = "" // Any other text names a group.
-		}
-		option, err := key.option(bad)
-		if err != nil {
-			option, err = key.option("-1")
-		}
-		if err != nil {
-			if key.name != "log.start.offset.sync" && key.name != "divergence.policy" {
-				t.Errorf("%s: %v", key.name, err)
-			}
-			continue
-		}
-		if _, err := mirror.New("dr", cluster, cluster, option); err == nil || !strings.Contains(err.Error(), key.name) {
-			t.Errorf("%s: a bad value gave %v", key.name, err)
-		}
-	}
+// --create needs each file twice.
+func TestAFileMayBeAPipe(t *testing.T) {
+	t.Parallel()
+	source, destination := mirrortest.FakeSite(t), mirrortest.FakeSite(t)
+	p := prepare(t, "--create", "--mirror", "dr", "--command-config", "/dev/stdin", "--mirror-config", writeFile(t, "bootstrap.servers="+address(source)))
+	p.Stdin = strings.NewReader("bootstrap.servers=" + address(destination))
+	mirrortest.Must(t, "starting", p.Start())
+	p.wait(exitDone)
 }

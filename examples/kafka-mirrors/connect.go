@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/clustermirror/clustermirror/mirror"
+	"github.com/clustermirror/clustermirror/mirror/properties"
 )
 
 const (
@@ -17,18 +18,18 @@ const (
 )
 
 func (c *command) destination() (mirror.ClusterConfig, error) {
-	client, err := readSettings(c.commandConfig)
+	client, err := c.load(c.commandConfig)
 	if err != nil {
 		return mirror.ClusterConfig{}, err
 	}
-	if c.bootstrapServer == "" && client.values["bootstrap.servers"] != "" {
-		return client.cluster(nil)
+	if servers, _, err := client.Lookup("bootstrap.servers"); c.bootstrapServer == "" && (servers != "" || err != nil) {
+		return client.Cluster()
 	}
-	brokers, err := splitBrokers(c.bootstrapServer)
-	if err != nil {
-		return mirror.ClusterConfig{}, usagef("--bootstrap-server names the destination, and %w", err)
+	destination, err := client.Cluster(c.bootstrapServer)
+	if errors.Is(err, properties.ErrBootstrap) {
+		err = usagef("--bootstrap-server names the destination, and %w", properties.ErrBootstrap)
 	}
-	return client.cluster(brokers)
+	return destination, err
 }
 
 // newAdmin is for the actions that need only the destination. The caller closes it.
@@ -37,11 +38,11 @@ func (c *command) newAdmin() (*mirror.Admin, error) {
 	if err != nil {
 		return nil, err
 	}
-	config, err := readSettings(c.mirrorConfig)
+	config, err := c.load(c.mirrorConfig)
 	if err != nil {
 		return nil, err
 	}
-	all, err := config.mirrorOptions()
+	all, err := config.Options()
 	if err != nil {
 		return nil, err
 	}
@@ -61,23 +62,20 @@ func (c *command) newMirror(more ...mirror.Option) (_ *mirror.Mirror, source mir
 	if err != nil {
 		return nil, source, err
 	}
-	config, err := readSettings(c.mirrorConfig)
+	config, err := c.load(c.mirrorConfig)
 	if err != nil {
 		return nil, source, err
 	}
-	if source, err = config.cluster(nil); err != nil {
+	if source, err = config.Cluster(); err != nil {
 		return nil, source, err
 	}
-	options, err := config.mirrorOptions()
+	options, err := config.Options()
 	if err != nil {
 		return nil, source, err
-	}
-	for _, key := range config.strayKeys() {
-		c.logger().Warn("ignoring an unknown key", "file", config.path, "key", key)
 	}
 	m, err := mirror.New(c.mirror, source, destination, append(options, more...)...)
 	if err != nil {
-		return nil, source, fmt.Errorf("mirror %q with %s: %w", c.mirror, config.path, err)
+		return nil, source, fmt.Errorf("mirror %q with %s: %w", c.mirror, config, err)
 	}
 	return m, source, nil
 }

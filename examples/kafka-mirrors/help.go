@@ -5,6 +5,8 @@ import (
 	"flag"
 	"fmt"
 	"strings"
+
+	"github.com/clustermirror/clustermirror/mirror/properties"
 )
 
 const helpHead = `kafka-mirrors copies Kafka topics to another cluster, with every record at the same offset.
@@ -15,8 +17,9 @@ Usage:
 
 const helpTail = `
 Client settings, in both files:
-  bootstrap.servers, client.id, security.protocol (PLAINTEXT or SASL_PLAINTEXT),
-  sasl.mechanism (PLAIN, SCRAM-SHA-256 or SCRAM-SHA-512), sasl.jaas.config
+  bootstrap.servers, client.id, security.protocol (PLAINTEXT, SSL, SASL_PLAINTEXT or SASL_SSL),
+  ssl.* (JKS, PKCS12 or PEM) and sasl.* (PLAIN, SCRAM-SHA-256, SCRAM-SHA-512 or OAUTHBEARER), as for
+  Kafka's Java client. A value may hold ${env:NAME}, ${file:PATH:KEY} or ${directory:PATH:NAME}.
 
 Examples:
   printf 'bootstrap.servers=east:9092\ntopics.include=orders.*\n' > dr.properties
@@ -62,8 +65,8 @@ func help(_ context.Context, c *command) error {
 		fmt.Fprintf(&text, "  %s\n      %s\n", spell(f), usage)
 	})
 	text.WriteString("\nKeys of --mirror-config:\n")
-	for _, key := range mirrorKeys {
-		fmt.Fprintf(&text, "  %-30s %s\n", key.name, key.summary)
+	for _, key := range properties.MirrorKeys() {
+		fmt.Fprintf(&text, "  %-30s %s\n", key.Name, key.Summary)
 	}
 	_, err := fmt.Fprint(c.stdout, text.String(), helpTail)
 	return err

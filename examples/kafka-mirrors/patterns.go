@@ -5,32 +5,9 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-)
 
-// splitPatterns splits a comma list, but not at the commas of "a{1,3}", "[,]" or "\,".
-func splitPatterns(list string) []string {
-	var patterns []string
-	var closer byte
-	start := 0
-	for i := 0; i < len(list); i++ {
-		switch char := list[i]; {
-		case char == '\\':
-			i++
-		case closer != 0:
-			if char == closer {
-				closer = 0
-			}
-		case char == '[':
-			closer = ']'
-		case char == '{':
-			closer = '}'
-		case char == ',':
-			patterns, start = append(patterns, strings.TrimSpace(list[start:i])), i+1
-		}
-	}
-	patterns = append(patterns, strings.TrimSpace(list[start:]))
-	return slices.DeleteFunc(patterns, func(pattern string) bool { return pattern == "" })
-}
+	"github.com/clustermirror/clustermirror/mirror/properties"
+)
 
 // patternList is the value of --topics. The empty list matches every name.
 type patternList struct {
@@ -41,7 +18,7 @@ type patternList struct {
 func (l *patternList) String() string { return strings.Join(l.expressions, ",") }
 
 func (l *patternList) Set(list string) error {
-	expressions := splitPatterns(list)
+	expressions := properties.SplitPatterns(list)
 	if len(expressions) == 0 {
 		return errors.New("it is empty")
 	}

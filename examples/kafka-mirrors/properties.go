@@ -1,68 +1,34 @@
 package main
 
 import (
-	"bytes"
-	"fmt"
-	"io"
-	"os"
-	"strings"
-	"unicode/utf8"
+	"sync"
 
-	"github.com/magiconair/properties"
+	"github.com/clustermirror/clustermirror/mirror/properties"
 )
 
-const maxFileBytes = 1 << 20
+// loaded has the files that the program has read, by path. A pipe would be empty
+// the second time, and an empty file means a connection with no protection.
+var loaded sync.Map
 
-// settings is the content of a .properties file. Errors about it name the file
-// and the key but not the value, since a stray backslash can put a password into any value.
-type settings struct {
-	path   string
-	values map[string]string
-}
-
-func (s settings) refuse(key, format string, args ...any) error {
-	return usagef("%s: %s %s", s.path, key, fmt.Sprintf(format, args...))
-}
-
-// readSettings gives empty settings for an empty path.
-func readSettings(path string) (settings, error) {
+// load reads a file once, and logs its warnings then. An empty path gives an empty file.
+func (c *command) load(path string) (*properties.File, error) {
 	if path == "" {
-		return settings{}, nil
+		return new(properties.File), nil
 	}
-	file, err := os.Open(path)
+	if file, done := loaded.Load(path); done {
+		return file.(*properties.File), nil
+	}
+	file, err := properties.Load(path, properties.WithLogger(c.logger()))
 	if err != nil {
-		return settings{}, usageError{err}
+		return nil, err
 	}
-	defer func() { _ = file.Close() }()
-	content, err := io.ReadAll(io.LimitReader(file, maxFileBytes+1))
-	if err != nil {
-		return settings{}, usageError{err}
+	loaded.Store(path, file)
+	warnings := file.ClientWarnings
+	if path == c.mirrorConfig {
+		warnings = file.Warnings
 	}
-	return parseSettings(path, content)
-}
-
-func parseSettings(path string, content []byte) (settings, error) {
-	if len(content) > maxFileBytes {
-		return settings{}, usagef("%s is over 1 MiB, too large for a .properties file", path)
+	for _, w := range warnings() {
+		c.logger().Warn(w.Message, "file", w.File, "line", w.Line, "key", w.Key)
 	}
-	if bytes.IndexByte(content, 0) >= 0 {
-		return settings{}, usagef("%s is not text in UTF-8 or ISO 8859-1", path)
-	}
-	content = bytes.TrimPrefix(content, []byte("\uFEFF"))
-	// The parser does not continue a line that ends in a backslash and CRLF.
-	content = bytes.ReplaceAll(content, []byte("\r\n"), []byte("\n"))
-	loader := properties.Loader{Encoding: properties.UTF8, DisableExpansion: true}
-	if !utf8.Valid(content) {
-		loader.Encoding = properties.ISO_8859_1
-	}
-	parsed, err := loader.LoadBytes(content)
-	if err != nil {
-		// The parser's own message can quote the file.
-		return settings{}, usagef(`%s is not a .properties file: look for a line with no key, a bad \u escape or a backslash at the very end`, path)
-	}
-	values := parsed.Map()
-	for key, value := range values {
-		values[key] = strings.TrimSpace(value)
-	}
-	return settings{path: path, values: values}, nil
+	return file, nil
 }
