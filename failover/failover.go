@@ -35,12 +35,14 @@ type Request struct {
 	DryRun bool
 	// Actor and Reason go into the history.
 	Actor, Reason string
+	// Progress, if set, is told of each step and how far it has come. A total of 0 is unknown.
+	Progress func(step string, done, total int64)
 }
 
 func (r Request) order() control.Order {
 	return control.Order{
 		Client: cluster.Client{Client: r.Destination}, Ledger: ledger.Open(r.Store, r.DestinationClusterID),
-		Mirror: r.Mirror, Patterns: r.Topics, DryRun: r.DryRun, Actor: r.Actor, Reason: r.Reason,
+		Mirror: r.Mirror, Patterns: r.Topics, DryRun: r.DryRun, Actor: r.Actor, Reason: r.Reason, Progress: r.Progress,
 	}
 }
 

@@ -77,7 +77,9 @@ func (s *stopping) padHeadroom(ctx context.Context, partitions []*partitionPass)
 		return
 	}
 	producer, err := s.Client.NewProducerID(ctx, partitions[0].log.Leader)
+	tell := s.Countdown("padding the headroom")
 	for len(partitions) > 0 {
+		var left int64
 		ends := s.Client.Ends(ctx, logsOf(partitions)...)
 		var paddings []cluster.Padding
 		partitions = slices.DeleteFunc(partitions, func(p *partitionPass) bool {
@@ -85,9 +87,11 @@ func (s *stopping) padHeadroom(ctx context.Context, partitions []*partitionPass)
 			if p.err = errors.Join(err, end.Err); p.err != nil || end.Offset >= target(p) {
 				return true
 			}
+			left += target(p) - end.Offset
 			paddings = append(paddings, cluster.Padding{Log: p.log, ProducerID: producer, Count: min(target(p)-end.Offset, markersPerRequest)})
 			return false
 		})
+		tell(left)
 		partitions = afterPadding(partitions, s.pad(ctx, paddings))
 	}
 }

@@ -96,11 +96,13 @@ func (s *stopping) pass(ctx context.Context, names []string) error {
 	if err != nil {
 		return err
 	}
+	s.Tell("storing the positions", 0, 0)
 	s.settle(ctx, topics.partitions())
 	s.storePositions(ctx, topics.partitions())
 	s.fence(ctx, topics.partitions())
 	s.trimFiller(ctx, topics.partitions())
 	s.padHeadroom(ctx, topics.partitions())
+	s.Tell("making the topics writable", 0, 0)
 	s.restoreConfigs(ctx, topics.sound())
 	err = s.unlock(ctx, topics.sound())
 	for _, t := range topics {

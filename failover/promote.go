@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"math"
 	"regexp"
 	"slices"
 	"time"
@@ -63,6 +64,7 @@ func Promote(ctx context.Context, request Request, source *kgo.Client) (Report, 
 func (p *promotion) giveUp(ctx context.Context, cause error) error {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*cluster.Timeout)
 	defer cancel()
+	p.Tell("undoing the promotion", 0, 0)
 	switch undone, err := p.undo(ctx); {
 	case err != nil:
 		return fmt.Errorf("%w; undoing the promotion failed too, so run it again: %w", cause, err)
@@ -119,6 +121,7 @@ func (p *promotion) plan(ctx context.Context) error {
 
 // prepare returns nil once the destination has all that the source will ever have.
 func (p *promotion) prepare(ctx context.Context) error {
+	p.Tell("shutting out the source's writers", 0, 0)
 	complete, err := p.shutOut(ctx)
 	if err != nil {
 		return err
@@ -177,6 +180,7 @@ func (p *promotion) drain(ctx context.Context) (ends, error) {
 	var still ends
 	var since time.Time
 	var waiting error
+	tellBacklog := p.Countdown("copying the source's last offsets")
 	for {
 		now, err := p.drained(ctx)
 		switch {
@@ -190,10 +194,24 @@ func (p *promotion) drain(ctx context.Context) (ends, error) {
 		case time.Since(since) >= p.quiet:
 			return still, nil
 		}
+		switch behind, _ := errors.AsType[backlog](err); {
+		case behind.offsets > 0:
+			tellBacklog(behind.offsets)
+		case err != nil:
+			p.Tell("waiting: "+err.Error(), 0, 0)
+		default:
+			p.Tell("seconds without a write on the source", int64(time.Since(since).Seconds()), int64(math.Ceil(p.quiet.Seconds())))
+		}
 		if !retry.Wait(ctx, drainPoll, nil) {
 			return nil, multierr.Append(waiting, ctx.Err())
 		}
 	}
+}
+
+// backlog names a partition that is not drained, and counts the offsets that all of them lack.
+type backlog struct {
+	error
+	offsets int64
 }
 
 // drained gives the source's ends if the copy has reached them and no transaction is open, and else says what is missing.
@@ -227,6 +245,7 @@ func (p *promotion) drained(ctx context.Context) (ends, error) {
 		return nil, err
 	}
 	reached, reported := make(ends, len(logs)), p.snapshot.Reported(time.Now())
+	var behind backlog
 	for _, log := range logs {
 		tp := log.TopicPartition
 		copied, exists := to[tp]
@@ -236,11 +255,16 @@ func (p *promotion) drained(ctx context.Context) (ends, error) {
 		// The host's word rules out an end that a foreign write has made look right.
 		record, host := p.snapshot.Partition(tp), reported[tp]
 		vouched := host.Current && host.State == lifecycle.Mirroring && host.Destination.Known() && host.Destination.Offset == copied.Offset
-		if position := record.Value.Mirrored(copied.Offset).Source; !exists || !record.Exists() || !vouched || position != from[tp].Offset {
-			return nil, fmt.Errorf("partition %s is copied up to offset %d and the source ends at %d (%s)", tp, position, from[tp].Offset,
+		position := record.Value.Mirrored(copied.Offset).Source
+		behind.offsets += max(0, from[tp].Offset-position)
+		if behind.error == nil && (!exists || !record.Exists() || !vouched || position != from[tp].Offset) {
+			behind.error = fmt.Errorf("partition %s is copied up to offset %d and the source ends at %d (%s)", tp, position, from[tp].Offset,
 				cmp.Or(host.Fault, "a producer is still writing, a transaction is open, or the copy is behind"))
 		}
 		reached[tp] = from[tp].Offset
+	}
+	if behind.error != nil {
+		return nil, behind
 	}
 	return reached, nil
 }

@@ -168,7 +168,10 @@ func (s *stopping) finish(ctx context.Context, names []string) error {
 			return backoff.Permanent(errs)
 		}
 		return errs
-	}, func(err error) { last = err })
+	}, func(err error) {
+		last = err
+		s.Tell("trying again: "+err.Error(), 0, 0)
+	})
 	if ctx.Err() != nil && err != nil {
 		err = multierr.Append(last, ctx.Err())
 	}

@@ -64,6 +64,15 @@ func QuietFor(period time.Duration) ActionOption {
 	return actionOption(func(a *action) { a.quiet = period })
 }
 
+// ProgressFunc is told what a long call is doing, and how far that step has come. A total of 0 is unknown.
+// The step is a phrase for people, and may quote a cluster. Calls come often and one at a time, and must not block.
+type ProgressFunc func(step string, done, total int64)
+
+// OnProgress has an action that changes state tell what it is waiting for.
+func OnProgress(report ProgressFunc) ActionOption {
+	return actionOption(func(a *action) { a.Progress = report })
+}
+
 func (a *Admin) action(ctx context.Context, mirror string, options []ActionOption) (action, error) {
 	act := action{Order: control.Order{Client: a.site.client, Mirror: mirror, Actor: defaultActor()}, policy: Halt}
 	errs := validateName(mirror)

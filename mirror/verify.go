@@ -12,7 +12,7 @@ import (
 	"github.com/clustermirror/clustermirror/internal/pattern"
 )
 
-// verifyWidth is how many partitions are compared at once, each with a few MiB of buffers.
+// verifyWidth is how many partitions are compared at once, each with some tens of MiB of buffers at most.
 const verifyWidth = 16
 
 // Verification is what [Mirror.Verify] found.
@@ -88,6 +88,11 @@ func (d Difference) String() string {
 //
 // The error is for a comparison that could not be made at all. The verdict is [Verification.OK].
 func (m *Mirror) Verify(ctx context.Context, topics ...string) (Verification, error) {
+	return m.VerifyWithProgress(ctx, nil, topics...)
+}
+
+// VerifyWithProgress is [Mirror.Verify], and tells how many of the destination's offsets it has passed.
+func (m *Mirror) VerifyWithProgress(ctx context.Context, report ProgressFunc, topics ...string) (Verification, error) {
 	if _, err := pattern.Compile(topics); err != nil {
 		return Verification{}, invalid("the list of topics", "has a bad pattern: %v", err)
 	}
@@ -104,12 +109,17 @@ func (m *Mirror) Verify(ctx context.Context, topics ...string) (Verification, er
 
 	checks := survey.checks(time.Now())
 	verification := Verification{Mirror: m.name, Partitions: make([]PartitionVerification, len(checks))}
+	tally, over := verifyTally{report: report}, make([]func(), len(checks))
+	for i, check := range checks {
+		over[i] = tally.follow(check)
+	}
 	var group errgroup.Group
 	group.SetLimit(verifyWidth)
 	for i, check := range checks {
 		group.Go(func() error {
 			if ctx.Err() == nil {
 				verification.Partitions[i] = check.run(ctx)
+				over[i]()
 			}
 			return ctx.Err()
 		})

@@ -11,7 +11,6 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
-	"github.com/clustermirror/clustermirror/coordinator"
 	"github.com/clustermirror/clustermirror/internal/cluster"
 	"github.com/clustermirror/clustermirror/internal/compare"
 	"github.com/clustermirror/clustermirror/internal/failure"
@@ -80,7 +79,7 @@ func (c *surveyedCluster) measure(ctx context.Context, client cluster.Client, lo
 func topicsToVerify(state ledger.Snapshot, source cluster.Metadata, selected pattern.Filter) []string {
 	names := slices.Collect(maps.Keys(state.Topics))
 	for name, topic := range source.Topics {
-		if !topic.Internal && name != coordinator.DefaultTopic && selected.Match(name) {
+		if !topic.Internal && ledger.Mirrorable(name) && selected.Match(name) {
 			names = append(names, name)
 		}
 	}

@@ -37,6 +37,9 @@ func (v verifiable) expect(ok bool) mirror.PartitionVerification {
 	v.t.Helper()
 	verification, err := v.Verify(v.t.Context())
 	if err != nil || verification.OK() != ok {
+		for _, p := range verification.Partitions {
+			v.t.Logf("%v: difference %v, error %v", p.TopicPartition, p.Difference, p.Err)
+		}
 		v.t.Fatalf("Verify gave %+v, %v; want OK to be %v", verification, err, ok)
 	}
 	return verification.Partitions[len(verification.Partitions)-1]

@@ -60,6 +60,8 @@ type Job struct {
 	Compacted bool
 	// TombstonesExpire is the timestamp up to which a cleaner may have removed tombstones.
 	TombstonesExpire time.Time
+	// Reached, if set, is told now and then of the destination offset that is being read.
+	Reached func(offset int64)
 
 	// suspectLimit replaces maxSuspects in tests.
 	suspectLimit int

@@ -14,8 +14,6 @@ import (
 )
 
 const (
-	// fetchBytes bounds a consumer's memory: it holds one fetch and has one under way.
-	fetchBytes = 1 << 20
 	// firstSilence is how long a consumer may give nothing before the broker is asked why.
 	firstSilence = 250 * time.Millisecond
 	// lastSilence ends a read that has made no progress in about twice this time.
@@ -29,6 +27,7 @@ type consumer struct {
 	unread  lifecycle.Range
 	start   int64
 	fetched []*kgo.Record
+	size    fetchSize
 }
 
 func (c *consumer) Start() int64 { return c.start }
@@ -84,14 +83,15 @@ func (c *consumer) connect() (err error) {
 	if c.client != nil {
 		return nil
 	}
+	c.size = firstFetch
 	c.client, err = kgo.NewClient(append(cluster.Options(c.log.options),
 		kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{c.log.Topic: {c.log.Partition: kgo.NewOffset().At(c.unread.From)}}),
 		kgo.ConsumeResetOffset(kgo.NewOffset().AtStart()),
 		kgo.FetchIsolationLevel(c.log.isolation()),
 		// Markers show how far the consumer has come.
 		kgo.KeepControlRecords(),
-		kgo.FetchMaxBytes(fetchBytes),
-		kgo.FetchMaxPartitionBytes(fetchBytes),
+		kgo.FetchMaxBytes(requestBytes),
+		kgo.FetchMaxPartitionBytes(int32(c.size)),
 		kgo.FetchMaxWait(firstSilence),
 		kgo.DisableFetchSessions(),
 	)...)
@@ -110,6 +110,10 @@ func (c *consumer) poll(ctx context.Context, patience time.Duration) error {
 				failed = cmp.Or(failed, p.Err)
 			}
 		})
+	}
+	if len(c.fetched) > 0 {
+		c.size = c.size.after(c.fetched)
+		c.client.UpdateFetchMaxBytes(requestBytes, int32(c.size))
 	}
 	return cmp.Or(ctx.Err(), failed)
 }

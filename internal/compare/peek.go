@@ -30,8 +30,8 @@ func (l kafkaLog) peek(ctx context.Context, offsets lifecycle.Range) (glimpse, e
 	if err != nil {
 		return seen, err
 	}
-	for seen.next < offsets.To {
-		reply, err := l.fetch(ctx, log, seen.next)
+	for size := firstFetch; seen.next < offsets.To; size = size.after(nil) {
+		reply, err := l.fetch(ctx, log, seen.next, size)
 		if errors.Is(err, kerr.OffsetOutOfRange) {
 			if start := l.client.Starts(ctx, log)[l.TopicPartition]; start.Err == nil && start.Offset > seen.next {
 				seen = glimpse{next: start.Offset, start: start.Offset}
@@ -66,13 +66,13 @@ func (l kafkaLog) peek(ctx context.Context, offsets lifecycle.Range) (glimpse, e
 	return seen, nil
 }
 
-func (l kafkaLog) fetch(ctx context.Context, log cluster.Log, offset int64) (*kmsg.FetchResponseTopicPartition, error) {
+func (l kafkaLog) fetch(ctx context.Context, log cluster.Log, offset int64, size fetchSize) (*kmsg.FetchResponseTopicPartition, error) {
 	partition := kmsg.NewFetchRequestTopicPartition()
 	partition.Partition, partition.CurrentLeaderEpoch = log.Partition, log.Epoch
-	partition.FetchOffset, partition.PartitionMaxBytes = offset, fetchBytes
+	partition.FetchOffset, partition.PartitionMaxBytes = offset, int32(size)
 	request := kmsg.NewPtrFetchRequest()
 	// Waiting for a byte lets a broker load a tiered segment, where it would else answer with nothing.
-	request.MaxBytes, request.MinBytes, request.MaxWaitMillis = fetchBytes, 1, 1000
+	request.MaxBytes, request.MinBytes, request.MaxWaitMillis = requestBytes, 1, 1000
 	request.Topics = []kmsg.FetchRequestTopic{{Topic: log.Topic, TopicID: log.TopicID, Partitions: []kmsg.FetchRequestTopicPartition{partition}}}
 	if l.committed {
 		request.IsolationLevel = 1

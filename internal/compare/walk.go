@@ -9,6 +9,8 @@ import (
 	"github.com/clustermirror/clustermirror/coordinator/lifecycle"
 )
 
+const reachedEvery = 64
+
 // cursor is a Reader with its next record, which is nil at the end.
 type cursor struct {
 	Reader
@@ -59,6 +61,7 @@ func (j Job) walk(ctx context.Context, shared lifecycle.Range, open *suspects) (
 func (w *walker) merge(ctx context.Context) error {
 	defer w.cursors[source].Close()
 	defer w.cursors[destination].Close()
+	steps := 0
 	for used := [2]bool{true, true}; w.Difference == nil && used != [2]bool{}; used = w.step() {
 		for i, c := range w.cursors {
 			if !used[i] {
@@ -68,6 +71,10 @@ func (w *walker) merge(ctx context.Context) error {
 				return err
 			}
 		}
+		if steps%reachedEvery == 0 && w.Reached != nil {
+			w.Reached(w.cursors[destination].offset)
+		}
+		steps++
 	}
 	return nil
 }

@@ -30,6 +30,8 @@ type Order struct {
 	Patterns      []string
 	DryRun        bool
 	Actor, Reason string
+	// Progress may be nil. See [Order.Tell].
+	Progress func(step string, done, total int64)
 }
 
 // Book gives the mirror's state.
@@ -181,6 +183,7 @@ func (o Order) Barrier(ctx context.Context) (barrier int64, answer ownership.Ack
 	if barrier, err = ownership.Raise(ctx, o.Book()); err != nil {
 		return 0, answer, err
 	}
+	o.Tell("waiting until each host has answered or its lease has run out", 0, 0)
 	if answer, err = ownership.Await(ctx, o.Book(), barrier); err != nil {
 		return 0, answer, fmt.Errorf("waiting for the mirror's hosts: %w", err)
 	}
@@ -192,7 +195,9 @@ func (o Order) Await(ctx context.Context, pending func(ledger.Snapshot) error) (
 	var waiting error
 	for {
 		if snapshot, err = o.Book().Read(ctx, snapshot); err == nil {
-			waiting = pending(snapshot)
+			if waiting = pending(snapshot); waiting != nil {
+				o.Tell("waiting: "+waiting.Error(), 0, 0)
+			}
 		}
 		switch {
 		case waiting == nil:

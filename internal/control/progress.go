@@ -1,0 +1,17 @@
+package control
+
+// Tell passes on what the action is doing, and how far that has come. A total of 0 is unknown.
+func (o Order) Tell(step string, done, total int64) {
+	if o.Progress != nil {
+		o.Progress(step, done, total)
+	}
+}
+
+// Countdown tells of work of which only the rest is known. The most that was ever left counts as the whole.
+func (o Order) Countdown(step string) func(left int64) {
+	var total int64
+	return func(left int64) {
+		total = max(total, left)
+		o.Tell(step, total-left, total)
+	}
+}
