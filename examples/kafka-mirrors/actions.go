@@ -24,8 +24,8 @@ func changing(own ...string) []string { return append(own, "dry-run", "reason", 
 var actions = []action{
 	{
 		name: "run", summary: "Host the mirror until SIGINT or SIGTERM, creating it if needed.",
-		needs: []string{"mirror", "mirror-config"},
-		do:    host,
+		needs: []string{"mirror", "mirror-config"}, takes: []string{"metrics-addr"},
+		do: host,
 	},
 	{
 		name: "create", summary: "Register the mirror. Nothing is copied until a host runs it.",
@@ -81,6 +81,11 @@ var actions = []action{
 		name: "describe", summary: "Show each partition's offsets, lag and state. Without --mirror, of all mirrors.",
 		takes: []string{"mirror", "topics", "failed", "watch", "timeout"},
 		do:    describe,
+	},
+	{
+		name: "check", summary: "Tell what running the mirror would meet, for a failback too. Changes nothing.",
+		needs: []string{"mirror-config"}, takes: []string{"mirror", "topics", "timeout"},
+		do: check,
 	},
 	{
 		name: "verify", summary: "Compare both clusters record by record.",

@@ -18,12 +18,12 @@ type changeRow struct {
 
 func (r changeRow) cells() []any { return []any{r.mirror, r.Topic, r.From, r.To} }
 
-// heading begins the JSON object of each action that changes state.
+// heading begins the JSON object of each action that changes state. It is all that is printed for an error that left no result.
 type heading struct {
 	Mirror string `json:"mirror"`
 	Action string `json:"action"`
 	DryRun bool   `json:"dryRun"`
-	// ErrorMessage is set if the action failed after doing a part of its work.
+	// ErrorMessage is set if the action failed.
 	ErrorMessage string `json:"errorMessage"`
 }
 
@@ -62,13 +62,22 @@ func (c *command) actionOptions() []mirror.ActionOption {
 	return options
 }
 
+// applyChange runs an action that changes state, and shows what it waits for.
+func applyChange[T any](ctx context.Context, c *command, act func(context.Context, *mirror.Admin, []mirror.ActionOption) (T, error)) (T, error) {
+	return withAdmin(ctx, c, changeTimeout, func(ctx context.Context, admin *mirror.Admin) (T, error) {
+		bar := c.progress("reading the mirror's state")
+		defer bar.finish()
+		return act(ctx, admin, append(c.actionOptions(), mirror.OnProgress(bar.step)))
+	})
+}
+
 // changeMethod is a method of Admin such as Pause.
 type changeMethod func(*mirror.Admin, context.Context, string, ...mirror.ActionOption) (mirror.Outcome, error)
 
 func change(method changeMethod) func(context.Context, *command) error {
 	return func(ctx context.Context, c *command) error {
-		outcome, err := withAdmin(ctx, c, changeTimeout, func(ctx context.Context, admin *mirror.Admin) (mirror.Outcome, error) {
-			return method(admin, ctx, c.mirror, c.actionOptions()...)
+		outcome, err := applyChange(ctx, c, func(ctx context.Context, admin *mirror.Admin, options []mirror.ActionOption) (mirror.Outcome, error) {
+			return method(admin, ctx, c.mirror, options...)
 		})
 		return c.printOutcome(outcome, err)
 	}

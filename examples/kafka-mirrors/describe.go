@@ -2,12 +2,9 @@ package main
 
 import (
 	"context"
-	"time"
 
 	"github.com/clustermirror/clustermirror/mirror"
 )
-
-const watchInterval = time.Second
 
 var describeColumns = []string{"MIRROR", "TOPIC", "PARTITION", "SOURCE-OFFSET", "DESTINATION-OFFSET", "LAG", "STATE"}
 
@@ -54,28 +51,17 @@ func describe(ctx context.Context, c *command) error {
 		return err
 	}
 	defer admin.Close()
-	read := func(ctx context.Context) ([]mirror.Status, error) { return c.statuses(ctx, admin) }
-	for first := true; ; first = false {
-		statuses, err := within(ctx, c, defaultTimeout, read)
-		switch {
-		case c.watch && ctx.Err() != nil:
-			return nil
-		case err != nil && first:
-			return err
-		case err != nil:
-			// A watch outlasts an outage.
-			c.notef("kafka-mirrors: %v", err)
-		default:
-			if err := c.printDescription(statuses); err != nil || !c.watch {
-				return err
-			}
-		}
-		select {
-		case <-ctx.Done():
-			return nil
-		case <-time.After(watchInterval):
-		}
+	read := func() ([]mirror.Status, error) {
+		return within(ctx, c, defaultTimeout, func(ctx context.Context) ([]mirror.Status, error) { return c.statuses(ctx, admin) })
 	}
+	if c.watch {
+		return c.keepDescribing(ctx, read)
+	}
+	statuses, err := read()
+	if err != nil {
+		return err
+	}
+	return c.printDescription(statuses)
 }
 
 func (c *command) statuses(ctx context.Context, admin *mirror.Admin) ([]mirror.Status, error) {

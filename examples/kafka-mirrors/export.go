@@ -54,8 +54,10 @@ func exportedRecordOf(r *kgo.Record) exportedRecord {
 
 func exportStranded(ctx context.Context, c *command) error {
 	rows, err := withAdmin(ctx, c, 0, func(ctx context.Context, admin *mirror.Admin) (rows []exportRow, err error) {
+		bar := c.progress("records exported")
+		defer bar.finish()
 		err = replaceFile(c.argument, func(file io.Writer) error {
-			rows, err = writeRecords(file, admin.Stranded(ctx, c.mirror, mirror.OnTopics(c.topics.expressions...)))
+			rows, err = writeRecords(file, admin.Stranded(ctx, c.mirror, mirror.OnTopics(c.topics.expressions...)), bar)
 			return err
 		})
 		return rows, err
@@ -69,8 +71,9 @@ func exportStranded(ctx context.Context, c *command) error {
 	return printRows(c.output, exportColumns, rows)
 }
 
-func writeRecords(file io.Writer, records iter.Seq2[*kgo.Record, error]) (rows []exportRow, _ error) {
-	encoder, rowOf := json.NewEncoder(file), make(map[mirror.TopicPartition]int)
+func writeRecords(file io.Writer, records iter.Seq2[*kgo.Record, error], bar *progress) (rows []exportRow, _ error) {
+	var written int64
+	encoder, rowOf := json.NewEncoder(escaping{file}), make(map[mirror.TopicPartition]int)
 	for record, err := range records {
 		if err == nil {
 			err = encoder.Encode(exportedRecordOf(record))
@@ -83,6 +86,9 @@ func writeRecords(file io.Writer, records iter.Seq2[*kgo.Record, error]) (rows [
 			rowOf[partition], rows = len(rows), append(rows, exportRow{TopicPartition: partition})
 		}
 		rows[rowOf[partition]].Records++
+		written++
+		// The total is not known beforehand: ranges of offsets have gaps, and saved records are mixed with other topics'.
+		bar.set(written, 0)
 	}
 	return rows, nil
 }

@@ -11,8 +11,8 @@ import (
 )
 
 func stop(ctx context.Context, c *command) error {
-	report, err := withAdmin(ctx, c, changeTimeout, func(ctx context.Context, admin *mirror.Admin) (mirror.FailoverReport, error) {
-		return admin.Stop(ctx, c.mirror, c.actionOptions()...)
+	report, err := applyChange(ctx, c, func(ctx context.Context, admin *mirror.Admin, options []mirror.ActionOption) (mirror.FailoverReport, error) {
+		return admin.Stop(ctx, c.mirror, options...)
 	})
 	return errors.Join(err, c.printReport(report, nil, err))
 }
@@ -56,7 +56,7 @@ func cutOver[T any](ctx context.Context, c *command, method func(*mirror.Admin, 
 	defer context.AfterFunc(ctx, func() {
 		c.notef("Interrupted: winding up. A second signal ends this at once, and may leave the source's writers shut out.")
 	})()
-	return withAdmin(ctx, c, changeTimeout, func(ctx context.Context, admin *mirror.Admin) (T, error) {
-		return method(admin, ctx, c.mirror, source, c.actionOptions()...)
+	return applyChange(ctx, c, func(ctx context.Context, admin *mirror.Admin, options []mirror.ActionOption) (T, error) {
+		return method(admin, ctx, c.mirror, source, options...)
 	})
 }

@@ -6,6 +6,7 @@ import (
 	"io"
 	"maps"
 	"math"
+	"net"
 	"slices"
 	"strconv"
 	"strings"
@@ -26,7 +27,7 @@ type command struct {
 	mirror, mirrorConfig           string
 	topics                         patternList
 	failed, watch, dryRun          bool
-	reason                         string
+	reason, metricsAddr            string
 	policy                         mirror.Policy
 	// These are nil unless given.
 	headroom, partition, offset *int64
@@ -44,14 +45,15 @@ func (c *command) options() *flag.FlagSet {
 	flags.StringVar(&c.mirrorConfig, "mirror-config", "", "A .properties `FILE` with the source's client settings and the mirror's keys.")
 	flags.Var(&c.topics, "topics", "Only the topics whose whole name matches one of `REGEX,...`.")
 	flags.BoolVar(&c.failed, "failed", false, "Only FAILED partitions.")
-	flags.BoolVar(&c.watch, "watch", false, "Print again every second, until interrupted.")
-	flags.BoolVar(&c.json, "json", false, "Print JSON. With --run, log in JSON.")
+	flags.BoolVar(&c.watch, "watch", false, "Refresh every second, until interrupted: in place on a terminal, and else by printing again.")
+	flags.BoolVar(&c.json, "json", false, "Print JSON, also for an error. With --run, log in JSON.")
 	flags.BoolVar(&c.dryRun, "dry-run", false, "Tell what would happen, and change nothing.")
 	flags.StringVar(&c.reason, "reason", "", "`TEXT` for the history.")
 	flags.Func("timeout", "Give up after a `DURATION` such as 90s or 5m. The default is 2m for a change, none for --verify and --export-stranded, and else 30s.", duration(&c.timeout))
 	flags.Func("quiet-period", "The `DURATION` for which the source must take no write. The default is 1s where its writers can be shut out, and else 10s.", duration(&c.quietPeriod))
 	flags.Func("headroom", "Leave `N` offsets unused in each partition. If no more were stranded, a failback keeps identical offsets.", count(&c.headroom, math.MaxInt64))
 	flags.Func("policy", "One of `append|rebuild`: keep the stranded records and copy on, or save them, delete the topic and copy it again.", c.setPolicy)
+	flags.Func("metrics-addr", "Serve /metrics, /healthz and /readyz on `HOST:PORT`. Port 0 takes a free one, which is logged.", c.setMetricsAddr)
 	flags.Func("partition", "Partition `P` of the one topic that --topics matches.", count(&c.partition, math.MaxInt32))
 	flags.Func("offset", "Offset `N` on the source.", count(&c.offset, math.MaxInt64))
 	return flags
@@ -82,6 +84,26 @@ func (c *command) setPolicy(text string) error {
 		return errors.New("it must be append or rebuild")
 	}
 	return nil
+}
+
+func (c *command) setMetricsAddr(text string) error {
+	_, port, err := net.SplitHostPort(text)
+	if _, portErr := strconv.ParseUint(port, 10, 16); err != nil || portErr != nil {
+		return errors.New("it must be HOST:PORT, as in 127.0.0.1:9464")
+	}
+	c.metricsAddr = text
+	return nil
+}
+
+// asksForJSON finds --json also behind a wrong argument, at which parsing stops.
+func asksForJSON(args []string) (asked bool) {
+	for _, arg := range args {
+		if name, value, valued := strings.Cut(arg, "="); name == "--json" || name == "-json" {
+			on, _ := strconv.ParseBool(value)
+			asked = on || !valued
+		}
+	}
+	return asked
 }
 
 // actionFlag defines the flag that selects an action.

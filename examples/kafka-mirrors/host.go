@@ -2,6 +2,9 @@ package main
 
 import (
 	"context"
+	"errors"
+	"log/slog"
+	"sync"
 
 	"github.com/clustermirror/clustermirror/mirror"
 )
@@ -13,10 +16,28 @@ func host(ctx context.Context, c *command) error {
 	if err != nil {
 		return err
 	}
-	logger.Info("starting", "mirror", m.Name())
-	if err := m.Run(ctx); err != nil {
+	if c.metricsAddr == "" {
+		return c.runMirror(ctx, m, logger)
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	stopServing, err := serve(c.metricsAddr, m, logger, cancel)
+	if err != nil {
 		return err
 	}
-	logger.Info("stopped", "mirror", m.Name())
-	return nil
+	err = c.runMirror(ctx, m, logger)
+	return errors.Join(err, stopServing())
+}
+
+func (c *command) runMirror(ctx context.Context, m *mirror.Mirror, logger *slog.Logger) error {
+	logger.Info("starting", "mirror", m.Name())
+	ctx, cancel := context.WithCancel(ctx)
+	var showing sync.WaitGroup
+	showing.Go(func() { c.showCatchUp(ctx, m, logger) })
+	err := m.Run(ctx)
+	cancel()
+	if showing.Wait(); err == nil {
+		logger.Info("stopped", "mirror", m.Name())
+	}
+	return err
 }

@@ -34,18 +34,36 @@ func main() {
 }
 
 func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
-	c := &command{stdin: stdin, output: output{stdout: stdout, stderr: newConsole(stderr)}}
+	c := &command{stdin: stdin, output: output{stdout: stdout, stderr: newConsole(stderr), printed: new(bool)}}
 	err := c.parse(args)
-	if err == nil {
+	if err != nil {
+		c.json = asksForJSON(args)
+	}
+	if c.jsonLog = c.json && c.action.name == "run"; err == nil {
 		err = c.action.do(ctx, c)
 	}
 	if err == nil {
 		return exitDone
 	}
-	c.notef("kafka-mirrors: %v", err)
+	return c.fail(err)
+}
+
+// fail gives the exit status. With --json, stdout always gets a value.
+func (c *command) fail(err error) int {
+	status := exitFailed
 	if errors.As(err, new(usageError)) || errors.Is(err, mirror.ErrInvalid) {
-		c.notef("Run kafka-mirrors --help for usage.")
-		return exitUsage
+		status = exitUsage
 	}
-	return exitFailed
+	if c.json && !*c.printed {
+		// The error is told below too.
+		_ = c.printJSON(c.heading(err))
+	}
+	if c.jsonLog {
+		c.logger().Error("failed", "error", err)
+		return status
+	}
+	if c.notef("kafka-mirrors: %v", err); status == exitUsage {
+		c.notef("Run kafka-mirrors --help for usage.")
+	}
+	return status
 }

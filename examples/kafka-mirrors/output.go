@@ -17,25 +17,47 @@ import (
 type output struct {
 	stdout, stderr io.Writer
 	json           bool
+	// jsonLog keeps every line of stderr to JSON too.
+	jsonLog bool
+	// printed, if not nil, is set once stdout has a JSON value.
+	printed *bool
+}
+
+// escaping takes one line at each write. Encoders and log handlers let some control characters through.
+type escaping struct{ io.Writer }
+
+func (e escaping) Write(line []byte) (int, error) {
+	if _, err := io.WriteString(e.Writer, escape(strings.TrimSuffix(string(line), "\n"))+"\n"); err != nil {
+		return 0, err
+	}
+	return len(line), nil
 }
 
 func (o output) logger() *slog.Logger {
 	if o.json {
-		return slog.New(slog.NewJSONHandler(o.stderr, nil))
+		return slog.New(slog.NewJSONHandler(escaping{o.stderr}, nil))
 	}
-	return slog.New(slog.NewTextHandler(o.stderr, nil))
+	return slog.New(slog.NewTextHandler(escaping{o.stderr}, nil))
 }
 
 // notef writes one line to stderr.
 func (o output) notef(format string, args ...any) {
+	if o.jsonLog {
+		o.logger().Warn(fmt.Sprintf(format, args...))
+		return
+	}
 	_, _ = fmt.Fprintln(o.stderr, escape(fmt.Sprintf(format, args...)))
 }
 
 func (o output) printJSON(value any) error {
 	encoded, err := json.Marshal(value)
-	if err == nil {
-		_, err = fmt.Fprintln(o.stdout, escape(string(encoded)))
+	if err != nil {
+		return err
 	}
+	if o.printed != nil {
+		*o.printed = true
+	}
+	_, err = escaping{o.stdout}.Write(encoded)
 	return err
 }
 
@@ -121,6 +143,9 @@ func some(names []string) string {
 // escape keeps text that came from a cluster from steering the terminal or forging a line.
 // It spells what is not printable as JSON does, so JSON keeps its meaning.
 func escape(text string) string {
+	if !strings.ContainsFunc(text, func(char rune) bool { return char < ' ' || char > '~' }) {
+		return text
+	}
 	var escaped strings.Builder
 	for _, char := range text {
 		if unicode.IsPrint(char) {

@@ -43,7 +43,7 @@ func (p pair) opposite(keys ...string) pair { return pairOf(p.t, p.destination, 
 
 // prepare adds the flags that the action, which comes first, always needs.
 func (p pair) prepare(args ...string) *process {
-	if slices.Contains([]string{"--run", "--create", "--promote", "--reverse", "--verify"}, args[0]) {
+	if slices.ContainsFunc(actions, func(a action) bool { return "--"+a.name == args[0] && slices.Contains(a.needs, "mirror-config") }) {
 		args = append(args, "--mirror-config", p.config)
 	}
 	return prepare(p.t, append(args, "--bootstrap-server", address(p.destination), "--mirror", "dr")...)

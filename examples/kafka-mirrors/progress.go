@@ -73,6 +73,8 @@ func (s stage) bar(elapsed time.Duration, text string, columns int) string {
 // Any goroutine may call it. Call finish before printing to stdout.
 type progress struct {
 	finish func()
+	// shown may be read after finish.
+	shown bool
 
 	mu    sync.Mutex
 	stage stage
@@ -86,7 +88,7 @@ func (o output) progress(label string) *progress {
 func (o output) progressWith(label string, line func(text string)) *progress {
 	p := &progress{stage: stage{label: label}}
 	screen, _ := o.stderr.(*console)
-	pace, drawn := linePace, screen != nil && screen.terminal != nil
+	pace, drawn := linePace, screen != nil && screen.terminal != nil && !o.jsonLog
 	if drawn {
 		pace = barPace
 	}
@@ -99,6 +101,7 @@ func (o output) progressWith(label string, line func(text string)) *progress {
 				return
 			case <-time.After(wait):
 			}
+			p.shown = true
 			stage, elapsed := p.current(), time.Since(began)
 			if text := stage.describe(elapsed, time.Now()); drawn {
 				columns, _ := screen.room()

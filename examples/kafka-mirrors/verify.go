@@ -66,7 +66,9 @@ func verify(ctx context.Context, c *command) error {
 		return err
 	}
 	verification, err := within(ctx, c, 0, func(ctx context.Context) (mirror.Verification, error) {
-		return m.Verify(ctx, c.topics.expressions...)
+		bar := c.progress("reading both clusters' offsets")
+		defer bar.finish()
+		return m.VerifyWithProgress(ctx, bar.step, c.topics.expressions...)
 	})
 	if err != nil {
 		return err
