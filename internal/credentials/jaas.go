@@ -27,7 +27,8 @@ var (
 		`|"((?:[^"\\\r\n]|\\.)*)"?|'((?:[^'\\\r\n]|\\.)*)'?|([^\x00- ;=/"'\x{81}-\x{9f}]+)|(.)`)
 	jaasEscape = regexp.MustCompile(`(?s)\\(?:[0-3][0-7]{2}|[0-7]{1,2}|.)`)
 
-	errJAAS = errors.New(`must have the form MODULE required name="value" ...; with a semicolon at the end; ` +
+	errSecondModule = errors.New("must hold one login module and nothing after its semicolon")
+	errJAAS         = errors.New(`must have the form MODULE required name="value" ...; with a semicolon at the end; ` +
 		`in a properties file, write a quote inside a value as \\" and a backslash as \\\\`)
 )
 
@@ -66,7 +67,7 @@ func parseJAAS(text string) (jaasEntry, error) {
 		return jaasEntry{}, errJAAS
 	}
 	if len(tokens) > 1 {
-		return jaasEntry{}, errors.New("must hold one login module and nothing after its semicolon")
+		return jaasEntry{}, errSecondModule
 	}
 	return entry, nil
 }

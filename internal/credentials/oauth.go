@@ -32,6 +32,8 @@ func newOAuthLogin(s Settings, logger *slog.Logger) (*login, error) {
 	switch {
 	case err != nil, address.Scheme != "file" && (address.Scheme != "https" && address.Scheme != "http" || address.Hostname() == ""):
 		r.refuse(keyTokenURL, "must be an https:, http: or file: URL; unsecured tokens are not supported")
+	case address.Scheme == "file" && address.Host != "" && address.Host != "localhost":
+		r.refuse(keyTokenURL, "must have the form file:///PATH")
 	case address.User != nil:
 		r.refuse(keyTokenURL, "must not hold a user or a password; set %s and %s", keyClientID, keyClientSecret)
 	}

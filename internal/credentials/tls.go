@@ -81,26 +81,25 @@ func (c *tlsClient) verify(state tls.ConnectionState, host string) error {
 	refuse := func(key, problem string, cause error) error {
 		return fmt.Errorf("%w: %w", c.settings.Refuse(key, "%s", problem), &tls.CertificateVerificationError{UnverifiedCertificates: state.PeerCertificates, Err: cause})
 	}
-	if _, err := leaf.Verify(options); err != nil {
+	chains, err := leaf.Verify(options)
+	if err != nil {
 		if options.Roots == nil {
 			return refuse(keyTrustLocation, "is not set, and the system's authorities do not vouch for the server", err)
 		}
-		key := keyTrustLocation
-		if inline, _, _ := c.settings.Lookup(keyTrustCertificates); inline != "" {
-			key = keyTrustCertificates
-		}
-		return refuse(key, "does not vouch for the server", err)
+		return refuse(c.keyInUse(keyTrustCertificates, keyTrustLocation), "does not vouch for the server", err)
 	}
-	if err := verifyHost(leaf, host); c.checkHost && err != nil {
+	if err := verifyHost(chains[0], host); c.checkHost && err != nil {
 		return refuse(keyIdentification, "checks host names, and the server's certificate is for another host", err)
 	}
 	return nil
 }
 
 // verifyHost takes the common name for the host name if the certificate has no other, as Java does.
-func verifyHost(leaf *x509.Certificate, host string) error {
-	named := *leaf
-	if len(named.DNSNames) == 0 && named.Subject.CommonName != "" {
+// It does not under an authority that is limited to some names, as Go checks no common name against those.
+func verifyHost(chain []*x509.Certificate, host string) error {
+	named := *chain[0]
+	limited := slices.ContainsFunc(chain, func(c *x509.Certificate) bool { return len(c.PermittedDNSDomains)+len(c.ExcludedDNSDomains) > 0 })
+	if len(named.DNSNames) == 0 && named.Subject.CommonName != "" && !limited {
 		named.DNSNames = []string{named.Subject.CommonName}
 	}
 	return named.VerifyHostname(host)
@@ -116,14 +115,18 @@ func (c *tlsClient) certificate(request *tls.CertificateRequestInfo) (*tls.Certi
 	}
 	if len(identities) > 0 {
 		c.unwanted.Do(func() {
-			key := keyStoreLocation
-			if inline, _, _ := c.settings.Lookup(keyStoreChain); inline != "" {
-				key = keyStoreChain
-			}
+			key := c.keyInUse(keyStoreChain, keyStoreLocation)
 			c.logger.Warn("connecting without a client certificate", "reason", c.settings.Refuse(key, "has no certificate of an authority and a key type that the server accepts"))
 		})
 	}
 	return &tls.Certificate{}, nil
+}
+
+func (c *tlsClient) keyInUse(inline, location string) string {
+	if value, _, _ := c.settings.Lookup(inline); value != "" {
+		return inline
+	}
+	return location
 }
 
 func poolOf(certificates []*x509.Certificate) *x509.CertPool {

@@ -80,8 +80,7 @@ func (c *tokenCache) record(token accessToken, err error, now time.Time) {
 
 // lifetimeOf believes the earlier of the reply and the token's own claim. A time in the past is put down to the clocks.
 func lifetimeOf(token accessToken, now time.Time) (lifetime time.Duration) {
-	claimed, _ := claimedExpiry(token.value)
-	for _, expiry := range []time.Time{token.expiry, claimed} {
+	for _, expiry := range []time.Time{token.expiry, claimedExpiry(token.value)} {
 		if left := expiry.Sub(now); left > 0 && (lifetime == 0 || left < lifetime) {
 			lifetime = left
 		}
@@ -92,19 +91,19 @@ func lifetimeOf(token accessToken, now time.Time) (lifetime time.Duration) {
 	return lifetime
 }
 
-func claimedExpiry(token string) (_ time.Time, isJWT bool) {
+func claimedExpiry(token string) time.Time {
 	parts := strings.Split(token, ".")
 	if len(parts) != 3 {
-		return time.Time{}, false
+		return time.Time{}
 	}
 	var claims struct {
 		Expiry float64 `json:"exp"`
 	}
 	payload, err := base64.RawURLEncoding.DecodeString(strings.TrimRight(parts[1], "="))
 	if err != nil || json.Unmarshal(payload, &claims) != nil {
-		return time.Time{}, false
+		return time.Time{}
 	}
-	return time.Unix(int64(claims.Expiry), 0), true
+	return time.Unix(int64(claims.Expiry), 0)
 }
 
 var bearerToken = regexp.MustCompile(`^[!-~]+$`)
