@@ -31,7 +31,7 @@ func (d dialer) dial(ctx context.Context, network, address string) (net.Conn, er
 	if err != nil || d.login == nil {
 		return conn, err
 	}
-	return &loginConn{Conn: conn, rejected: d.login.rejected}, nil
+	return &loginConn{Conn: conn, login: d.login}, nil
 }
 
 func (c *tlsClient) dial(ctx context.Context, network, address string) (net.Conn, error) {
@@ -60,7 +60,7 @@ func (c tlsConn) Read(into []byte) (int, error) {
 func (c *tlsClient) explainAlert(err error) error {
 	// crypto/tls does not export the type of a received alert.
 	if alert, ok := errors.AsType[*net.OpError](err); ok && alert.Op == "remote error" && strings.Contains(alert.Err.Error(), "certificate") {
-		return fmt.Errorf("%w: %w", c.settings.Refuse(c.keyInUse(keyStoreChain, keyStoreLocation), "gives no client certificate that the server accepts"), err)
+		return fmt.Errorf("%w: %w", failure(c.settings, c.keyInUse(keyStoreChain, keyStoreLocation), "gives no client certificate that the server accepts"), err)
 	}
 	return err
 }

@@ -10,6 +10,7 @@ import (
 	"crypto/x509"
 	"crypto/x509/pkix"
 	"encoding/pem"
+	"errors"
 	"fmt"
 	"io"
 	"log/slog"
@@ -45,8 +46,10 @@ func (f file) Lookup(key string) (string, bool, error) {
 	return value, set, nil
 }
 
+var errInvalid = errors.New("invalid file")
+
 func (file) Refuse(key, format string, args ...any) error {
-	return fmt.Errorf("client.properties: %s %s", key, fmt.Sprintf(format, args...))
+	return fmt.Errorf("%w: client.properties: %s %w", errInvalid, key, fmt.Errorf(format, args...))
 }
 
 func must[T any](value T, err error) T {
@@ -56,9 +59,22 @@ func must[T any](value T, err error) T {
 	return value
 }
 
+// wantRefusal is for a fault in the file.
 func wantRefusal(t *testing.T, err error, start string) {
 	t.Helper()
-	if err == nil || !strings.Contains(err.Error(), "client.properties: "+start) || strings.Contains(err.Error(), secret) {
+	wantError(t, err, start, true)
+}
+
+// wantFailure is for what a server did.
+func wantFailure(t *testing.T, err error, start string) {
+	t.Helper()
+	wantError(t, err, start, false)
+}
+
+func wantError(t *testing.T, err error, start string, invalid bool) {
+	t.Helper()
+	if err == nil || errors.Is(err, errInvalid) != invalid || strings.Contains(err.Error(), errInvalid.Error()) != invalid ||
+		!strings.Contains(err.Error(), "client.properties: "+start) || strings.Contains(err.Error(), secret) {
 		t.Errorf("got %v, want %q and no secret", err, start)
 	}
 }

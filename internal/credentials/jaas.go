@@ -22,8 +22,9 @@ type jaasToken struct {
 
 var (
 	// jaasLexeme follows Java's StreamTokenizer as Kafka sets it up. Any slash outside quotes starts
-	// a comment, and a line break ends a quoted string.
-	jaasLexeme = regexp.MustCompile(`(?s)[\x00- ]+|/\*.*?(?:\*/|\z)|/[^\r\n]*` +
+	// a comment, and a line break ends a quoted string. Kafka 4.4 wants quotes around
+	// more words than this does.
+	jaasLexeme = regexp.MustCompile(`(?s)[\x00- ]+|/\*.*?(?:\*/|\z)|/.?[^\r\n]*` +
 		`|"((?:[^"\\\r\n]|\\.)*)"?|'((?:[^'\\\r\n]|\\.)*)'?|([^\x00- ;=/"'\x{81}-\x{9f}]+)|(.)`)
 	jaasEscape = regexp.MustCompile(`(?s)\\(?:[0-3][0-7]{2}|[0-7]{1,2}|.)`)
 

@@ -50,13 +50,14 @@ func newOAuthLogin(s Settings, logger *slog.Logger) (*login, error) {
 		return nil, err
 	}
 	return &login{
+		settings: s,
 		mechanism: oauth.Oauth(func(ctx context.Context) (oauth.Auth, error) {
 			token, err := tokens.token(ctx)
 			return oauth.Auth{Token: token, Extensions: extensions}, err
 		}),
 		rejected: func() error {
 			tokens.distrust()
-			return s.Refuse(keyTokenURL, "gives a token that the broker rejects; check its audience, issuer, scope and expiry")
+			return failure(s, keyTokenURL, "gives a token that the broker rejects; check its audience, issuer, scope and expiry")
 		},
 	}, nil
 }

@@ -82,7 +82,7 @@ func TestClientCredentials(t *testing.T) {
 
 	// As in Java, the brokers' trust store is not the token server's.
 	_, err := firstMessage(t, newClient(t, ssl(oauthFile(server.URL+"?key="+secret, ""), file{keyTrustLocation: trust}), nil))
-	wantRefusal(t, err, "sasl.jaas.config option ssl.truststore.location is not set")
+	wantFailure(t, err, "sasl.jaas.config option ssl.truststore.location is not set")
 }
 
 func TestTokenServerFailuresHideSecrets(t *testing.T) {
@@ -120,7 +120,7 @@ func TestTokenServerFailuresHideSecrets(t *testing.T) {
 			f[keyConnectTimeout], f[keyReadTimeout] = "20", "20"
 		}
 		_, err := firstMessage(t, newClient(t, f, nil))
-		wantRefusal(t, err, want)
+		wantFailure(t, err, want)
 		server.Close()
 	}
 }

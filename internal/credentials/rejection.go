@@ -3,9 +3,10 @@ package credentials
 import (
 	"bytes"
 	"encoding/binary"
+	"fmt"
 	"io"
 	"net"
-	"slices"
+	"strings"
 	"sync/atomic"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -18,21 +19,21 @@ const (
 	maxLoginReplyBytes = 64 << 10
 )
 
-// loginConn adds the file and the key to the message with which a broker rejects a login. franz-go
+// loginConn turns a broker's rejection of a login into an error that names the file and the key. franz-go
 // tells neither the mechanism nor a hook of a rejection, so the connection is the only place for it.
-// All other bytes pass unchanged.
+// It changes no byte.
 type loginConn struct {
 	net.Conn
-	rejected func() error
-	awaited  atomic.Pointer[[requestHeadBytes]byte]
-	unread   []byte
+	login   *login
+	awaited atomic.Pointer[[requestHeadBytes]byte]
+	unread  []byte
 }
 
 func (c *loginConn) Write(request []byte) (int, error) {
-	if len(request) >= requestHeadBytes && int(binary.BigEndian.Uint32(request)) == len(request)-4 &&
-		kmsg.Key(binary.BigEndian.Uint16(request[4:])) == kmsg.SASLAuthenticate {
-		head := [requestHeadBytes]byte(request)
-		c.awaited.Store(&head)
+	if len(request) >= requestHeadBytes && int(binary.BigEndian.Uint32(request)) == len(request)-4 {
+		if key := kmsg.Key(binary.BigEndian.Uint16(request[4:])); key == kmsg.SASLHandshake || key == kmsg.SASLAuthenticate {
+			c.awaited.Store(new([requestHeadBytes]byte(request)))
+		}
 	}
 	return c.Conn.Write(request)
 }
@@ -43,9 +44,11 @@ func (c *loginConn) Read(into []byte) (n int, err error) {
 		if request == nil {
 			return c.Conn.Read(into)
 		}
-		if c.unread, err = c.readLoginReply(request); err != nil {
+		reply, err := c.readLoginReply(request)
+		if err != nil {
 			return 0, err
 		}
+		c.unread = reply
 	}
 	n = copy(into, c.unread)
 	c.unread = c.unread[n:]
@@ -65,27 +68,35 @@ func (c *loginConn) readLoginReply(request *[requestHeadBytes]byte) ([]byte, err
 	if _, err := io.ReadFull(c.Conn, frame[replyHeadBytes:]); err != nil {
 		return nil, err
 	}
-	return explainRejection(frame, int16(binary.BigEndian.Uint16(request[6:])), c.rejected), nil
+	key, version := kmsg.Key(binary.BigEndian.Uint16(request[4:])), int16(binary.BigEndian.Uint16(request[6:]))
+	return frame, c.login.explain(key, version, frame[replyHeadBytes:])
 }
 
-func explainRejection(frame []byte, version int16, rejected func() error) []byte {
-	reply := kmsg.SASLAuthenticateResponse{Version: version}
-	body := replyHeadBytes
-	if reply.IsFlexible() {
-		if frame[body] != 0 { // the header has tags, which no broker sends
-			return frame
+// explain gives an error if a reply is a rejection that the file can mend. It leaves all else to franz-go.
+func (l *login) explain(key kmsg.Key, version int16, body []byte) error {
+	if key == kmsg.SASLHandshake {
+		reply := kmsg.SASLHandshakeResponse{Version: version}
+		if reply.ReadFrom(body) != nil {
+			return nil
 		}
-		body++
+		switch reply.ErrorCode {
+		case kerr.IllegalSaslState.Code:
+			return fmt.Errorf("%w: %w", failure(l.settings, keyProtocol, "asks for SASL, but the broker's listener takes none"), kerr.IllegalSaslState)
+		case kerr.UnsupportedSaslMechanism.Code:
+			offered := strings.Join(reply.SupportedMechanisms, ", ")
+			return fmt.Errorf("%w: %w", failure(l.settings, keyMechanism, "is not one that the broker offers (%.200q)", offered), kerr.UnsupportedSaslMechanism)
+		}
+		return nil
 	}
-	if reply.ReadFrom(frame[body:]) != nil || reply.ErrorCode != kerr.SaslAuthenticationFailed.Code {
-		return frame
+	reply := kmsg.SASLAuthenticateResponse{Version: version}
+	if reply.IsFlexible() {
+		body = body[1:] // the header's count of tags, of which brokers send none
 	}
-	message := rejected().Error()
-	if reply.ErrorMessage != nil {
-		message += " (the broker says: " + (*reply.ErrorMessage)[:min(len(*reply.ErrorMessage), 1024)] + ")"
+	if reply.ReadFrom(body) != nil || reply.ErrorCode != kerr.SaslAuthenticationFailed.Code {
+		return nil
 	}
-	reply.ErrorMessage = &message
-	frame = reply.AppendTo(slices.Clone(frame[:body]))
-	binary.BigEndian.PutUint32(frame, uint32(len(frame)-4))
-	return frame
+	if reply.ErrorMessage == nil {
+		return fmt.Errorf("%w: %w", l.rejected(), kerr.SaslAuthenticationFailed)
+	}
+	return fmt.Errorf("%w (the broker says: %.500q): %w", l.rejected(), *reply.ErrorMessage, kerr.SaslAuthenticationFailed)
 }

@@ -27,6 +27,7 @@ var saslKeys = []string{
 
 // login is how a client authenticates.
 type login struct {
+	settings  Settings
 	mechanism sasl.Mechanism
 	// rejected is told that a broker has refused the login, and says where the credentials came from.
 	rejected func() error
@@ -94,8 +95,8 @@ func newPasswordLogin(s Settings, name string, logger *slog.Logger) (*login, err
 			return plain.Auth{User: account.user, Pass: account.password}, nil
 		}),
 	}
-	rejected := func() error { return s.Refuse(keyJAAS, "has a username or password that the broker rejects") }
-	return &login{mechanism: mechanisms[name], rejected: rejected}, nil
+	rejected := func() error { return failure(s, keyJAAS, "has a username or password that the broker rejects") }
+	return &login{settings: s, mechanism: mechanisms[name], rejected: rejected}, nil
 }
 
 func unchanged[T any](value T) (T, error) { return value, nil }

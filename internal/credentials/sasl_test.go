@@ -1,7 +1,6 @@
 package credentials
 
 import (
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"testing"
@@ -38,7 +37,7 @@ func TestPasswordLogins(t *testing.T) {
 			return reply, nil, true
 		})
 		err := client.Ping(t.Context())
-		wantRefusal(t, err, "sasl.jaas.config has a username or password that the broker rejects (the broker says: Invalid")
+		wantFailure(t, err, `sasl.jaas.config has a username or password that the broker rejects (the broker says: "Invalid`)
 		if !errors.Is(err, kerr.SaslAuthenticationFailed) {
 			t.Errorf("%v has lost its code", err)
 		}
@@ -54,18 +53,21 @@ func TestPasswordLogins(t *testing.T) {
 	}
 }
 
-func TestOnlyRejectionsAreRewritten(t *testing.T) {
-	for version := range int16(3) {
-		for _, code := range []int16{0, kerr.IllegalSaslState.Code, kerr.SaslAuthenticationFailed.Code} {
-			reply := kmsg.SASLAuthenticateResponse{Version: version, ErrorCode: code}
-			head := replyHeadBytes + int(version)/2
-			frame := reply.AppendTo(make([]byte, head))
-			binary.BigEndian.PutUint32(frame, uint32(len(frame)-4))
-			got := explainRejection(frame, version, func() error { return errors.New("why") })
-			if err := reply.ReadFrom(got[head:]); err != nil || int(binary.BigEndian.Uint32(got)) != len(got)-4 ||
-				reply.ErrorCode != code || (reply.ErrorMessage != nil) != (code == kerr.SaslAuthenticationFailed.Code) {
-				t.Errorf("version %d, code %d: got %+v, %v", version, code, reply, err)
-			}
+func TestAListenerThatDoesNotMatchTheFile(t *testing.T) {
+	cluster := must(kfake.NewCluster(kfake.NumBrokers(1), kfake.EnableSASL()))
+	defer cluster.Close()
+	f := file{keyProtocol: "SASL_PLAINTEXT", keyMechanism: "PLAIN", keyJAAS: passwordEntry("alice", secret)}
+	for code, want := range map[*kerr.Error]string{
+		kerr.IllegalSaslState:         "security.protocol asks for SASL",
+		kerr.UnsupportedSaslMechanism: `sasl.mechanism is not one that the broker offers ("GSSAPI")`,
+	} {
+		cluster.ControlKey(int16(kmsg.SASLHandshake), func(request kmsg.Request) (kmsg.Response, error, bool) {
+			return &kmsg.SASLHandshakeResponse{Version: request.GetVersion(), ErrorCode: code.Code, SupportedMechanisms: []string{"GSSAPI"}}, nil, true
+		})
+		err := newClient(t, f, nil, kgo.SeedBrokers(cluster.ListenAddrs()...)).Ping(t.Context())
+		wantFailure(t, err, want)
+		if !errors.Is(err, code) {
+			t.Errorf("%v has lost its code", err)
 		}
 	}
 }

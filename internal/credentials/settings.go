@@ -17,6 +17,17 @@ type Settings interface {
 	Refuse(key, format string, args ...any) error
 }
 
+// failure names the file and the key for something that a server did. It drops the sentinel that
+// begins Refuse's error, which tells callers that the file is invalid.
+func failure(s Settings, key, format string, args ...any) error {
+	refusal := s.Refuse(key, format, args...)
+	text := refusal.Error()
+	if wrapper, ok := refusal.(interface{ Unwrap() []error }); ok && len(wrapper.Unwrap()) > 0 {
+		text = strings.TrimPrefix(text, wrapper.Unwrap()[0].Error()+": ")
+	}
+	return errors.New(text)
+}
+
 // reader looks several keys up and keeps the first error. An empty value counts as absent.
 type reader struct {
 	Settings

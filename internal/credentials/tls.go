@@ -73,13 +73,13 @@ func (c *tlsClient) config(host string) *tls.Config {
 func (c *tlsClient) verify(state tls.ConnectionState, host string) error {
 	// Go offers all of TLS 1.3's suites whatever it is told.
 	if c.policy.suites != nil && !slices.Contains(c.policy.suites, state.CipherSuite) {
-		return c.settings.Refuse(keyCipherSuites, "does not list %s, which the server chose", tls.CipherSuiteName(state.CipherSuite))
+		return failure(c.settings, keyCipherSuites, "does not list %s, which the server chose", tls.CipherSuiteName(state.CipherSuite))
 	}
 	// crypto/tls has refused a server that sent no certificate.
 	leaf := state.PeerCertificates[0]
 	options := x509.VerifyOptions{Roots: c.roots(), Intermediates: poolOf(state.PeerCertificates[1:])}
 	refuse := func(key, problem string, cause error) error {
-		return fmt.Errorf("%w: %w", c.settings.Refuse(key, "%s", problem), &tls.CertificateVerificationError{UnverifiedCertificates: state.PeerCertificates, Err: cause})
+		return fmt.Errorf("%w: %w", failure(c.settings, key, "%s", problem), &tls.CertificateVerificationError{UnverifiedCertificates: state.PeerCertificates, Err: cause})
 	}
 	chains, err := leaf.Verify(options)
 	if err != nil {
@@ -116,7 +116,7 @@ func (c *tlsClient) certificate(request *tls.CertificateRequestInfo) (*tls.Certi
 	if len(identities) > 0 {
 		c.unwanted.Do(func() {
 			key := c.keyInUse(keyStoreChain, keyStoreLocation)
-			c.logger.Warn("connecting without a client certificate", "reason", c.settings.Refuse(key, "has no certificate of an authority and a key type that the server accepts"))
+			c.logger.Warn("connecting without a client certificate", "reason", failure(c.settings, key, "has no certificate of an authority and a key type that the server accepts"))
 		})
 	}
 	return &tls.Certificate{}, nil

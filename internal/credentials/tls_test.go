@@ -43,7 +43,7 @@ func TestTheServerIsVerified(t *testing.T) {
 				address = strings.Replace(address, "127.0.0.1", c.host, 1)
 			}
 			if _, err := greet(newClient(t, ssl(c.file), nil), address); c.want != "" {
-				wantRefusal(t, err, c.want)
+				wantFailure(t, err, c.want)
 			} else if err != nil {
 				t.Error(err)
 			}
@@ -96,7 +96,7 @@ func TestStoresRenew(t *testing.T) {
 	write(t, trust, next.chainPEM())
 	want(nextServer, "second")
 	_, err := greet(client, oldServer)
-	wantRefusal(t, err, keyTrustLocation)
+	wantFailure(t, err, keyTrustLocation)
 	log.want(t, 2, keyStoreLocation)
 }
 
@@ -110,7 +110,7 @@ func TestACertificateThatTheServerWouldNotTakeIsReported(t *testing.T) {
 	strict := root.issue("b", nil, "127.0.0.1").serving()
 	strict.ClientAuth = tls.RequireAndVerifyClientCert
 	_, err := greet(client, serve(t, strict, root))
-	wantRefusal(t, err, keyStoreChain+" gives no client certificate")
+	wantFailure(t, err, keyStoreChain+" gives no client certificate")
 	log.want(t, 1, keyStoreChain)
 }
 

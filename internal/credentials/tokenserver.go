@@ -115,7 +115,7 @@ func (t tokenServer) fetch(ctx context.Context) (accessToken, error) {
 	case err == nil && wellFormed(token.AccessToken):
 		return accessToken{value: token.AccessToken, expiry: token.Expiry}, nil
 	case ctx.Err() != nil:
-		return accessToken{}, t.settings.Refuse(keyTokenURL, "names a server that did not answer within %v", t.timeout)
+		return accessToken{}, failure(t.settings, keyTokenURL, "names a server that did not answer within %v", t.timeout)
 	}
 	return accessToken{}, t.explain(err, client)
 }
@@ -132,20 +132,20 @@ func (t tokenServer) explain(err error, client oauthClient) error {
 			answer += ", " + refusal.ErrorCode
 		}
 		if status == http.StatusUnauthorized || refusal.ErrorCode == "invalid_client" {
-			return t.settings.Refuse(client.secretKey, "has client credentials that the token server rejects (%s)", answer)
+			return failure(t.settings, client.secretKey, "has client credentials that the token server rejects (%s)", answer)
 		}
-		return t.settings.Refuse(keyTokenURL, "names a server that gave no token (%s)", answer)
+		return failure(t.settings, keyTokenURL, "names a server that gave no token (%s)", answer)
 	}
 	if request, ok := errors.AsType[*url.Error](err); ok {
 		if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted {
 			return request.Err
 		}
 		if network, ok := errors.AsType[*net.OpError](err); ok {
-			return t.settings.Refuse(keyTokenURL, "names a server that cannot be reached: %v", network)
+			return failure(t.settings, keyTokenURL, "names a server that cannot be reached: %v", network)
 		}
-		return t.settings.Refuse(keyTokenURL, "names a server that hung up, or does not speak %s as configured", t.address.Scheme)
+		return failure(t.settings, keyTokenURL, "names a server that hung up, or does not speak %s as configured", t.address.Scheme)
 	}
-	return t.settings.Refuse(keyTokenURL, "names a server whose reply is not JSON of at most 1 MiB with an access_token")
+	return failure(t.settings, keyTokenURL, "names a server whose reply is not JSON of at most 1 MiB with an access_token")
 }
 
 // kafkaHeaders sends the ID and the secret as they are unless told to encode them, as Java does.
