@@ -8,6 +8,8 @@ import (
 	"reflect"
 	"sync"
 	"testing"
+
+	"golang.org/x/sync/errgroup"
 )
 
 type sharedCluster struct {
@@ -42,17 +44,38 @@ func Shared(t testing.TB, name string, o Options) *Cluster {
 // under -short, and treats a missing Java or Maven like [Require].
 func New(t testing.TB, o Options) *Cluster {
 	t.Helper()
+	return startMany(t, o, 1)[0]
+}
+
+// NewPair is [New] for two clusters, which start at the same time.
+func NewPair(t testing.TB, o Options) (a, b *Cluster) {
+	t.Helper()
+	clusters := startMany(t, o, 2)
+	return clusters[0], clusters[1]
+}
+
+func startMany(t testing.TB, o Options, count int) []*Cluster {
+	t.Helper()
 	requireKafka(t)
-	c, err := Start(t.Context(), o)
-	if err != nil {
+	clusters := make([]*Cluster, count)
+	var starts errgroup.Group
+	for i := range clusters {
+		starts.Go(func() (err error) {
+			if clusters[i], err = Start(t.Context(), o); err != nil {
+				return err
+			}
+			t.Cleanup(func() {
+				if err := clusters[i].Close(); err != nil {
+					t.Errorf("close Kafka: %v", err)
+				}
+			})
+			return nil
+		})
+	}
+	if err := starts.Wait(); err != nil {
 		t.Fatal(err)
 	}
-	t.Cleanup(func() {
-		if err := c.Close(); err != nil {
-			t.Errorf("close Kafka: %v", err)
-		}
-	})
-	return c
+	return clusters
 }
 
 // Main runs the tests, closes the shared clusters and returns the exit code.
