@@ -59,8 +59,11 @@ func TestVerifyLeavesOutTheStrandedTopic(t *testing.T) {
 }
 
 func TestVerifyWhileTheSourceIsWritten(t *testing.T) {
-	v := newVerifiable(t)
-	mirrortest.Start(t, "orders", v.source, v.destination).AwaitCaughtUp("orders")
+	t.Parallel()
+	source, destination := mirrortest.FakeSite(t), mirrortest.FakeSite(t)
+	source.CreateTopic("orders", 1)
+	v := verifiable{mirrortest.Start(t, "orders", source, destination), t, source, destination}
+	v.AwaitCaughtUp("orders")
 	producer := v.source.NewClient()
 	stop, stopped := make(chan struct{}), make(chan struct{})
 	go func() {
@@ -79,7 +82,7 @@ func TestVerifyWhileTheSourceIsWritten(t *testing.T) {
 	}()
 	defer func() { close(stop); <-stopped }()
 	deadline := time.Now().Add(mirrortest.Patience)
-	for grown, compared := 0, int64(8); grown < 5; {
+	for grown, compared := 0, int64(0); grown < 5; {
 		if time.Now().After(deadline) {
 			t.Fatalf("the copy stays at %d records", compared)
 		}

@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -34,8 +35,8 @@ func (p *process) expectJSONError() *process {
 	p.t.Helper()
 	var value any
 	mirrortest.Must(p.t, "decoding "+p.stdout.String(), json.Unmarshal(p.stdout.Bytes(), &value))
-	if object, _ := value.(map[string]any); object["errorMessage"] == nil || object["errorMessage"] == "" {
-		p.t.Errorf("%q printed no errorMessage: %s", p.Args[1:], &p.stdout)
+	if object, _ := value.(map[string]any); object["ok"] != false && (object["errorMessage"] == nil || object["errorMessage"] == "") {
+		p.t.Errorf("%q printed no error: %s", p.Args[1:], &p.stdout)
 	}
 	return p
 }
@@ -59,6 +60,7 @@ type lifeStep struct {
 // life takes one mirror through every action.
 func life(file string) []lifeStep {
 	return []lifeStep{
+		{[]string{"--check"}, `"ok":true`},
 		{[]string{"--create", "--reason", hostile}, `"action":"create"`},
 		{[]string{"--run"}, ""},
 		{[]string{"--list"}, `"topics":["orders"]`},
@@ -178,4 +180,18 @@ func TestInstalledCommandWorksOutsideTheCheckout(t *testing.T) {
 	p.await("orders 0 5 5 0 MIRRORING")
 	installed("--verify").wait(exitDone).expectTable(verifyHead, "dr orders 0 5 0 0 VERIFIED")
 	host.stop(os.Interrupt)
+}
+
+func TestTheExamplesOfHelpParse(t *testing.T) {
+	var shown []string
+	for _, example := range regexp.MustCompile(`(?m)^  kafka-mirrors (.*)`).FindAllStringSubmatch(helpTail, -1) {
+		var c command
+		if err := c.parse(regexp.MustCompile(`'[^']*'|\S+`).FindAllString(example[1], -1)); err != nil {
+			t.Errorf("%s: %v", example[0], err)
+		}
+		shown = append(shown, c.action.name)
+	}
+	if !slices.Contains(shown, "check") || !slices.Contains(shown, "run") {
+		t.Errorf("the examples are of %v", shown)
+	}
 }

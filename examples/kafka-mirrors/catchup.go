@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"maps"
 	"time"
 
 	"github.com/clustermirror/clustermirror/coordinator/lifecycle"
@@ -20,7 +21,7 @@ const (
 type backlog struct {
 	offsets int64
 	// behind counts the partitions with more than a steady lag, and unknown those that should copy and whose lag is not known.
-	behind, unknown int
+	behind, unknown, failed int
 	// heldBackBy is the cause in the partition with the most lag.
 	heldBackBy mirror.Bottleneck
 	positions  map[mirror.TopicPartition]int64
@@ -32,6 +33,9 @@ func backlogOf(status mirror.Status) backlog {
 		lag, known := p.Lag()
 		switch {
 		case p.State == mirror.Pausing || p.State == mirror.Paused || p.State == mirror.Stopping || p.State == mirror.Stopped:
+			continue
+		case p.State == mirror.Failed:
+			b.failed++
 			continue
 		case !known:
 			b.unknown++
@@ -49,9 +53,9 @@ func backlogOf(status mirror.Status) backlog {
 }
 
 // copiedSince leaves out a partition that has appeared, vanished or begun again.
-func (b backlog) copiedSince(before backlog) (offsets int64) {
+func (b backlog) copiedSince(before map[mirror.TopicPartition]int64) (offsets int64) {
 	for partition, position := range b.positions {
-		if earlier, known := before.positions[partition]; known {
+		if earlier, known := before[partition]; known {
 			offsets += max(0, position-earlier)
 		}
 	}
@@ -88,16 +92,19 @@ func (c *command) showCatchUp(ctx context.Context, m *mirror.Mirror, logger *slo
 			continue
 		}
 		bar := c.progressWith(now.label(), func(text string) { logger.Info("progress", "mirror", m.Name(), "step", text) })
-		for copied := int64(0); now.behind > 0; {
-			bar.step(now.label(), copied, copied+now.offsets)
-			before := now
-			now, running = next()
-			copied += now.copiedSince(before)
+		// A backlog is not over just because its size is no longer known.
+		for copied, seen := int64(0), now.positions; now.behind+now.unknown > 0; now, running = next() {
+			copied += now.copiedSince(seen)
+			if maps.Copy(seen, now.positions); now.behind > 0 {
+				bar.step(now.label(), copied, copied+now.offsets)
+			} else {
+				bar.step(now.label(), copied, 0)
+			}
 		}
 		switch bar.finish(); {
 		case !running || !bar.shown:
-		case now.unknown > 0:
-			logger.Warn("not known to have caught up", "mirror", m.Name(), "partitionsOfUnknownLag", now.unknown)
+		case now.failed > 0:
+			logger.Warn("the backlog that is left is of FAILED partitions", "mirror", m.Name(), "failed", now.failed)
 		case len(now.positions) > 0:
 			logger.Info("caught up", "mirror", m.Name(), "partitions", len(now.positions), "lag", now.offsets)
 		}

@@ -124,7 +124,7 @@ func TestFlagsOfOtherActions(t *testing.T) {
 		"--describe --reason why":              "does not take --reason",
 		"--start --offset 1":                   "does not take --offset",
 		"--stop --export-stranded file":        "exactly one",
-		"--export-stranded --json":             "needs a FILE",
+		"--export-stranded --dry-run":          "needs a FILE",
 		"--stop --reason --dry-run":            "--reason needs a TEXT",
 		"--stop --headroom -1":                 "--headroom",
 		"--stop --headroom 9000000000":         "headroom",

@@ -23,7 +23,8 @@ Client settings, in both files:
 
 Examples:
   printf 'bootstrap.servers=east:9092\ntopics.include=orders.*\n' > dr.properties
-  kafka-mirrors --bootstrap-server west:9092 --run --mirror dr --mirror-config dr.properties
+  kafka-mirrors --bootstrap-server west:9092 --check --mirror dr --mirror-config dr.properties
+  kafka-mirrors --bootstrap-server west:9092 --run --mirror dr --mirror-config dr.properties --metrics-addr 127.0.0.1:9464
   kafka-mirrors --bootstrap-server west:9092 --describe --watch
   kafka-mirrors --bootstrap-server west:9092 --verify --mirror dr --mirror-config dr.properties
 
@@ -42,7 +43,7 @@ Examples:
   Find an offset:
   kafka-mirrors --bootstrap-server west:9092 --translate --mirror dr --topics orders --partition 0 --offset 42
 
-Exit status: 0 done, 1 failed or found a difference, 2 wrong usage.
+Exit status: 0 done, 1 failed or found a difference or a problem, 2 wrong usage.
 `
 
 func help(_ context.Context, c *command) error {

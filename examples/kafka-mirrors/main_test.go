@@ -160,7 +160,7 @@ func TestWrongFiles(t *testing.T) {
 	broker := silentBroker(t)
 	for content, mention := range map[string]string{
 		"bootstrap.servers=":                         "bootstrap.servers",
-		"security.protocol=SASL_SSL":                 "security.protocol",
+		"security.protocol=SASL_TLS":                 "security.protocol",
 		"security.protocol=":                         "security.protocol",
 		"security.protocol=SSL \\\npassword=hunter2": "security.protocol",
 		sasl:                           "sasl.mechanism",

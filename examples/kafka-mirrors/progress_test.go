@@ -2,6 +2,7 @@ package main
 
 import (
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -87,7 +88,7 @@ func TestChangesAndVerifyShowBars(t *testing.T) {
 	stalled.Store(true)
 	verification := p.prepare("--verify", "--json")
 	term := startOnTerminal(verification)
-	awaitMatch(t, term.screen, `^0% \[\.+\] comparing offsets: 0 of 5, \ds so far$`)
+	awaitMatch(t, term.screen, `^0% \[\.+\] comparing offsets: 0 of 5, \d+s so far$`)
 	stalled.Store(false)
 	if rows := verification.wait(exitDone).rows(); len(rows) != 2 || term.lastScreen() != "" {
 		t.Errorf("it printed %v, and left %q on the terminal", rows, term.screen())
@@ -98,7 +99,7 @@ func TestChangesAndVerifyShowBars(t *testing.T) {
 	term = startOnTerminal(promotion)
 	awaitMatch(t, term.screen, `^. waiting: .*transaction`)
 	transaction.Commit()
-	awaitMatch(t, term.screen, `^0% \[\.+\] seconds without a write on the source: \d of 3600`)
+	awaitMatch(t, term.screen, `^0% \[\.+\] seconds without a write on the source: \d+ of 3600`)
 	mirrortest.Must(t, "signalling", promotion.Process.Signal(os.Interrupt))
 	promotion.wait(exitFailed)
 	awaitMatch(t, term.lastScreen, `^Interrupted: .*\nkafka-mirrors: the promotion was undone.*\n$`)
@@ -146,8 +147,9 @@ func TestBacklog(t *testing.T) {
 	filling := backlogOf(mirror.Status{Partitions: []mirror.PartitionStatus{
 		partition(0, mirror.Mirroring, 95, time.Second, lifecycle.BySource),
 		partition(2, mirror.LogAlignment, 40, time.Hour, lifecycle.ByFiller), partition(3, mirror.Failed, 0, 0, ""),
+		{Progress: mirror.Progress{State: mirror.LogAlignment}},
 	}})
-	if filling.behind != 1 || filling.offsets != 65 || filling.copiedSince(steady) != 5 || filling.label() != "writing filler (partitions of unknown lag: 1)" {
+	if filling.behind != 1 || filling.failed != 1 || filling.offsets != 65 || filling.copiedSince(steady.positions) != 5 || filling.label() != "writing filler (partitions of unknown lag: 1)" {
 		t.Errorf("while filling: %+v, %q", filling, filling.label())
 	}
 }
@@ -175,4 +177,18 @@ func TestWatchRedrawsAndOutlastsAnOutage(t *testing.T) {
 	drawn.stop(os.Interrupt)
 	appended.stop(os.Interrupt).expectNotes("NO FIGURES")
 	awaitMatch(t, term.lastScreen, `^As of (.*\n){9}$`)
+}
+
+func TestAnExportShowsThatItRuns(t *testing.T) {
+	t.Parallel()
+	destination, stalled := stallable(t, "west", kmsg.Metadata)
+	p := pairOf(t, newPair(t).source, destination)
+	p.done("--create")
+	stalled.Store(true)
+	export := p.prepare("--export-stranded", filepath.Join(t.TempDir(), "stranded.jsonl"))
+	term := startOnTerminal(export)
+	awaitMatch(t, term.screen, `^. records exported: \d+s so far$`)
+	stalled.Store(false)
+	export.wait(exitDone).expectTable("TOPIC PARTITION RECORDS")
+	awaitMatch(t, term.lastScreen, `^No stranded records.*\n$`)
 }
