@@ -61,7 +61,7 @@ func (s *Secrets) Check(text string) error {
 }
 
 func spellings(secret string) []string {
-	all := []string{secret, url.QueryEscape(secret), hex.EncodeToString([]byte(secret)), strings.Trim(fmt.Sprint([]byte(secret)), "[]")}
+	all := []string{secret, url.QueryEscape(secret), hex.EncodeToString([]byte(secret)), strings.Trim(fmt.Sprintf("%d", []byte(secret)), "[]")}
 	// Inside a longer text, base64 may begin a group at any of three bytes.
 	for skip := range 3 {
 		groups := []byte(secret[skip : skip+(len(secret)-skip)/3*3])

@@ -11,7 +11,7 @@ import (
 func TestEverySpellingOfASecretIsFound(t *testing.T) {
 	var secrets Secrets
 	password := secrets.Password("the password", `a"b\ `)
-	leaks := []string{password, url.QueryEscape(password), fmt.Sprintf("%q", password), fmt.Sprintf("%x", password), fmt.Sprint([]byte(password))}
+	leaks := []string{password, url.QueryEscape(password), fmt.Sprintf("%q", password), fmt.Sprintf("%x", password), fmt.Sprintf("%d", []byte(password))}
 	for _, user := range []string{"a:", "ab:", "abc:"} {
 		leaks = append(leaks, base64.StdEncoding.EncodeToString([]byte(user+password)))
 	}
