@@ -40,6 +40,8 @@ func NewACLs(rules ACLRules, topics TopicRules) (Synchronizer, error) {
 	return &aclSync{rules: rules, filter: filter, topics: compiled}, nil
 }
 
+const noAuthorizer = "the destination has no authorizer"
+
 type aclSync struct {
 	rules    ACLRules
 	filter   acl.Filter
@@ -57,7 +59,7 @@ func (s *aclSync) Sync(ctx context.Context, round Round) (report Report, err err
 	}
 	world.Destination, err = acl.List(ctx, round.destination())
 	if errors.Is(err, acl.ErrNoAuthorizer) {
-		return report, s.protectNone(ctx, round, world, "the destination has no authorizer")
+		return report, s.protectNone(ctx, round, world, noAuthorizer)
 	}
 	if err != nil {
 		err = fmt.Errorf("listing the destination's ACLs: %w", err)
@@ -171,6 +173,8 @@ func upstreamGuards(ctx context.Context, round Round, earlier acl.Set) (acl.Set,
 	return guards, nil
 }
 
+var errStandingUnknown = errors.New("only an ACL that the first run makes can tell whether the mirror is a super user")
+
 // findStanding tells a super user from a client of an open cluster by the canary, which it makes if need be.
 func findStanding(ctx context.Context, keeper *acl.Keeper, world *acl.World) error {
 	unexplained, otherwise, err := acl.Unexplained(ctx, keeper.Client, world.Destination, world.Principal)
@@ -178,6 +182,10 @@ func findStanding(ctx context.Context, keeper *acl.Keeper, world *acl.World) err
 		return err
 	}
 	if !world.Destination[acl.Canary] {
+		if keeper.Client.Rehearsing {
+			world.Standing = otherwise
+			return errStandingUnknown
+		}
 		owned := maps.Clone(world.Owned)
 		owned[acl.Canary] = ledger.Purpose{Guard: true}
 		// Everything else counts as present, so that only the canary is made.

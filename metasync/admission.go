@@ -91,6 +91,11 @@ func (a *admission) run(ctx context.Context) error {
 		})
 		return err
 	})
+	for _, job := range a.jobs {
+		if errors.Is(job.err, kerr.TopicAuthorizationFailed) {
+			job.err = failure.Unauthorized(failure.Whole(job.name), lifecycle.None, job.err)
+		}
+	}
 	return nil
 }
 

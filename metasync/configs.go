@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kmsg"
 	"go.uber.org/multierr"
 
 	"github.com/clustermirror/clustermirror/internal/ledger"
@@ -45,6 +46,8 @@ type topicJob struct {
 	have topicconfig.Config
 	plan topicconfig.Plan
 	past past
+	// bare creates the topic with none of the source's configs. It is set only if the destination lacks the topic.
+	bare kmsg.CreateTopicsRequestTopic
 	// failedBefore is set for a topic that an earlier round could not make ready.
 	failedBefore bool
 	err          error
@@ -195,11 +198,15 @@ func (a *configApplier) note(job *topicJob, outcome topicconfig.Outcome, report 
 		a.refusals[job.name] = refusal{changes: left, reasons: outcome.Refused}
 	}
 	for key, reason := range a.refusals[job.name].reasons {
-		report.skip(topicconfig.Subject(job.name, key), "the destination refuses it: "+reason.Error())
+		report.skipRefused(job.name, key, reason)
 	}
 	for _, key := range job.plan.Own {
 		report.skip(topicconfig.Subject(job.name, key), "the destination has a setting of its own, which differs from the source's")
 	}
+}
+
+func (r *Report) skipRefused(topic, key string, reason error) {
+	r.skip(topicconfig.Subject(topic, key), "the destination refuses it: "+reason.Error())
 }
 
 func storeSettings(ctx context.Context, round Round, jobs []*topicJob, pick func(*topicJob) ledger.Settings) {

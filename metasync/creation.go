@@ -41,10 +41,13 @@ func (a *admission) create(ctx context.Context) error {
 		}
 		return errs[job.name]
 	})
-	if err := a.awaitTopics(ctx); err != nil {
+	present := a.jobs
+	if a.round.rehearsing {
+		present = a.rehearseConfigs(ctx)
+	} else if err := a.awaitTopics(ctx); err != nil {
 		return err
 	}
-	a.applier.apply(ctx, a.round, a.jobs, a.report)
+	a.applier.apply(ctx, a.round, present, a.report)
 	a.each(func(job *topicJob) error {
 		if why := a.applier.refusals[job.name].reasons[topicconfig.TimestampType]; why != nil && !job.have.KeepsTimestamps() {
 			return failure.CreationRefused(job.name, fmt.Errorf("it would replace the records' timestamps: %w", why))
@@ -62,7 +65,7 @@ func refusedForGood(err error) bool {
 
 func (a *admission) createMissing(ctx context.Context, missing []string, errs map[string]error) {
 	defaults := a.applier.defaults
-	replicas, inSync := replication(a.rules.ReplicationFactor, defaults, a.destination.Brokers)
+	replicas, inSync := replication(a.rules.ReplicationFactor, defaults, len(a.destination.Brokers))
 	var jobs []*topicJob
 	for _, job := range a.jobs {
 		if _, found := slices.BinarySearch(missing, job.name); found {
@@ -82,6 +85,7 @@ func (a *admission) createMissing(ctx context.Context, missing []string, errs ma
 		if rebuild := a.own.Topics[job.name].Value.Rebuild; rebuild != nil && rebuild.ReplicationFactor > 0 {
 			topic.ReplicationFactor = rebuild.ReplicationFactor
 		}
+		job.bare = topic
 		for _, change := range job.plan.Changes {
 			// A key that the destination does not know is tried once the topic exists.
 			if _, known := defaults.Config[change.Key]; (known || len(defaults.Config) == 0) && (inSync == nil || change.Key != topicconfig.MinInSyncReplicas) {

@@ -13,10 +13,13 @@ import (
 	"github.com/clustermirror/clustermirror/internal/ledger"
 )
 
-func (r Round) source() cluster.Client      { return cluster.Client{Client: r.Source} }
-func (r Round) destination() cluster.Client { return cluster.Client{Client: r.Destination} }
-func (r Round) ledger() ledger.Ledger       { return ledger.Open(r.Store, r.DestinationClusterID) }
-func (r Round) book() ledger.Book           { return r.ledger().Book(r.Mirror) }
+func (r Round) source() cluster.Client { return cluster.Client{Client: r.Source} }
+func (r Round) destination() cluster.Client {
+	return cluster.Client{Client: r.Destination, Rehearsing: r.rehearsing}
+}
+
+func (r Round) ledger() ledger.Ledger { return ledger.Open(r.Store, r.DestinationClusterID) }
+func (r Round) book() ledger.Book     { return r.ledger().Book(r.Mirror) }
 
 func (r Round) mayWrite() error {
 	if !r.Held() {

@@ -65,6 +65,9 @@ type Round struct {
 	// Held reports whether this host may still write. Ask before each write.
 	Held   func() bool
 	Logger *slog.Logger
+
+	// rehearsing has the destination validate each change and make none.
+	rehearsing bool
 }
 
 // Report is the outcome of a round.

@@ -6,12 +6,10 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/twmb/franz-go/pkg/kerr"
 	"go.uber.org/multierr"
 
 	"github.com/clustermirror/clustermirror/coordinator/lifecycle"
 	"github.com/clustermirror/clustermirror/internal/cluster"
-	"github.com/clustermirror/clustermirror/internal/failure"
 	"github.com/clustermirror/clustermirror/internal/ledger"
 	"github.com/clustermirror/clustermirror/internal/parallel"
 	"github.com/clustermirror/clustermirror/internal/pattern"
@@ -172,23 +170,26 @@ func growTopics(ctx context.Context, round Round, names []string, source cluster
 	})
 }
 
+func (t *topics) newAdmission(round Round, names []string, source cluster.Metadata, report *Report) *admission {
+	a := &admission{round: round, rules: t.rules, applier: &t.applier, source: source, own: t.snapshot, report: report}
+	for _, name := range names {
+		settings := t.snapshot.Topics[name].Value.Settings
+		a.jobs = append(a.jobs, &topicJob{name: name, stored: settings, settings: settings})
+	}
+	return a
+}
+
 // admit takes topics through the checks and their creation. One that needs a person is
 // stored as failed, and tried again in the next round.
 func (t *topics) admit(ctx context.Context, round Round, names []string, source cluster.Metadata, records map[string]ledger.Row[ledger.Topic], report *Report) error {
 	if len(names) == 0 {
 		return nil
 	}
-	a := &admission{round: round, rules: t.rules, applier: &t.applier, source: source, own: t.snapshot, report: report}
-	for _, name := range names {
-		a.jobs = append(a.jobs, &topicJob{name: name, stored: records[name].Value.Settings, settings: records[name].Value.Settings})
-	}
+	a := t.newAdmission(round, names, source, report)
 	if err := a.run(ctx); err != nil {
 		return err
 	}
 	for _, job := range a.jobs {
-		if errors.Is(job.err, kerr.TopicAuthorizationFailed) {
-			job.err = failure.Unauthorized(failure.Whole(job.name), lifecycle.None, job.err)
-		}
 		if failed, ok := errors.AsType[*lifecycle.Failure](job.err); ok {
 			report.skip("topic "+job.name, failed.Error())
 		}

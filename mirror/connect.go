@@ -104,7 +104,7 @@ func register(ctx context.Context, order control.Order, source, destination *sit
 			return fmt.Errorf("reaching the source: %w", err)
 		}
 		if id == destination.id {
-			return fmt.Errorf("%w: the source and the destination are both cluster %s: correct one of the two addresses", ErrLoop, id)
+			return errOneCluster(id)
 		}
 		seeds, _ := source.client.OptValue(kgo.SeedBrokers).([]string)
 		if row.Value = (ledger.Definition{SourceClusterID: id, SourceBootstrap: seeds}); order.DryRun {
@@ -118,9 +118,13 @@ func register(ctx context.Context, order control.Order, source, destination *sit
 	return row.Value, err
 }
 
+func errOneCluster(id string) error {
+	return fmt.Errorf("%w: the source and the destination are both cluster %s: correct one of the two addresses", ErrLoop, id)
+}
+
 // permanent marks the errors of register that retrying cannot mend.
 func permanent(err error) error {
-	if errors.Is(err, ErrLoop) || errors.Is(err, ErrUnreadableState) || errors.Is(err, cluster.ErrTooOld) {
+	if errors.Is(err, ErrLoop) || errors.Is(err, ErrUnreadableState) || errors.Is(err, cluster.ErrTooOld) || errors.Is(err, cluster.ErrNoTopicIDs) {
 		return backoff.Permanent(err)
 	}
 	return err

@@ -98,6 +98,9 @@ func (h *host) start(ctx context.Context) error {
 		defer cancel()
 		order := control.Order{Mirror: h.name, Actor: "host " + defaultActor()}
 		if order.Ledger, err = h.to.ledger(attempt); err == nil {
+			_, err = h.to.client.DescribeDestination(attempt)
+		}
+		if err == nil {
 			_, err = order.Ledger.Definitions.Get(attempt, h.name)
 		}
 		h.mu.Lock()

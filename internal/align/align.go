@@ -119,7 +119,7 @@ func (j Job) Run(ctx context.Context, stored ledger.Row[ledger.Partition]) (Resu
 		cursor.Source = cursor.Destination
 		result.LeadIn = route.Span{Kind: route.Transactional, Epoch: route.NoEpoch, From: cursor.Source, To: record.PadTo}
 	case cursor.Source < found.source.From:
-		result.LeadIn = leadIn(cursor, found.source.From, filling || j.Extent.Len() == 0, j.Translated)
+		result.LeadIn = LeadIn(cursor, found.source.From, filling || j.Extent.Len() == 0, j.Translated)
 		record = noteLeadIn(record, result.LeadIn, fresh)
 		if result.LeadIn.Kind == route.Trimmed {
 			result.LeadIn.To = min(found.source.From, cursor.Source+fillStride)

@@ -57,7 +57,7 @@ func (j Job) inspect(ctx context.Context, stored ledger.Partition) (found inspec
 	if stored.Divergence != nil {
 		return found, &Diverged{*stored.Divergence, stored.Failure}
 	}
-	if found.source, err = extentOf(ctx, j.Source); err != nil {
+	if found.source, err = Visible(ctx, j.Source); err != nil {
 		return found, fmt.Errorf("reading the source's offsets: %w", err)
 	}
 	if stored.Join != nil {
@@ -97,7 +97,8 @@ func Mirrored(ctx context.Context, destination Side, extent lifecycle.Range, rec
 	return record.Mirrored(extent.To), err
 }
 
-func extentOf(ctx context.Context, side Side) (lifecycle.Range, error) {
+// Visible gives the offsets that consumers see.
+func Visible(ctx context.Context, side Side) (lifecycle.Range, error) {
 	start := side.Client.Starts(ctx, side.Log)[side.Log.TopicPartition]
 	if start.Err != nil {
 		return lifecycle.Range{}, start.Err

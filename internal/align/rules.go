@@ -101,9 +101,9 @@ func producerOf(record ledger.Partition, known map[int64]cluster.ProducerState, 
 	return batch.Producer{ID: id, Epoch: last.epoch, Sequence: appender.NextSequence(last.sequence, last.offsets.Len())}
 }
 
-// leadIn gives the gap between the position and the source's start. Filler has to
+// LeadIn gives the gap between the position and the source's start. Filler has to
 // be trimmed, and everything before it too, so it is only for an empty destination.
-func leadIn(at route.Cursor, sourceStart int64, empty, translated bool) route.Span {
+func LeadIn(at route.Cursor, sourceStart int64, empty, translated bool) route.Span {
 	gap := route.Span{Kind: route.Lost, Epoch: route.NoEpoch, From: at.Source, To: sourceStart}
 	if empty && !translated && at.Source == at.Destination {
 		gap.Kind = route.Trimmed

@@ -73,10 +73,10 @@ func TestTheTailShowsAForeignWriteBehindOurLastBatch(t *testing.T) {
 
 func TestFillerIsOnlyForAnEmptyDestination(t *testing.T) {
 	at := route.Cursor{Source: 10, Destination: 10}
-	if gap := leadIn(at, 50, false, false); gap.Kind != route.Lost {
+	if gap := LeadIn(at, 50, false, false); gap.Kind != route.Lost {
 		t.Error("filler and its trim would destroy the destination's records")
 	}
-	gap := leadIn(at, 50, true, false)
+	gap := LeadIn(at, 50, true, false)
 	if fresh := noteLeadIn(ledger.Partition{}, gap, true); fresh.FillTo != 50 || len(fresh.Lost) > 0 {
 		t.Errorf("a first start gives %+v", fresh)
 	}

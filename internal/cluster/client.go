@@ -5,10 +5,10 @@ package cluster
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
@@ -24,7 +24,11 @@ const (
 var ErrNoAnswer = errors.New("the broker's reply has no answer for it")
 
 // Client is a franz-go client with the requests of this package.
-type Client struct{ *kgo.Client }
+type Client struct {
+	*kgo.Client
+	// Rehearsing makes Change ask only whether the cluster would agree.
+	Rehearsing bool
+}
 
 // Options adds to a user's options those that the promises depend on.
 func Options(user []kgo.Opt) []kgo.Opt {
@@ -39,7 +43,7 @@ func Options(user []kgo.Opt) []kgo.Opt {
 // Dial makes a client. It connects on first use.
 func Dial(user []kgo.Opt) (Client, error) {
 	client, err := kgo.NewClient(Options(user)...)
-	return Client{client}, err
+	return Client{Client: client}, err
 }
 
 // ask sends a request to one broker, once: franz-go does not resend it after any byte was written.
@@ -54,9 +58,27 @@ func Change[R kmsg.Response](ctx context.Context, c Client, request kmsg.Request
 	if err := mayWrite(); err != nil {
 		return reply, err
 	}
+	if c.Rehearsing && !validateOnly(request) {
+		return reply, fmt.Errorf("%s cannot be rehearsed", kmsg.NameForKey(request.Key()))
+	}
 	ctx, cancel := context.WithTimeout(ctx, 2*Timeout)
 	defer cancel()
 	return typed[R](c.Request(ctx, request))
+}
+
+// validateOnly makes a request one that changes nothing, if its kind has such a form.
+func validateOnly(request kmsg.Request) bool {
+	switch request := request.(type) {
+	case *kmsg.CreateTopicsRequest:
+		request.ValidateOnly = true
+	case *kmsg.CreatePartitionsRequest:
+		request.ValidateOnly = true
+	case *kmsg.IncrementalAlterConfigsRequest:
+		request.ValidateOnly = true
+	default:
+		return false
+	}
+	return true
 }
 
 func typed[R kmsg.Response](response kmsg.Response, err error) (R, error) {
@@ -75,14 +97,3 @@ func OrNoAnswer(err error) error {
 	return err
 }
 
-// Supports reports whether a broker of the cluster knows a kind of request.
-func (c Client) Supports(ctx context.Context, key kmsg.Key) (bool, error) {
-	request := kmsg.NewPtrApiVersionsRequest()
-	request.ClientSoftwareName, request.ClientSoftwareVersion = "clustermirror", "1"
-	reply, err := request.RequestWith(ctx, c)
-	if err != nil {
-		return false, err
-	}
-	known := slices.ContainsFunc(reply.ApiKeys, func(api kmsg.ApiVersionsResponseApiKey) bool { return api.ApiKey == key.Int16() })
-	return known, kerr.ErrorForCode(reply.ErrorCode)
-}

@@ -17,6 +17,9 @@ import (
 // ErrTooOld means that a cluster predates leader epochs in requests.
 var ErrTooOld = errors.New("the cluster is older than Kafka 2.1, the oldest that can be mirrored safely: upgrade it")
 
+// ErrNoTopicIDs means that a cluster is too old to be a destination.
+var ErrNoTopicIDs = errors.New("the cluster is older than Kafka 2.8, and a destination must tell topic IDs and producers' state: upgrade it")
+
 // leaderEpochsVersion is the first Metadata version with leader epochs, from Kafka 2.1.
 const leaderEpochsVersion = 7
 
@@ -66,8 +69,9 @@ type Topic struct {
 // Metadata is one broker's view of its cluster.
 type Metadata struct {
 	ClusterID string
-	Brokers   int
-	Topics    map[string]Topic
+	// Brokers lists the IDs of the live ones.
+	Brokers []int32
+	Topics  map[string]Topic
 }
 
 // Log finds a partition that has a leader.
@@ -92,6 +96,19 @@ func (c Client) Describe(ctx context.Context, topics ...string) (Metadata, error
 		request.Topics[i].Topic = &topics[i]
 	}
 	return c.metadata(ctx, request)
+}
+
+// DescribeDestination is Describe with no topics, for a cluster that is to be written to.
+func (c Client) DescribeDestination(ctx context.Context) (Metadata, error) {
+	metadata, err := c.Describe(ctx)
+	if err != nil {
+		return metadata, err
+	}
+	recent, err := c.Supports(ctx, kmsg.DescribeProducers)
+	if err == nil && !recent {
+		err = ErrNoTopicIDs
+	}
+	return metadata, err
 }
 
 // Rediscover looks, briefly, for brokers that have moved to another address.
@@ -120,7 +137,10 @@ func (c Client) metadata(ctx context.Context, request *kmsg.MetadataRequest) (Me
 	case reply.ClusterID == nil || *reply.ClusterID == "":
 		return Metadata{}, errors.New("the broker does not know its cluster ID yet")
 	}
-	metadata := Metadata{ClusterID: *reply.ClusterID, Brokers: len(reply.Brokers), Topics: make(map[string]Topic, len(reply.Topics))}
+	metadata := Metadata{ClusterID: *reply.ClusterID, Topics: make(map[string]Topic, len(reply.Topics))}
+	for _, broker := range reply.Brokers {
+		metadata.Brokers = append(metadata.Brokers, broker.NodeID)
+	}
 	for _, topic := range reply.Topics {
 		if topic.Topic != nil {
 			metadata.Topics[*topic.Topic] = topicOf(topic)

@@ -59,9 +59,7 @@ func (o Order) Start(ctx context.Context) (Outcome, error) {
 		return Outcome{}, err
 	}
 	outcome, err := o.change(ctx, lifecycle.Start, func(moves []Move) error {
-		err := o.Apply(ctx, lifecycle.Start, moves, func(_ string, topic *ledger.Topic) {
-			topic.Ready, topic.Requested, topic.Failure = false, true, nil
-		})
+		err := o.Apply(ctx, lifecycle.Start, moves, func(_ string, topic *ledger.Topic) { topic.Restart() })
 		if err != nil || len(o.Patterns) == 0 {
 			return err
 		}

@@ -227,3 +227,18 @@ func (l Ledger) Definition(ctx context.Context, mirror string) (Row[Definition],
 	}
 	return row, err
 }
+
+// Draft gives a scratch copy of the state, under new versions.
+func (l Ledger) Draft(ctx context.Context) (*coordinator.MemoryStore, error) {
+	entries, err := l.store.List(ctx, l.prefix)
+	if err != nil {
+		return nil, fmt.Errorf("listing state: %w", err)
+	}
+	draft := coordinator.NewMemoryStore()
+	for _, entry := range entries {
+		if _, err := draft.Swap(ctx, entry.Key, coordinator.Absent, entry.Value); err != nil {
+			return nil, err
+		}
+	}
+	return draft, nil
+}

@@ -55,6 +55,11 @@ func (t Topic) Live() bool {
 	return t.State != "" && t.State != lifecycle.Stopped && (t.Ready || t.Failure == nil)
 }
 
+// Restart has a stopped topic prepared again.
+func (t *Topic) Restart() {
+	t.State, t.Ready, t.Requested, t.Failure = lifecycle.Mirroring, false, true, nil
+}
+
 // Ended reports whether a failover of the topic has begun.
 func (t Topic) Ended() bool { return t.State == lifecycle.Stopping || t.State == lifecycle.Stopped }
 

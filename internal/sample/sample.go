@@ -4,6 +4,7 @@ package sample
 import (
 	"context"
 	"sync"
+	"time"
 
 	"github.com/clustermirror/clustermirror/coordinator/lifecycle"
 	"github.com/clustermirror/clustermirror/internal/cluster"
@@ -16,6 +17,16 @@ const (
 	fetchBytes = 32 << 10
 )
 
+// Estimate is the gaps in a range of a log.
+type Estimate struct {
+	// Holes counts the offsets that compaction has emptied, and Transactional those of markers and aborted records.
+	Holes, Transactional int64
+	// Gaps counts the runs of such offsets. Each costs round trips of its own.
+	Gaps int64
+	// Oldest and Newest are the extremes of the timestamps seen, or zero.
+	Oldest, Newest time.Time
+}
+
 // Holes estimates the offsets that compaction has emptied, in each log that spans
 // more offsets than above. A log that cannot be read is left out.
 func Holes(ctx context.Context, client cluster.Client, logs []cluster.Log, above int64) map[lifecycle.TopicPartition]int64 {
@@ -27,48 +38,79 @@ func Holes(ctx context.Context, client cluster.Client, logs []cluster.Log, above
 		if start.Err != nil || end.Err != nil || end.Offset-start.Offset <= above {
 			return nil
 		}
-		holes, err := estimate(ctx, client, log, lifecycle.Range{From: start.Offset, To: end.Offset})
+		estimate, err := Gaps(ctx, client, log, lifecycle.Range{From: start.Offset, To: end.Offset})
 		if err == nil {
 			mu.Lock()
 			defer mu.Unlock()
-			estimates[log.TopicPartition] = holes
+			estimates[log.TopicPartition] = estimate.Holes
 		}
 		return err
 	})
 	return estimates
 }
 
-func estimate(ctx context.Context, client cluster.Client, log cluster.Log, extent lifecycle.Range) (holes int64, err error) {
+// Gaps reads the start of each stratum of a range. A short range is read whole, and its figures are exact.
+func Gaps(ctx context.Context, client cluster.Client, log cluster.Log, extent lifecycle.Range) (Estimate, error) {
+	var total Estimate
 	width := extent.Len()/strata + 1
-	for from := extent.From; from < extent.To; from += width {
+	for from := extent.From; from < extent.To; {
 		fetched, err := client.Fetch(ctx, cluster.Want{Log: log, Offset: from, MaxBytes: fetchBytes}, cluster.ReadCommitted)
 		if err != nil {
-			return 0, err
+			return total, err
 		}
 		spans, err := route.Scan(from, fetched)
-		if err != nil {
-			return 0, err
+		if err != nil || len(spans) == 0 {
+			// With no error, the rest lies behind an open transaction.
+			return total, err
 		}
-		holes += holesIn(lifecycle.Range{From: from, To: min(from+width, extent.To)}, spans)
+		stratum := lifecycle.Range{From: from, To: min(max(from+width, spans[len(spans)-1].To), extent.To)}
+		total.add(stratum, spans)
+		from = stratum.To
 	}
-	return holes, nil
+	return total, nil
 }
 
-// holesIn takes the spans at the start of a stratum to stand for all of it.
-func holesIn(stratum lifecycle.Range, spans []route.Span) int64 {
-	var seen, holes float64
+// add takes the spans at the start of a stratum to stand for all of it.
+func (e *Estimate) add(stratum lifecycle.Range, spans []route.Span) {
+	var seen, holes, transactional, gaps float64
+	markerToCome := false
 	for _, span := range spans {
 		offsets := float64(lifecycle.Range{From: span.From, To: min(span.To, stratum.To)}.Len())
-		seen += offsets
-		switch b := span.Batch; {
-		case span.Kind == route.Hole:
-			holes += offsets
-		case span.Kind == route.Data && b.Magic() == 2:
-			holes += offsets * (1 - float64(b.Count())/float64(b.LastOffset()-b.BaseOffset()+1))
+		if seen += offsets; offsets == 0 {
+			break
+		}
+		switch b := span.Batch; span.Kind {
+		case route.Hole:
+			holes, gaps = holes+offsets, gaps+1
+		case route.Transactional:
+			transactional, gaps = transactional+offsets, gaps+1
+		default:
+			e.see(b.MaxTimestamp())
+			if markerToCome = markerToCome || b.IsTransactional(); b.Magic() == 2 {
+				missing := offsets * (1 - float64(b.Count())/float64(b.LastOffset()-b.BaseOffset()+1))
+				holes, gaps = holes+missing, gaps+min(missing, offsets-missing)
+			}
 		}
 	}
-	if seen == 0 {
-		return 0
+	// A transaction may be longer than a fetch. It still has a marker, which must not go unmentioned.
+	if markerToCome && e.Transactional == 0 && transactional == 0 {
+		e.Transactional, e.Gaps = 1, e.Gaps+1
 	}
-	return int64(holes / seen * float64(stratum.Len()))
+	scale := float64(stratum.Len()) / max(seen, 1)
+	e.Holes += int64(holes*scale + 0.5)
+	e.Transactional += int64(transactional*scale + 0.5)
+	e.Gaps += int64(gaps*scale + 0.5)
+}
+
+func (e *Estimate) see(timestamp int64) {
+	if timestamp <= 0 {
+		return
+	}
+	at := time.UnixMilli(timestamp)
+	if e.Oldest.IsZero() || at.Before(e.Oldest) {
+		e.Oldest = at
+	}
+	if at.After(e.Newest) {
+		e.Newest = at
+	}
 }

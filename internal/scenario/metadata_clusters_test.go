@@ -24,11 +24,12 @@ const (
 	leastOnSource      = "least-on-source"
 	leastOnDestination = "least-on-destination"
 	leastOperator      = "least-operator"
+	checkerUser        = "checker"
 )
 
 func securedCluster(t *testing.T, name string, properties map[string]string) *kafkatest.Cluster {
 	users := make(map[string]string)
-	for _, user := range []string{mirrorUser, appUser, outsiderUser, operatorUser, leastOnSource, leastOnDestination, leastOperator} {
+	for _, user := range []string{mirrorUser, appUser, outsiderUser, operatorUser, leastOnSource, leastOnDestination, leastOperator, checkerUser} {
 		users[user] = user + "-password"
 	}
 	return kafkatest.Shared(t, name, kafkatest.Options{Users: users, Properties: properties})

@@ -103,9 +103,19 @@ func TestVendorConfigKeyIsSkippedAndReported(t *testing.T) {
 		}
 	}), kmsg.DescribeConfigs)
 
+	foreseen := func() {
+		t.Helper()
+		findings := slices.DeleteFunc(topicOf(t, preflight(t, topic, vendor, b), topic).Findings, func(f mirror.Finding) bool { return f.Aspect != mirror.AspectConfig })
+		if assertFinding(t, findings, mirror.AspectConfig, false, key); len(findings) != 1 {
+			t.Errorf("the check blames other keys too: %+v", findings)
+		}
+	}
+	foreseen()
+
 	host := startSyncing(t, topic, vendor, b)
 
 	assertCopied(t, host, a, b, topic, 10)
+	foreseen()
 	assertOwnConfig(t, b, topic, "segment.ms", "7200000")
 	assertOwnConfig(t, b, topic, key, "")
 	host.AwaitSkipped(metasync.KindConfigs, "config "+key, "refuses")

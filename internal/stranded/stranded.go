@@ -162,7 +162,7 @@ func (s *Saver) write(ctx context.Context) error {
 	}
 	log, err := metadata.Log(lifecycle.TopicPartition{Topic: Topic})
 	if errors.Is(err, kerr.UnknownTopicOrPartition) {
-		replicas := min(3, metadata.Brokers)
+		replicas := min(3, len(metadata.Brokers))
 		_, created := kadm.NewClient(s.Client.Client).CreateTopic(ctx, 1, int16(replicas), map[string]*string{
 			"cleanup.policy": new("delete"), "retention.ms": new("-1"), "retention.bytes": new("-1"),
 			"max.message.bytes": new(fmt.Sprint(route.MaxInflatedBytes)), "min.insync.replicas": new(fmt.Sprint(max(1, replicas-1))),

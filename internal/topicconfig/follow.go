@@ -6,6 +6,7 @@ import (
 	"regexp"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/clustermirror/clustermirror/coordinator/lifecycle"
@@ -93,3 +94,8 @@ func Waiting(topic string, settings ledger.Settings, delay time.Duration) []life
 
 // Subject names a topic's key in a report.
 func Subject(topic, key string) string { return "topic " + topic + " config " + key }
+
+// ParseSubject undoes Subject.
+func ParseSubject(subject string) (topic, key string, ok bool) {
+	return strings.Cut(strings.TrimPrefix(subject, "topic "), " config ")
+}

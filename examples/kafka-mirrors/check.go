@@ -1,0 +1,200 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/clustermirror/clustermirror/mirror"
+)
+
+// unnamedMirror stands in for --mirror. A grant for the real hosts' group need not cover it.
+const unnamedMirror = "unnamed"
+
+var checkColumns = []string{"TOPIC", "PARTITIONS", "PLAN", "READ-ONLY", "FILLER", "MARKERS", "DISK", "TIME", "STRANDED", "RESULT"}
+
+type jsonCheck struct {
+	Mirror      string        `json:"mirror"`
+	OK          bool          `json:"ok"`
+	Source      *jsonCluster  `json:"source"`
+	Destination *jsonCluster  `json:"destination"`
+	Findings    []jsonFinding `json:"findings"`
+	Topics      []checkRow    `json:"topics"`
+}
+
+type jsonCluster struct {
+	ID      string `json:"clusterId"`
+	Brokers int    `json:"brokers"`
+	Version string `json:"version"`
+}
+
+type jsonFinding struct {
+	Aspect  mirror.Aspect `json:"aspect"`
+	Problem bool          `json:"problem"`
+	Message string        `json:"message"`
+	Right   *jsonRight    `json:"right,omitempty"`
+}
+
+type jsonRight struct {
+	Cluster    string   `json:"cluster"`
+	Resource   string   `json:"resource"`
+	Name       string   `json:"name"`
+	Operations []string `json:"operations"`
+}
+
+type checkRow struct {
+	Topic      string            `json:"topic"`
+	OK         bool              `json:"ok"`
+	Partitions int32             `json:"partitions"`
+	Plan       mirror.Plan       `json:"plan"`
+	Translated bool              `json:"translated"`
+	ReadOnly   mirror.Protection `json:"readOnly"`
+	Filler     *int64            `json:"filler"`
+	Markers    *int64            `json:"markers"`
+	DiskBytes  *int64            `json:"diskBytes"`
+	TimeMillis *int64            `json:"timeMs"`
+	Stranded   []jsonStranded    `json:"stranded"`
+	Findings   []jsonFinding     `json:"findings"`
+}
+
+type jsonStranded struct {
+	Partition int32 `json:"partition"`
+	mirror.Range
+}
+
+func (r checkRow) cells() []any {
+	var disk, duration string
+	var stranded *int64
+	if r.DiskBytes != nil {
+		disk, duration = fmt.Sprintf("%.1fMB", float64(*r.DiskBytes)/1e6), (time.Duration(*r.TimeMillis+999) / 1000 * time.Second).String()
+		stranded = new(int64)
+		for _, s := range r.Stranded {
+			*stranded += s.Len()
+		}
+	}
+	return []any{r.Topic, r.Partitions, r.Plan, r.ReadOnly, r.Filler, r.Markers, disk, duration, stranded, map[bool]string{true: "OK", false: "PROBLEM"}[r.OK]}
+}
+
+func jsonFindings(findings []mirror.Finding) []jsonFinding {
+	list := []jsonFinding{}
+	for _, f := range findings {
+		finding := jsonFinding{Aspect: f.Aspect, Problem: f.Problem, Message: f.Message}
+		if r := f.Right; r != nil {
+			finding.Right = &jsonRight{r.Cluster, r.Resource, r.Name, r.Operations}
+		}
+		list = append(list, finding)
+	}
+	return list
+}
+
+func jsonClusterOf(c mirror.ClusterCheck) *jsonCluster {
+	if c.ID == "" {
+		return nil
+	}
+	return &jsonCluster{c.ID, c.Brokers, c.Version}
+}
+
+func (c *jsonCluster) String() string {
+	if c == nil {
+		return "-"
+	}
+	return fmt.Sprintf("cluster %s, Kafka %s, live brokers: %d", c.ID, cmp.Or(c.Version, "-"), c.Brokers)
+}
+
+func jsonCheckOf(name string, p mirror.Preflight) jsonCheck {
+	result := jsonCheck{
+		Mirror: name, OK: p.OK(), Source: jsonClusterOf(p.Source), Destination: jsonClusterOf(p.Destination),
+		Findings: jsonFindings(p.Findings), Topics: []checkRow{},
+	}
+	for _, t := range p.Topics {
+		row := checkRow{
+			Topic: t.Topic, OK: t.OK(), Partitions: t.Partitions, Plan: t.Plan, Translated: t.Translated, ReadOnly: t.ReadOnly,
+			Stranded: []jsonStranded{}, Findings: jsonFindings(t.Findings),
+		}
+		if cost := t.Cost; cost != nil {
+			row.Filler, row.Markers, row.DiskBytes, row.TimeMillis = &cost.Filler, &cost.Markers, &cost.Bytes, new(cost.Time.Milliseconds())
+		}
+		for _, partition := range slices.Sorted(maps.Keys(t.Stranded)) {
+			row.Stranded = append(row.Stranded, jsonStranded{partition, t.Stranded[partition]})
+		}
+		result.Topics = append(result.Topics, row)
+	}
+	return result
+}
+
+func check(ctx context.Context, c *command) error {
+	named := c.mirror != ""
+	c.mirror = cmp.Or(c.mirror, unnamedMirror)
+	m, _, err := c.newMirror()
+	if err != nil {
+		return err
+	}
+	if !named {
+		c.notef("Without --mirror, this checks a new mirror named %q.", unnamedMirror)
+	}
+	progress := c.progress("checking")
+	preflight, err := within(ctx, c, 0, func(ctx context.Context) (mirror.Preflight, error) { return m.Check(ctx, c.topics.expressions...) })
+	if progress.finish(); err != nil {
+		return err
+	}
+	if err := c.printCheck(jsonCheckOf(m.Name(), preflight)); err != nil || preflight.OK() {
+		return err
+	}
+	return errors.New("the check has found problems")
+}
+
+func (c *command) printCheck(result jsonCheck) error {
+	if c.json {
+		return c.printJSON(result)
+	}
+	printLines := func(lines ...string) error {
+		for _, line := range lines {
+			if _, err := fmt.Fprintln(c.stdout, escape(line)); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+	err := printLines("SOURCE       "+result.Source.String(), "DESTINATION  "+result.Destination.String())
+	if err == nil && len(result.Topics) > 0 {
+		err = printRows(c.output, checkColumns, result.Topics)
+	}
+	return cmp.Or(err, printLines(findingLines(result)...))
+}
+
+// findingLines puts problems last, where they stay on the screen, and says once what holds for many topics.
+func findingLines(result jsonCheck) (lines []string) {
+	type key struct {
+		problem bool
+		aspect  mirror.Aspect
+		message string
+	}
+	var order []key
+	topics := make(map[key][]string)
+	for _, row := range append([]checkRow{{Findings: result.Findings}}, result.Topics...) {
+		for _, f := range row.Findings {
+			k := key{f.Problem, f.Aspect, f.Message}
+			if topics[k] == nil {
+				order = append(order, k)
+			}
+			topics[k] = append(topics[k], row.Topic)
+		}
+	}
+	for _, severity := range []string{"WARNING", "PROBLEM"} {
+		for _, k := range order {
+			if k.problem != (severity == "PROBLEM") {
+				continue
+			}
+			subject := some(topics[k])
+			if subject != "" {
+				subject += ": "
+			}
+			lines = append(lines, fmt.Sprintf("%s  %s: %s%s", severity, k.aspect, subject, k.message))
+		}
+	}
+	return lines
+}

@@ -1,0 +1,37 @@
+package main
+
+import (
+	"encoding/json"
+	"strings"
+	"testing"
+
+	"github.com/clustermirror/clustermirror/internal/mirrortest"
+)
+
+func TestCheck(t *testing.T) {
+	t.Parallel()
+	p := newPair(t)
+	p.source.Trim("orders", 0, 3)
+	check := func(args ...string) *process { return p.start(append([]string{"--check"}, args...)...) }
+	check().wait(exitDone).expectOutput("SOURCE cluster east", "DESTINATION cluster west", "orders 1 copy detected 3 0")
+
+	p.destination.CreateTopic("orders", 1)
+	p.destination.Write("orders", 0, mirrortest.Records(0, 1)...)
+	check().wait(exitFailed).expectOutput("PROBLEM clash: orders: ", "records that this mirror did not write")
+	var result jsonCheck
+	mirrortest.Must(t, "decoding", json.Unmarshal(check("--json").wait(exitFailed).stdout.Bytes(), &result))
+	if result.OK || len(result.Topics) != 1 || result.Topics[0].OK || result.Source.ID != "east" {
+		t.Errorf("got %+v", result)
+	}
+	check("--topics", "payments").wait(exitFailed).expectOutput(`PROBLEM selection: "payments" selects no topic`)
+}
+
+func TestCheckNamesAnUnreachableSource(t *testing.T) {
+	t.Parallel()
+	p := newPair(t)
+	p.config = writeFile(t, "bootstrap.servers="+unusedAddress(t))
+	output := p.start("--check").wait(exitFailed).expectOutput("SOURCE -", "DESTINATION cluster west", "PROBLEM reach: the source").table()
+	if strings.Contains(output, "OK") {
+		t.Errorf("something passes without a source:\n%s", output)
+	}
+}

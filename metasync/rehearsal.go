@@ -1,0 +1,165 @@
+package metasync
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+	"go.uber.org/multierr"
+
+	"github.com/clustermirror/clustermirror/internal/acl"
+	"github.com/clustermirror/clustermirror/internal/ledger"
+	"github.com/clustermirror/clustermirror/internal/rehearsal"
+	"github.com/clustermirror/clustermirror/internal/topicconfig"
+)
+
+// A rehearsal runs the very code of a round, so that a preflight cannot drift from it. The destination
+// only validates each change, and the round's store is a scratch copy. Each works on a fresh
+// synchronizer, since a host may be running the original.
+
+func rehearsing(r rehearsal.Stage) Round {
+	return Round{
+		Mirror: r.Mirror, Source: r.Source, Destination: r.Destination, SourceClusterID: r.SourceClusterID, DestinationClusterID: r.DestinationClusterID,
+		Store: r.Draft, SourceStore: r.SourceStore, Held: func() bool { return true }, Logger: r.Logger, rehearsing: true,
+	}
+}
+
+// Rehearse implements rehearsal.Actor.
+func (c *configs) Rehearse(ctx context.Context, stage rehearsal.Stage, notes rehearsal.Notes) error {
+	report, err := (&configs{rules: c.rules}).Sync(ctx, rehearsing(stage))
+	noteConfigs(notes, report)
+	return err
+}
+
+func noteConfigs(notes rehearsal.Notes, report Report) {
+	for _, skipped := range report.Skipped {
+		if topic, key, ok := topicconfig.ParseSubject(skipped.Subject); ok {
+			notes.Of(topic).Configs[key] = skipped.Reason
+		}
+	}
+}
+
+// Rehearse implements rehearsal.Actor.
+func (t *topics) Rehearse(ctx context.Context, stage rehearsal.Stage, notes rehearsal.Notes) (err error) {
+	round := rehearsing(stage)
+	t = &topics{rules: t.rules}
+	if t.snapshot, err = round.book().Read(ctx, t.snapshot); err != nil {
+		return err
+	}
+	source, err := round.describeWholeSource(ctx)
+	if err == nil {
+		err = t.takeRequests(ctx, round, source)
+	}
+	if err == nil {
+		t.snapshot, err = round.book().Read(ctx, t.snapshot)
+	}
+	if err != nil {
+		return err
+	}
+	names := slices.DeleteFunc(t.rules.work(source, t.snapshot).admit, func(name string) bool { return !stage.Covers(name) })
+	if len(names) == 0 {
+		return nil
+	}
+	var report Report
+	a := t.newAdmission(round, names, source, &report)
+	err = a.run(ctx)
+	noteConfigs(notes, report)
+	for _, job := range a.jobs {
+		note := notes.Of(job.name)
+		note.Err, note.Failback = job.err, job.past == reversedPast
+	}
+	return err
+}
+
+// rehearseConfigs finds the configs that topics which do not exist yet would be refused, and gives the other topics' jobs.
+func (a *admission) rehearseConfigs(ctx context.Context) (present []*topicJob) {
+	var suspects []*topicJob
+	for _, job := range a.jobs {
+		if job.bare.Topic == "" {
+			present = append(present, job)
+		} else if job.err == nil {
+			suspects = append(suspects, job)
+		}
+	}
+	try := func(pick func([]topicconfig.Change) []topicconfig.Change) map[string]error {
+		var topics []kmsg.CreateTopicsRequestTopic
+		for _, job := range suspects {
+			topic := job.bare
+			for _, change := range pick(job.plan.Changes) {
+				topic.Configs = slices.DeleteFunc(slices.Clone(topic.Configs), func(c kmsg.CreateTopicsRequestTopicConfig) bool { return c.Name == change.Key })
+				topic.Configs = append(topic.Configs, kmsg.CreateTopicsRequestTopicConfig{Name: change.Key, Value: &change.Value})
+			}
+			topics = append(topics, topic)
+		}
+		errs := make(map[string]error)
+		createTopics(ctx, a.round, topics, errs)
+		return errs
+	}
+	errs := try(func(all []topicconfig.Change) []topicconfig.Change { return all })
+	suspects = slices.DeleteFunc(suspects, func(job *topicJob) bool { return errs[job.name] == nil || len(job.plan.Changes) == 0 })
+	for i := 0; len(suspects) > 0; i++ {
+		errs = try(func(all []topicconfig.Change) []topicconfig.Change { return all[i : i+1] })
+		for _, job := range suspects {
+			if err := errs[job.name]; topicconfig.Refused(err) {
+				a.report.skipRefused(job.name, job.plan.Changes[i].Key, err)
+			} else if err != nil {
+				job.err = fmt.Errorf("trying its configs on the destination: %w", err)
+			}
+		}
+		suspects = slices.DeleteFunc(suspects, func(job *topicJob) bool { return i+1 == len(job.plan.Changes) })
+	}
+	return present
+}
+
+// Rehearse implements rehearsal.Actor.
+func (s *aclSync) Rehearse(ctx context.Context, stage rehearsal.Stage, notes rehearsal.Notes) (err error) {
+	round := rehearsing(stage)
+	s = &aclSync{rules: s.rules, filter: s.filter, topics: s.topics}
+	if s.snapshot, err = round.book().Read(ctx, s.snapshot); err != nil {
+		return err
+	}
+	world := s.world(ctx, round)
+	protections, err := s.foresee(ctx, round, &world)
+	for _, topic := range world.Guarded {
+		notes.Of(topic).Protection = protections[topic]
+	}
+	return err
+}
+
+// foresee gives each topic's protection once all are prepared and filled. One that cannot be known is nil.
+func (s *aclSync) foresee(ctx context.Context, round Round, world *acl.World) (protections map[string]*ledger.Protection, err error) {
+	protections = make(map[string]*ledger.Protection)
+	world.Destination, err = acl.List(ctx, round.destination())
+	if errors.Is(err, acl.ErrNoAuthorizer) {
+		for _, topic := range world.Guarded {
+			protections[topic] = &ledger.Protection{Reason: noAuthorizer}
+		}
+		return protections, nil
+	}
+	if err != nil {
+		return nil, fmt.Errorf("listing the destination's ACLs: %w", err)
+	}
+	keeper := &acl.Keeper{Client: round.destination(), Records: round.book().ACLs, MayWrite: round.mayWrite}
+	if world.Owned, err = keeper.Load(ctx); multierr.AppendInto(&err, s.readSource(ctx, round, world)) || err != nil {
+		return nil, err
+	}
+	world.Unprepared, world.Unreadable = nil, nil
+	asSuper := *world
+	switch err := findStanding(ctx, keeper, world); {
+	case errors.Is(err, errStandingUnknown):
+		asSuper.Standing = acl.Super
+	case err != nil:
+		return nil, err
+	default:
+		asSuper = *world
+	}
+	otherwise := acl.Make(*world).Protections
+	for topic, protection := range acl.Make(asSuper).Protections {
+		if protection.Enforced == otherwise[topic].Enforced {
+			protections[topic] = &protection
+		}
+	}
+	return protections, nil
+}

@@ -1,0 +1,294 @@
+package mirror
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/clustermirror/clustermirror/coordinator"
+	"github.com/clustermirror/clustermirror/internal/acl"
+	"github.com/clustermirror/clustermirror/internal/cluster"
+	"github.com/clustermirror/clustermirror/internal/groups"
+	"github.com/clustermirror/clustermirror/internal/ledger"
+	"github.com/clustermirror/clustermirror/internal/ownership"
+	"github.com/clustermirror/clustermirror/internal/parallel"
+	"github.com/clustermirror/clustermirror/internal/pattern"
+	"github.com/clustermirror/clustermirror/internal/rights"
+	"github.com/clustermirror/clustermirror/internal/topicconfig"
+	"github.com/clustermirror/clustermirror/metasync"
+)
+
+type operation = kmsg.ACLOperation
+
+const (
+	opRead, opWrite, opCreate, opDelete = kmsg.ACLOperationRead, kmsg.ACLOperationWrite, kmsg.ACLOperationCreate, kmsg.ACLOperationDelete
+	opAlter, opAlterConfigs             = kmsg.ACLOperationAlter, kmsg.ACLOperationAlterConfigs
+	opDescribe, opDescribeConfigs       = kmsg.ACLOperationDescribe, kmsg.ACLOperationDescribeConfigs
+
+	topicResource, groupResource, clusterResource = "Topic", "Group", "Cluster"
+	clusterName                                   = "kafka-cluster"
+)
+
+// operationNames spells operations as kafka-acls.sh takes them.
+var operationNames = map[operation]string{
+	opRead: "Read", opWrite: "Write", opCreate: "Create", opDelete: "Delete", opAlter: "Alter",
+	opAlterConfigs: "AlterConfigs", opDescribe: "Describe", opDescribeConfigs: "DescribeConfigs",
+}
+
+var sourceTopicRights = []operation{opRead, opDescribeConfigs}
+
+func onSource(resource, name string, operations ...operation) Right {
+	right := Right{Cluster: "source", Resource: resource, Name: name}
+	for _, o := range operations {
+		right.Operations = append(right.Operations, operationNames[o])
+	}
+	return right
+}
+
+func onDestination(resource, name string, operations ...operation) Right {
+	right := onSource(resource, name, operations...)
+	right.Cluster = "destination"
+	return right
+}
+
+func missing(right Right, purpose string) Finding {
+	finding := problem(AspectRights, "the mirror needs %s on %s %s of the %s, %s",
+		strings.Join(right.Operations, ", "), right.Resource, right.Name, right.Cluster, purpose)
+	finding.Right = &right
+	return finding
+}
+
+// forLater makes a problem a warning, as nothing needs the right yet.
+func forLater(finding Finding) Finding {
+	finding.Problem = false
+	return finding
+}
+
+func lacking(held rights.Operations, needed ...operation) []operation {
+	return slices.DeleteFunc(slices.Clone(needed), held.Has)
+}
+
+func plural[N int | int64](n N, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
+}
+
+// checkRights follows the table in docs/security.md.
+func (c *check) checkRights(ctx context.Context) {
+	c.checkSourceTopics(ctx)
+	c.checkDestinationTopics(ctx)
+	c.checkGroups(ctx)
+	c.checkMarkers(ctx)
+	aclsExplained := c.checkACLRights(ctx)
+	for _, kind := range slices.Sorted(maps.Keys(c.syncErrors)) {
+		if err := c.syncErrors[kind]; err != nil && (!aclsExplained || !errors.Is(err, kerr.ClusterAuthorizationFailed)) {
+			c.find(unchecked("the sync of "+string(kind), err))
+		}
+	}
+	for _, t := range c.topics {
+		if t.refusedRead != nil && t.OK() {
+			t.find(unchecked("its logs", t.refusedRead))
+		}
+	}
+}
+
+func (c *check) names() []string {
+	names := make([]string, len(c.topics))
+	for i, t := range c.topics {
+		names[i] = t.Topic
+	}
+	return names
+}
+
+// checkSourceTopics tries each right, since a source before Kafka 2.3 does not list them.
+func (c *check) checkSourceTopics(ctx context.Context) {
+	configs := topicconfig.Describe(ctx, c.from.client, c.names())
+	_ = parallel.Each(c.topics, func(t *topicCheck) error {
+		var lacks []operation
+		if log, err := c.source.Log(TopicPartition{Topic: t.Topic}); err == nil && t.refusedRead != nil {
+			if _, err := c.from.client.Fetch(ctx, cluster.Want{Log: log, MaxBytes: 1}, cluster.ReadCommitted); errors.Is(err, kerr.TopicAuthorizationFailed) {
+				lacks = append(lacks, opRead)
+			}
+		}
+		if errors.Is(configs[t.Topic].Err, kerr.TopicAuthorizationFailed) {
+			lacks = append(lacks, opDescribeConfigs)
+		}
+		if len(lacks) > 0 {
+			t.find(missing(onSource(topicResource, t.Topic, lacks...), "to copy it"))
+		}
+		return nil
+	})
+	ctx, cancel := context.WithTimeout(ctx, stateTimeout)
+	defer cancel()
+	_, err := ledger.Open(c.from.store, c.source.ClusterID).Definitions.List(ctx)
+	if store, inKafka := c.from.store.(*coordinator.TopicStore); inKafka && errors.Is(err, kerr.TopicAuthorizationFailed) {
+		c.find(missing(onSource(topicResource, store.Topic(), opRead), "whether or not it exists, to rule out loops and to fail back"))
+	} else if err != nil {
+		c.find(unchecked("the source's state", err))
+	}
+}
+
+func (c *check) checkDestinationTopics(ctx context.Context) {
+	names := c.names()
+	store, inKafka := c.to.store.(*coordinator.TopicStore)
+	if inKafka {
+		names = append(names, store.Topic())
+	}
+	held, err := rights.OnTopics(ctx, c.to.client, names)
+	var present cluster.Metadata
+	if err == nil {
+		present, err = c.to.client.Describe(ctx, names...)
+	}
+	var mayCreate map[string]bool
+	absent := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return present.Topics[name].Err == nil })
+	if err == nil {
+		mayCreate, err = rights.MayCreate(ctx, c.to.client, absent)
+	}
+	if err != nil {
+		c.find(unchecked("the rights on the destination's topics", err))
+		return
+	}
+	lacks := func(name string, needed ...operation) []operation {
+		if may, asked := mayCreate[name]; asked && !may {
+			return append([]operation{opCreate}, lacking(held[name], needed...)...)
+		}
+		return lacking(held[name], needed...)
+	}
+	if inKafka {
+		if operations := lacks(store.Topic(), opRead, opWrite); len(operations) > 0 {
+			c.find(missing(onDestination(topicResource, store.Topic(), operations...), "to keep its state"))
+		}
+	}
+	for _, t := range c.topics {
+		needed := []operation{opRead, opWrite, opDescribeConfigs, opAlterConfigs}
+		if c.syncs(metasync.KindLogStart) || t.Cost != nil && t.Cost.Filler > 0 || c.config.policy == Rebuild {
+			needed = append(needed, opDelete)
+		}
+		if t.grows {
+			needed = append(needed, opAlter)
+		}
+		if operations := lacks(t.Topic, needed...); len(operations) > 0 {
+			t.find(missing(onDestination(topicResource, t.Topic, operations...), "to keep the copy"))
+		}
+	}
+	if fixed := slices.DeleteFunc(c.names(), func(name string) bool { return held[name].Has(opAlter) }); len(fixed) > 0 {
+		purpose := fmt.Sprintf("once the source's topic gets more partitions (it lacks that on %s)", plural(len(fixed), "topic"))
+		c.find(forLater(missing(onDestination(topicResource, fixed[0], opAlter), purpose)))
+	}
+}
+
+func (c *check) checkGroups(ctx context.Context) {
+	purposes := map[string]string{ownership.GroupName(c.name): "for its hosts to share the partitions"}
+	if c.syncs(metasync.KindGroups) {
+		for _, name := range c.syncedGroups(ctx) {
+			purposes[name] = "to sync its position"
+		}
+	}
+	var mu sync.Mutex
+	var refused []string
+	if err := parallel.Each(slices.Collect(maps.Keys(purposes)), func(group string) error {
+		may, err := rights.MayReadGroup(ctx, c.to.client, c.destination.Brokers[0], group)
+		mu.Lock()
+		defer mu.Unlock()
+		if !may && err == nil {
+			refused = append(refused, group)
+		}
+		return err
+	}); err != nil {
+		c.find(unchecked("the rights on the destination's groups", err))
+	}
+	for _, group := range slices.Sorted(slices.Values(refused)) {
+		c.find(missing(onDestination(groupResource, group, opRead), purposes[group]))
+	}
+	if group := c.config.positionGroup; group != "" {
+		if may, err := rights.MayReadGroup(ctx, c.from.client, c.source.Brokers[0], group); err != nil {
+			c.find(unchecked("the right on position.group", err))
+		} else if !may {
+			c.find(missing(onSource(groupResource, group, opRead), "to commit its position"))
+		}
+	}
+}
+
+// syncedGroups gives the source's groups that have a position in one of the topics.
+func (c *check) syncedGroups(ctx context.Context) (synced []string) {
+	filter, _ := pattern.NewFilter(c.config.groups.Include, c.config.groups.Exclude)
+	listed, err := groups.List(ctx, c.from.client)
+	if err != nil {
+		c.find(unchecked("the source's groups", err))
+	}
+	maps.DeleteFunc(listed, func(name string, _ groups.Group) bool { return !filter.Match(name) || name == c.config.positionGroup })
+	positions, names := groups.Fetch(ctx, c.from.client, listed), c.names()
+	for _, group := range slices.Sorted(maps.Keys(listed)) {
+		switch found := positions[group]; {
+		case errors.Is(found.Err, kerr.GroupAuthorizationFailed):
+			// It may have nothing to do with these topics.
+			c.find(forLater(missing(onSource(groupResource, group, opDescribe), "if its position is to be synced")))
+		case found.Err != nil:
+			c.find(unchecked("group "+group+" of the source", found.Err))
+		case slices.ContainsFunc(slices.Collect(maps.Keys(found.Commits)), func(tp TopicPartition) bool {
+			_, mirrored := slices.BinarySearch(names, tp.Topic)
+			return mirrored
+		}):
+			synced = append(synced, group)
+		}
+	}
+	return synced
+}
+
+func (c *check) checkMarkers(ctx context.Context) {
+	if !slices.ContainsFunc(c.topics, func(t *topicCheck) bool { return !t.Translated }) {
+		return
+	}
+	refusal, err := rights.MarkerRefusal(ctx, c.to.client, c.destination.Brokers[0])
+	if err != nil {
+		c.find(unchecked("the right to pad gaps", err))
+	}
+	if err != nil || refusal == nil {
+		return
+	}
+	finding := func(when string) Finding {
+		if errors.Is(refusal, kerr.ClusterAuthorizationFailed) {
+			return missing(onDestination(clusterResource, clusterName, opAlter), "to pad gaps "+when+" (before Kafka 3.8: ClusterAction); topics.translated does without")
+		}
+		return problem(AspectPadding, "the destination takes no markers (%v), so gaps cannot be padded %s: use topics.translated", refusal, when)
+	}
+	for _, t := range c.topics {
+		if t.Cost != nil && t.Cost.Markers > 0 {
+			t.find(finding("such as this topic has"))
+		}
+	}
+	c.find(forLater(finding("once a topic has a transaction or is compacted")))
+}
+
+// checkACLRights reports whether it has found one missing.
+func (c *check) checkACLRights(ctx context.Context) (found bool) {
+	if !c.syncs(metasync.KindACLs) {
+		return false
+	}
+	_, err := acl.List(ctx, c.to.client)
+	if errors.Is(err, acl.ErrNoAuthorizer) {
+		return false
+	}
+	if held, err := rights.OnCluster(ctx, c.to.client); err != nil {
+		c.find(unchecked("the rights on the destination cluster", err))
+	} else if found = !held.Has(opAlter); found {
+		c.find(missing(onDestination(clusterResource, clusterName, opAlter), "to list and make ACLs, and so to keep mirror topics read-only"))
+	}
+	if len(c.config.acls.Include) == 0 {
+		return found
+	}
+	if _, err := acl.List(ctx, c.from.client); errors.Is(err, kerr.ClusterAuthorizationFailed) {
+		c.find(missing(onSource(clusterResource, clusterName, opDescribe), "to list its ACLs"))
+		return true
+	}
+	return found
+}
