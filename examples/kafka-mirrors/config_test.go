@@ -5,17 +5,9 @@ import (
 	"testing"
 
 	"github.com/clustermirror/clustermirror/internal/mirrortest"
-	"github.com/clustermirror/clustermirror/mirror/properties"
 )
 
 const maxFileBytes = 1 << 20
-
-var mirrorKeys = func() (keys []struct{ name string }) {
-	for _, key := range properties.MirrorKeys() {
-		keys = append(keys, struct{ name string }{key.Name})
-	}
-	return keys
-}()
 
 func TestTopicsMatchWholeNames(t *testing.T) {
 	var topics patternList

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/clustermirror/clustermirror/mirror"
+	"github.com/clustermirror/clustermirror/mirror/properties"
 )
 
 // command is one call of the program.
@@ -22,6 +23,8 @@ type command struct {
 	action action
 	// argument is the value of the action's own flag.
 	argument string
+	// files holds those that were read, by path.
+	files map[string]*properties.File
 
 	bootstrapServer, commandConfig string
 	mirror, mirrorConfig           string

@@ -12,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kfake"
 
 	"github.com/clustermirror/clustermirror/internal/mirrortest"
+	"github.com/clustermirror/clustermirror/mirror/properties"
 )
 
 const (
@@ -189,9 +190,9 @@ func TestHelpNamesEveryActionAndKey(t *testing.T) {
 			t.Errorf("--help lacks --%s", a.name)
 		}
 	}
-	for _, key := range mirrorKeys {
-		if !strings.Contains(text, key.name) {
-			t.Errorf("--help lacks %s", key.name)
+	for _, key := range properties.MirrorKeys() {
+		if !strings.Contains(text, key.Name) {
+			t.Errorf("--help lacks %s", key.Name)
 		}
 	}
 }

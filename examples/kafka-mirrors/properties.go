@@ -1,28 +1,24 @@
 package main
 
-import (
-	"sync"
+import "github.com/clustermirror/clustermirror/mirror/properties"
 
-	"github.com/clustermirror/clustermirror/mirror/properties"
-)
-
-// loaded has the files that the program has read, by path. A pipe would be empty
-// the second time, and an empty file means a connection with no protection.
-var loaded sync.Map
-
-// load reads a file once, and logs its warnings then. An empty path gives an empty file.
+// load reads a file once, and logs its warnings then: a pipe would be empty the second time,
+// and so mean a connection with no protection. An empty path gives an empty file.
 func (c *command) load(path string) (*properties.File, error) {
 	if path == "" {
 		return new(properties.File), nil
 	}
-	if file, done := loaded.Load(path); done {
-		return file.(*properties.File), nil
+	if file, done := c.files[path]; done {
+		return file, nil
 	}
 	file, err := properties.Load(path, properties.WithLogger(c.logger()))
 	if err != nil {
 		return nil, err
 	}
-	loaded.Store(path, file)
+	if c.files == nil {
+		c.files = make(map[string]*properties.File)
+	}
+	c.files[path] = file
 	warnings := file.ClientWarnings
 	if path == c.mirrorConfig {
 		warnings = file.Warnings

@@ -106,7 +106,8 @@ func (s *Session) forget(wants []Want) []kmsg.FetchRequestForgottenTopic {
 
 // Fetch reads from one log without waiting. The first batch comes whole, whatever its size.
 func (c Client) Fetch(ctx context.Context, want Want, isolation Isolation) (Fetched, error) {
-	request := fetchRequest(isolation, []Want{want}, want.MaxBytes)
+	// The partition's limit is the one that binds. kfake leaves out the aborted transactions of a reply that the request's cuts short.
+	request := fetchRequest(isolation, []Want{want}, maxReplyBytes)
 	reply, err := ask[*kmsg.FetchResponse](ctx, c, want.Leader, request)
 	if err == nil {
 		err = kerr.ErrorForCode(reply.ErrorCode)

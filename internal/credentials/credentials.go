@@ -37,6 +37,10 @@ func Options(s Settings, logger *slog.Logger) ([]kgo.Opt, error) {
 	if set && !known {
 		return nil, s.Refuse(keyProtocol, "must be one of PLAINTEXT, SSL, SASL_PLAINTEXT, SASL_SSL")
 	}
+	// Java would go on in the clear. Here a misspelt or swallowed line must not switch the protection off.
+	if key, found := firstSet(s, slices.Concat(tlsKeys, saslKeys)); found && !set {
+		return nil, s.Refuse(keyProtocol, "is not set, though %s is: set it, to PLAINTEXT if connections are to have no protection", key)
+	}
 	var (
 		options []kgo.Opt
 		dial    dialer
@@ -67,10 +71,16 @@ func Options(s Settings, logger *slog.Logger) ([]kgo.Opt, error) {
 func Keys() []string { return slices.Concat([]string{keyProtocol}, tlsKeys, saslKeys) }
 
 func warnIfSet(s Settings, logger *slog.Logger, keys []string, consequence string) {
+	if key, found := firstSet(s, keys); found {
+		logger.Warn("a security setting is not used", "reason", s.Refuse(key, "%s", consequence))
+	}
+}
+
+func firstSet(s Settings, keys []string) (key string, found bool) {
 	for _, key := range keys {
 		if value, _, err := s.Lookup(key); value != "" || err != nil {
-			logger.Warn("a security setting is not used", "reason", s.Refuse(key, "%s", consequence))
-			return
+			return key, true
 		}
 	}
+	return "", false
 }

@@ -110,7 +110,11 @@ func TestRefusals(t *testing.T) {
 
 func TestUnusedSecuritySettingsGetAWarning(t *testing.T) {
 	var log logs
-	options, err := Options(file{keyJAAS: passwordEntry("alice", secret), keyTrustPassword: secret}, log.logger())
+	unused := file{keyJAAS: passwordEntry("alice", secret), keyTrustPassword: secret}
+	_, err := Options(unused, nil)
+	wantRefusal(t, err, "security.protocol is not set")
+	unused[keyProtocol] = "PLAINTEXT"
+	options, err := Options(unused, log.logger())
 	if len(options) != 0 || err != nil {
 		t.Errorf("got %d options, %v", len(options), err)
 	}

@@ -90,6 +90,9 @@ func (f *File) seeds(bootstrap []string) (seeds, error) {
 // settingsFor makes sure that no prefix asks for more protection than the connection will have.
 func (f *File) settingsFor(s seeds) (settings, error) {
 	name, set, err := f.Lookup(protocolKey)
+	if err == nil && !set && len(s.protocols) == 0 {
+		err = f.refuseMisspeltProtocol()
+	}
 	if err != nil || len(s.protocols) == 0 {
 		return settings{File: f}, err
 	}
@@ -107,6 +110,17 @@ func (f *File) settingsFor(s seeds) (settings, error) {
 		}
 	}
 	return settings{f, implied}, nil
+}
+
+// refuseMisspeltProtocol keeps a slip of the finger from meaning PLAINTEXT.
+func (f *File) refuseMisspeltProtocol() error {
+	content, words := f.document(), newVocabulary()
+	for _, e := range content.entries {
+		if words.meant(e.key, content) == protocolKey {
+			return f.refuse(protocolKey, "is not set, and line %d has a key that looks like it: correct the spelling", e.line)
+		}
+	}
+	return nil
 }
 
 // settings is a file as package credentials sees it.

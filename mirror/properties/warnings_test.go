@@ -59,3 +59,13 @@ func TestRealKeysDrawNoWarning(t *testing.T) {
 		}
 	}
 }
+
+func TestAMisspeltProtocolIsNotTakenForPlaintext(t *testing.T) {
+	file, err := Parse("client.properties", strings.NewReader("bootstrap.servers=east:9093\nsecurity.protcol=SSL"))
+	if err == nil {
+		_, err = file.ClientOptions()
+	}
+	if err == nil || !strings.Contains(err.Error(), "security.protocol is not set, and line 2") {
+		t.Errorf("got %v", err)
+	}
+}
