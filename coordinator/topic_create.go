@@ -5,29 +5,14 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"strconv"
 	"strings"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/clustermirror/clustermirror/internal/statetopic"
 )
-
-func (c topicConfig) replicas(brokers int) int {
-	if c.replicationFactor > 0 {
-		return c.replicationFactor
-	}
-	return min(3, brokers)
-}
-
-// topicSafetyConfigs are those that the store's promises rest on.
-func topicSafetyConfigs(replicas int) map[string]*string {
-	return map[string]*string{
-		"cleanup.policy":                 new("compact"),
-		"min.insync.replicas":            new(strconv.Itoa(max(1, replicas-1))),
-		"unclean.leader.election.enable": new("false"),
-	}
-}
 
 func topicTuningConfigs() map[string]*string {
 	return map[string]*string{
@@ -46,13 +31,13 @@ func topicTuningConfigs() map[string]*string {
 
 // create makes the topic. A later round finds it.
 func (l *topicLog) create(ctx context.Context) error {
-	replicas := l.config.replicas(len(l.route.brokers))
+	replicas := statetopic.Replicas(l.config.replicationFactor, len(l.route.brokers))
 	configs := topicTuningConfigs()
-	maps.Copy(configs, topicSafetyConfigs(replicas))
+	maps.Copy(configs, statetopic.SafetyConfigs(replicas))
 	err := l.createWith(ctx, replicas, configs)
 	if errors.Is(err, kerr.PolicyViolation) || errors.Is(err, kerr.InvalidConfig) {
 		// Managed clusters restrict what may be tuned.
-		err = l.createWith(ctx, replicas, topicSafetyConfigs(replicas))
+		err = l.createWith(ctx, replicas, statetopic.SafetyConfigs(replicas))
 	}
 	switch {
 	case errors.Is(err, kerr.TopicAlreadyExists):

@@ -50,11 +50,15 @@ func (a *admission) create(ctx context.Context) error {
 	a.applier.apply(ctx, a.round, present, a.report)
 	a.each(func(job *topicJob) error {
 		if why := a.applier.refusals[job.name].reasons[topicconfig.TimestampType]; why != nil && !job.have.KeepsTimestamps() {
-			return failure.CreationRefused(job.name, fmt.Errorf("it would replace the records' timestamps: %w", why))
+			return restamping(job.name, why)
 		}
 		return nil
 	})
 	return nil
+}
+
+func restamping(topic string, why error) error {
+	return failure.CreationRefused(topic, fmt.Errorf("it would replace the records' timestamps: %w", why))
 }
 
 func refusedForGood(err error) bool {

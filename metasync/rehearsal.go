@@ -10,6 +10,7 @@ import (
 	"go.uber.org/multierr"
 
 	"github.com/clustermirror/clustermirror/internal/acl"
+	"github.com/clustermirror/clustermirror/internal/failure"
 	"github.com/clustermirror/clustermirror/internal/ledger"
 	"github.com/clustermirror/clustermirror/internal/rehearsal"
 	"github.com/clustermirror/clustermirror/internal/topicconfig"
@@ -58,7 +59,22 @@ func (t *topics) Rehearse(ctx context.Context, stage rehearsal.Stage, notes rehe
 	if err != nil {
 		return err
 	}
-	names := slices.DeleteFunc(t.rules.work(source, t.snapshot).admit, func(name string) bool { return !stage.Covers(name) })
+	work := t.rules.work(source, t.snapshot)
+	for _, name := range work.translate {
+		if _, err := round.updateTopic(ctx, name, func(topic *ledger.Topic) { topic.Translated = true }); err != nil {
+			return err
+		}
+	}
+	destination, err := round.describeDestination(ctx, work.grow...)
+	if err != nil {
+		return err
+	}
+	for name, err := range addPartitions(ctx, round, work.grow, source, destination) {
+		if notes.Of(name).Err = err; refusedForGood(err) {
+			notes.Of(name).Err = failure.CreationRefused(name, err)
+		}
+	}
+	names := slices.DeleteFunc(work.admit, func(name string) bool { return !stage.Covers(name) })
 	if len(names) == 0 {
 		return nil
 	}
@@ -81,8 +97,10 @@ func (a *admission) rehearseConfigs(ctx context.Context) (present []*topicJob) {
 			present = append(present, job)
 		} else if job.err == nil {
 			suspects = append(suspects, job)
+			job.settings.MaxBatchBytes = job.plan.After.MaxBatchBytes
 		}
 	}
+	defer storeSettings(ctx, a.round, slices.Clone(suspects), func(job *topicJob) ledger.Settings { return job.settings })
 	try := func(pick func([]topicconfig.Change) []topicconfig.Change) map[string]error {
 		var topics []kmsg.CreateTopicsRequestTopic
 		for _, job := range suspects {
@@ -103,7 +121,7 @@ func (a *admission) rehearseConfigs(ctx context.Context) (present []*topicJob) {
 		errs = try(func(all []topicconfig.Change) []topicconfig.Change { return all[i : i+1] })
 		for _, job := range suspects {
 			if err := errs[job.name]; topicconfig.Refused(err) {
-				a.report.skipRefused(job.name, job.plan.Changes[i].Key, err)
+				a.rehearseRefusal(job, job.plan.Changes[i].Key, err)
 			} else if err != nil {
 				job.err = fmt.Errorf("trying its configs on the destination: %w", err)
 			}
@@ -111,6 +129,17 @@ func (a *admission) rehearseConfigs(ctx context.Context) (present []*topicJob) {
 		suspects = slices.DeleteFunc(suspects, func(job *topicJob) bool { return i+1 == len(job.plan.Changes) })
 	}
 	return present
+}
+
+// rehearseRefusal leaves a new topic with the destination's default for a key.
+func (a *admission) rehearseRefusal(job *topicJob, key string, why error) {
+	a.report.skipRefused(job.name, key, why)
+	switch defaults := a.applier.defaults.Config; {
+	case key == topicconfig.TimestampType && !defaults.KeepsTimestamps():
+		job.err = restamping(job.name, why)
+	case key == topicconfig.MaxMessageBytes:
+		job.settings.MaxBatchBytes = defaults.MaxBatchBytes()
+	}
 }
 
 // Rehearse implements rehearsal.Actor.

@@ -3,6 +3,7 @@ package mirror
 import (
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"regexp"
 	"slices"
@@ -25,7 +26,7 @@ const stateTimeout = time.Minute
 
 // Check tells what running the mirror would meet, and changes nothing on either cluster or in the store.
 // It needs no host, and may run beside one. With patterns it covers the source's topics that they
-// match, as [Admin.Start] would take them, and otherwise the mirror's. A stopped topic is checked as if started.
+// match, as [Admin.Start] would take them, and otherwise the mirror's. A paused or stopped topic is checked as if it were not.
 //
 // What is wrong with the clusters is in the result. The error is for a bad pattern, or for ctx.
 func (m *Mirror) Check(ctx context.Context, topics ...string) (Preflight, error) {
@@ -83,6 +84,8 @@ type topicCheck struct {
 	refusedRead error
 	// grows means that the destination's topic needs more partitions.
 	grows bool
+	// maxBatchBytes is the destination's limit, or 0 if it is unknown.
+	maxBatchBytes int
 }
 
 func (c *check) find(findings ...Finding) { c.result.Findings = append(c.result.Findings, findings...) }
@@ -162,8 +165,11 @@ func (c *check) book() ledger.Book { return ledger.Open(c.draft, c.destination.C
 
 func (c *check) startInDraft(ctx context.Context) error {
 	for name, row := range c.before.Topics {
-		if topic := row.Value; c.covers(name) && topic.State == Stopped {
-			topic.Restart()
+		if topic := row.Value; c.covers(name) && (topic.State == Stopped || topic.State == Paused || topic.State == Pausing) {
+			if topic.State == Stopped {
+				topic.Restart()
+			}
+			topic.State = Mirroring
 			if _, err := c.book().Topics.Set(ctx, name, topic); err != nil {
 				return err
 			}
@@ -221,7 +227,7 @@ func (c *check) listTopics(ctx context.Context) {
 // outlook words what the rehearsals have found out about a topic.
 func (c *check) outlook(name string) *topicCheck {
 	note, before := c.notes.Of(name), c.before.Topics[name]
-	t := &topicCheck{refusal: note.Err, TopicCheck: TopicCheck{
+	t := &topicCheck{refusal: note.Err, maxBatchBytes: int(c.after.Topics[name].Value.Settings.MaxBatchBytes), TopicCheck: TopicCheck{
 		Topic: name, Partitions: int32(len(c.source.Topics[name].Logs)), Translated: c.after.Topics[name].Value.Translated, Plan: PlanCopy,
 	}}
 	switch {
@@ -235,7 +241,7 @@ func (c *check) outlook(name string) *topicCheck {
 		t.Plan = PlanContinue
 	}
 	if state := before.Value.State; before.Exists() && before.Err == nil && state != Mirroring {
-		t.find(warning(AspectSelection, "it is %s, and nothing is copied until an operator changes that", state))
+		t.find(Finding{Aspect: AspectSelection, Problem: state == Stopping, Message: fmt.Sprintf("it is %s, and nothing is copied until an operator changes that", state)})
 	}
 	for _, key := range slices.Sorted(maps.Keys(note.Configs)) {
 		t.find(warning(AspectConfig, "%s will not follow the source: %s", key, note.Configs[key]))

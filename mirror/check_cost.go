@@ -35,6 +35,9 @@ func (t *topicCheck) sumUp(outlooks []logOutlook, c config) {
 			}
 			t.find(finding)
 		}
+		if size := o.gaps.LargestRecord; t.maxBatchBytes > 0 && size > t.maxBatchBytes {
+			t.find(problem(AspectConfig, "partition %d has a record of about %d bytes, and the destination's max.message.bytes will be %d", o.partition, size, t.maxBatchBytes))
+		}
 		if o.stranded.Len() > 0 {
 			if t.Stranded == nil {
 				t.Stranded = make(map[int32]Range)

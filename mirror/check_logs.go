@@ -38,6 +38,9 @@ type logOutlook struct {
 
 func (c *check) checkLogs(ctx context.Context) {
 	outlooks := make([][]logOutlook, len(c.topics))
+	// A store retries for ever, and a silent broker would cost each of its partitions a time-out.
+	ctx, giveUp := context.WithCancel(ctx)
+	defer giveUp()
 	var group errgroup.Group
 	group.SetLimit(logsAtOnce)
 	for i, t := range c.topics {
@@ -49,7 +52,12 @@ func (c *check) checkLogs(ctx context.Context) {
 		outlooks[i] = make([]logOutlook, t.Partitions)
 		for partition := range t.Partitions {
 			group.Go(func() error {
-				outlooks[i][partition] = c.lookAhead(ctx, t, TopicPartition{Topic: t.Topic, Partition: partition})
+				attempt, cancel := context.WithTimeout(ctx, stateTimeout)
+				defer cancel()
+				outlook := c.lookAhead(attempt, t, TopicPartition{Topic: t.Topic, Partition: partition})
+				if outlooks[i][partition] = outlook; errors.Is(outlook.err, context.DeadlineExceeded) {
+					giveUp()
+				}
 				return nil
 			})
 		}
@@ -61,8 +69,11 @@ func (c *check) checkLogs(ctx context.Context) {
 	// A host knows of refusals that only a write brings out.
 	for _, p := range statusOf(c.name, c.before, time.Time{}).Partitions {
 		i, found := slices.BinarySearchFunc(c.topics, p.Topic, func(t *topicCheck, name string) int { return cmp.Compare(t.Topic, name) })
-		if found && p.Failure != nil && c.topics[i].Plan == PlanContinue && c.topics[i].refusal == nil && !slices.Contains(c.topics[i].Findings, failureFinding(p.Failure)) {
-			c.topics[i].find(failureFinding(p.Failure))
+		if !found || p.Failure == nil || int(p.Partition) >= len(outlooks[i]) {
+			continue
+		}
+		if t := c.topics[i]; t.Plan == PlanContinue && t.refusal == nil && outlooks[i][p.Partition].failure == nil {
+			t.find(failureFinding(p.Failure))
 		}
 	}
 }

@@ -21,6 +21,7 @@ import (
 	"github.com/clustermirror/clustermirror/internal/parallel"
 	"github.com/clustermirror/clustermirror/internal/pattern"
 	"github.com/clustermirror/clustermirror/internal/rights"
+	"github.com/clustermirror/clustermirror/internal/statetopic"
 	"github.com/clustermirror/clustermirror/internal/topicconfig"
 	"github.com/clustermirror/clustermirror/metasync"
 )
@@ -137,35 +138,59 @@ func (c *check) checkSourceTopics(ctx context.Context) {
 	}
 }
 
-func (c *check) checkDestinationTopics(ctx context.Context) {
-	names := c.names()
-	store, inKafka := c.to.store.(*coordinator.TopicStore)
-	if inKafka {
-		names = append(names, store.Topic())
+// creations lists what the mirror may have to create. The state topic is as the store would make it.
+func (c *check) creations(names []string, present cluster.Metadata, stateTopic string) (topics []kmsg.CreateTopicsRequestTopic) {
+	for _, name := range names {
+		topic := kmsg.CreateTopicsRequestTopic{Topic: name, NumPartitions: 1, ReplicationFactor: -1}
+		if name == stateTopic {
+			replicas := statetopic.Replicas(int(c.config.topics.ReplicationFactor), len(c.destination.Brokers))
+			topic.ReplicationFactor = int16(replicas)
+			for key, value := range statetopic.SafetyConfigs(replicas) {
+				topic.Configs = append(topic.Configs, kmsg.CreateTopicsRequestTopicConfig{Name: key, Value: value})
+			}
+		}
+		if recreated := c.config.policy == Rebuild && name != stateTopic && name != ledger.StrandedTopic; recreated || present.Topics[name].Err != nil {
+			topics = append(topics, topic)
+		}
 	}
+	return topics
+}
+
+func (c *check) checkDestinationTopics(ctx context.Context) {
+	own, stateTopic := make(map[string]string), ""
+	if store, inKafka := c.to.store.(*coordinator.TopicStore); inKafka {
+		stateTopic = store.Topic()
+		own[stateTopic] = "to keep its state"
+	}
+	if c.config.policy == Rebuild {
+		own[ledger.StrandedTopic] = "to save stranded records under divergence.policy=rebuild"
+	}
+	ownNames := slices.Sorted(maps.Keys(own))
+	names := append(c.names(), ownNames...)
 	held, err := rights.OnTopics(ctx, c.to.client, names)
 	var present cluster.Metadata
 	if err == nil {
 		present, err = c.to.client.Describe(ctx, names...)
 	}
-	var mayCreate map[string]bool
-	absent := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return present.Topics[name].Err == nil })
+	var objections map[string]error
 	if err == nil {
-		mayCreate, err = rights.MayCreate(ctx, c.to.client, absent)
+		objections, err = rights.TryCreating(ctx, c.to.client, c.creations(names, present, stateTopic))
 	}
 	if err != nil {
 		c.find(unchecked("the rights on the destination's topics", err))
 		return
 	}
 	lacks := func(name string, needed ...operation) []operation {
-		if may, asked := mayCreate[name]; asked && !may {
+		if errors.Is(objections[name], kerr.TopicAuthorizationFailed) {
 			return append([]operation{opCreate}, lacking(held[name], needed...)...)
 		}
 		return lacking(held[name], needed...)
 	}
-	if inKafka {
-		if operations := lacks(store.Topic(), opRead, opWrite); len(operations) > 0 {
-			c.find(missing(onDestination(topicResource, store.Topic(), operations...), "to keep its state"))
+	for _, name := range ownNames {
+		if operations := lacks(name, opRead, opWrite); len(operations) > 0 {
+			c.find(missing(onDestination(topicResource, name, operations...), own[name]))
+		} else if objection := objections[name]; objection != nil && !errors.Is(objection, kerr.TopicAlreadyExists) {
+			c.find(problem(AspectClash, "the destination refuses topic %s, which the mirror needs %s: %v", name, own[name], objection))
 		}
 	}
 	for _, t := range c.topics {

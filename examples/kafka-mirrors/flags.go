@@ -52,7 +52,7 @@ func (c *command) options() *flag.FlagSet {
 	flags.BoolVar(&c.json, "json", false, "Print JSON, also for an error. With --run, log in JSON.")
 	flags.BoolVar(&c.dryRun, "dry-run", false, "Tell what would happen, and change nothing.")
 	flags.StringVar(&c.reason, "reason", "", "`TEXT` for the history.")
-	flags.Func("timeout", "Give up after a `DURATION` such as 90s or 5m. The default is 2m for a change, none for --verify and --export-stranded, and else 30s.", duration(&c.timeout))
+	flags.Func("timeout", "Give up after a `DURATION` such as 90s or 5m. The default is 2m for a change, none for --check, --verify and --export-stranded, and else 30s.", duration(&c.timeout))
 	flags.Func("quiet-period", "The `DURATION` for which the source must take no write. The default is 1s where its writers can be shut out, and else 10s.", duration(&c.quietPeriod))
 	flags.Func("headroom", "Leave `N` offsets unused in each partition. If no more were stranded, a failback keeps identical offsets.", count(&c.headroom, math.MaxInt64))
 	flags.Func("policy", "One of `append|rebuild`: keep the stranded records and copy on, or save them, delete the topic and copy it again.", c.setPolicy)

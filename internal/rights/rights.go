@@ -70,24 +70,22 @@ func OnCluster(ctx context.Context, client cluster.Client) (Operations, error) {
 	return Operations(reply.ClusterAuthorizedOperations), kerr.ErrorForCode(reply.ErrorCode)
 }
 
-// MayCreate asks by validating, since a right on the cluster is enough too.
-func MayCreate(ctx context.Context, client cluster.Client, topics []string) (map[string]bool, error) {
+// TryCreating gives the cluster's objection, if any, to each topic. The right is checked first, and one on the cluster is enough too.
+func TryCreating(ctx context.Context, client cluster.Client, topics []kmsg.CreateTopicsRequestTopic) (map[string]error, error) {
 	client.Rehearsing = true
-	may := make(map[string]bool, len(topics))
+	objections := make(map[string]error, len(topics))
 	for chunk := range slices.Chunk(topics, topicconfig.TopicsPerRequest) {
 		request := kmsg.NewPtrCreateTopicsRequest()
-		for _, topic := range chunk {
-			request.Topics = append(request.Topics, kmsg.CreateTopicsRequestTopic{Topic: topic, NumPartitions: 1, ReplicationFactor: -1})
-		}
+		request.Topics = chunk
 		reply, err := cluster.Change[*kmsg.CreateTopicsResponse](ctx, client, request, func() error { return nil })
 		if err != nil {
 			return nil, err
 		}
 		for _, topic := range reply.Topics {
-			may[topic.Topic] = topic.ErrorCode != kerr.TopicAuthorizationFailed.Code
+			objections[topic.Topic] = cluster.ErrorOf(topic.ErrorCode, topic.ErrorMessage)
 		}
 	}
-	return may, nil
+	return objections, nil
 }
 
 // MayReadGroup sends any broker the heartbeat of a member that does not exist. A broker checks

@@ -23,6 +23,8 @@ type Estimate struct {
 	Holes, Transactional int64
 	// Gaps counts the runs of such offsets. Each costs round trips of its own.
 	Gaps int64
+	// LargestRecord is the most bytes that a batch seen takes for each of its records.
+	LargestRecord int
 	// Oldest and Newest are the extremes of the timestamps seen, or zero.
 	Oldest, Newest time.Time
 }
@@ -86,6 +88,9 @@ func (e *Estimate) add(stratum lifecycle.Range, spans []route.Span) {
 			transactional, gaps = transactional+offsets, gaps+1
 		default:
 			e.see(b.MaxTimestamp())
+			if b.Count() > 0 {
+				e.LargestRecord = max(e.LargestRecord, len(b)/int(b.Count()))
+			}
 			if markerToCome = markerToCome || b.IsTransactional(); b.Magic() == 2 {
 				missing := offsets * (1 - float64(b.Count())/float64(b.LastOffset()-b.BaseOffset()+1))
 				holes, gaps = holes+missing, gaps+min(missing, offsets-missing)

@@ -18,8 +18,9 @@ const (
 	cleanupPolicy   = "cleanup.policy"
 	retentionMs     = "retention.ms"
 	retentionBytes  = "retention.bytes"
-	maxMessageBytes = "max.message.bytes"
 	compressionType = "compression.type"
+	// MaxMessageBytes is the size limit of a batch.
+	MaxMessageBytes = "max.message.bytes"
 	// TimestampType must be CreateTime for a topic to be mirrored.
 	TimestampType = "message.timestamp.type"
 	// MinInSyncReplicas is left to the destination, unless a topic could not take acks=all.
@@ -71,7 +72,7 @@ func (c Config) Number(key string) int64 {
 }
 
 // MaxBatchBytes gives the topic's size limit, or 0 if it is unknown.
-func (c Config) MaxBatchBytes() int32 { return int32(min(c.Number(maxMessageBytes), math.MaxInt32)) }
+func (c Config) MaxBatchBytes() int32 { return int32(min(c.Number(MaxMessageBytes), math.MaxInt32)) }
 
 // Compacts reports whether the cleaner works on the topic.
 func (c Config) Compacts() bool { return slices.Contains(policies(c[cleanupPolicy].Value), "compact") }

@@ -13,7 +13,7 @@ import (
 var (
 	timestampLimits = []string{"message.timestamp.before.max.ms", "message.timestamp.after.max.ms", "message.timestamp.difference.max.ms"}
 	// overridable lists the keys that may differ from the source's while a topic is mirrored.
-	overridable = append([]string{TimestampType, compressionType, maxMessageBytes, cleanupPolicy, retentionMs, retentionBytes}, timestampLimits...)
+	overridable = append([]string{TimestampType, compressionType, MaxMessageBytes, cleanupPolicy, retentionMs, retentionBytes}, timestampLimits...)
 )
 
 // Phase is what a destination topic is being used for.
@@ -125,7 +125,7 @@ func desired(settings ledger.Settings, phase Phase, have Config) (want Config, h
 	}
 	// The source's log may hold batches from before its limit was lowered, so the destination's only rises.
 	if have.MaxBatchBytes() > want.MaxBatchBytes() {
-		want[maxMessageBytes] = have[maxMessageBytes]
+		want[MaxMessageBytes] = have[MaxMessageBytes]
 	}
 	if holding = phase == Filling && (want.Compacts() || have.Compacts()) || swapsPolicy(settings, want); holding {
 		// Other partitions may hold records already, and under this policy nothing must expire.

@@ -116,8 +116,8 @@ func (f *File) settingsFor(s seeds) (settings, error) {
 func (f *File) refuseMisspeltProtocol() error {
 	content, words := f.document(), newVocabulary()
 	for _, e := range content.entries {
-		if words.meant(e.key, content) == protocolKey {
-			return f.refuse(protocolKey, "is not set, and line %d has a key that looks like it: correct the spelling", e.line)
+		if words.meant(e.key, content) == protocolKey || strings.Contains(swallowed(e), protocolKey) {
+			return f.refuse(protocolKey, "is not set, and line %d misspells or swallows it", e.line)
 		}
 	}
 	return nil

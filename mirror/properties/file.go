@@ -70,6 +70,13 @@ func (f *File) Lookup(key string) (value string, set bool, err error) {
 	if value, err = content.resolve(found.value); err != nil {
 		return "", true, f.refuse(key, "%w", err)
 	}
+	if mistake := swallowed(found); mistake != "" {
+		return "", true, f.refuse(key, "is broken: %s", mistake)
+	}
+	// An empty trust store means the system's authorities, and an empty algorithm no check of host names.
+	if weakens := strings.HasPrefix(key, "ssl.") && !strings.HasSuffix(key, ".password"); weakens && trim(value) == "" && trim(found.value) != "" {
+		return "", true, f.refuse(key, "refers to something that is empty")
+	}
 	return trim(value), true, nil
 }
 

@@ -54,7 +54,7 @@ func (f *File) warnings(forMirror bool) (warnings []Warning) {
 		case forMirror && mirrorPrefix.MatchString(e.key):
 			warn("", "ignoring an unknown key that begins like one of the mirror's")
 		}
-		warn(key, words.continuationMistake(e))
+		warn(key, continuationMistake(e))
 	}
 	return warnings
 }
@@ -84,15 +84,23 @@ func valueMistake(e, last entry) string {
 	return ""
 }
 
-func (v vocabulary) continuationMistake(e entry) string {
+// swallowed finds one of our keys inside a value, where it has no effect and could bring a secret to light.
+func swallowed(e entry) string {
 	for i, part := range e.parts[1:] {
 		key, _, _ := strings.Cut(strings.ReplaceAll(part, ":", "="), "=")
 		key = trim(key)
 		// A login module has options that are named like the ssl keys.
 		loginOption := e.key == "sasl.jaas.config" && strings.HasPrefix(key, "ssl.")
-		if slices.Contains(v.keys, key) && !loginOption {
+		if (isMirrorKey(key) || slices.Contains(ClientKeys(), key)) && !loginOption {
 			return fmt.Sprintf("the value swallows %s on line %d: remove the backslash before that line", key, e.line+i+1)
 		}
+	}
+	return ""
+}
+
+func continuationMistake(e entry) string {
+	if mistake := swallowed(e); mistake != "" {
+		return mistake
 	}
 	if endsInEscape(strings.TrimRight(e.parts[len(e.parts)-1], blanks)) {
 		return fmt.Sprintf("the value ends on line %d, because a space follows the backslash: remove the space", e.line+len(e.parts)-1)

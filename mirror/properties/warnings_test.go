@@ -60,12 +60,21 @@ func TestRealKeysDrawNoWarning(t *testing.T) {
 	}
 }
 
-func TestAMisspeltProtocolIsNotTakenForPlaintext(t *testing.T) {
-	file, err := Parse("client.properties", strings.NewReader("bootstrap.servers=east:9093\nsecurity.protcol=SSL"))
-	if err == nil {
-		_, err = file.ClientOptions()
-	}
-	if err == nil || !strings.Contains(err.Error(), "security.protocol is not set, and line 2") {
-		t.Errorf("got %v", err)
+func TestASlipNeverWeakensTheProtection(t *testing.T) {
+	t.Setenv("NOTHING", "")
+	for text, want := range map[string]string{
+		"security.protcol=SSL":                                                        "security.protocol is not set, and line 2",
+		"linger.ms=5\\\nsecurity.protocol=SSL":                                        "security.protocol is not set, and line 2",
+		"client.id=a\\\nssl.key.password=hunter2":                                     "swallows ssl.key.password",
+		"security.protocol=SSL\nssl.truststore.certificates=${env:NOTHING}":           "ssl.truststore.certificates refers to something that is empty",
+		"security.protocol=SSL\nssl.endpoint.identification.algorithm=${env:NOTHING}": "algorithm refers to something that is empty",
+	} {
+		file, err := Parse("client.properties", strings.NewReader("bootstrap.servers=east:9093\n"+text))
+		if err == nil {
+			_, err = file.ClientOptions()
+		}
+		if err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter2") {
+			t.Errorf("%q: got %v", text, err)
+		}
 	}
 }
