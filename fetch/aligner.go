@@ -137,7 +137,7 @@ func (e *engine) align(at located) (align.Result, error) {
 	p, log := at.partition, at.logs[destinationSide]
 	job := align.Job{
 		Source: align.Side{Client: e.source, Log: at.logs[sourceSide]}, Destination: align.Side{Client: e.destination, Log: log},
-		Records: e.book.Partitions, Translated: p.task.Translated, MayWrite: e.mayWrite,
+		Records: e.book.Partitions, Translated: p.task.Translated, MayWrite: e.mayWrite, LargeBatches: e.largeTails,
 	}
 	stored, err := align.Load(e.ctx, e.book.Partitions, log)
 	if err != nil {
@@ -174,6 +174,9 @@ func (e *engine) align(at located) (align.Result, error) {
 	}
 	if err == nil && divergence != nil {
 		e.noteAppended(p.task, stored.Value.Failure)
+	}
+	if err == nil && p.hints.suspect && result.LeadIn.To == result.LeadIn.From {
+		err = e.probe(p, job.Source.Log, result.Appender.Cursor.Source)
 	}
 	return result, err
 }

@@ -7,12 +7,14 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sync/semaphore"
 	"golang.org/x/time/rate"
 
 	"github.com/clustermirror/clustermirror/coordinator/lifecycle"
 	"github.com/clustermirror/clustermirror/internal/cluster"
 	"github.com/clustermirror/clustermirror/internal/ledger"
 	"github.com/clustermirror/clustermirror/internal/retry"
+	"github.com/clustermirror/clustermirror/internal/route"
 )
 
 // lanesPerBroker is how many requests are in flight to one destination broker.
@@ -28,6 +30,9 @@ type engine struct {
 	book    ledger.Book
 	limiter *rate.Limiter
 	memory  *budget
+	// Lanes take turns with large batches, and so do aligners.
+	largeWrites route.Large
+	largeTails  *semaphore.Weighted
 	// source and destination serve alignment and checks, fetcher the readers, and lanes the writers.
 	source, destination, fetcher cluster.Client
 	lanes                        [lanesPerBroker]cluster.Client
@@ -64,6 +69,7 @@ func NewPool(ctx context.Context, config Config) (Pool, error) {
 		config:     config,
 		book:       ledger.Open(config.Store, config.DestinationClusterID).Book(config.Mirror),
 		memory:     newBudget(config.BufferMemory),
+		largeTails: semaphore.NewWeighted(1),
 		someDue:    retry.NewSignal(),
 		suspicion:  retry.NewSignal(),
 		partitions: make(map[lifecycle.TopicPartition]*partition),

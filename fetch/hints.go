@@ -40,6 +40,11 @@ type hints struct {
 	narrowBytes int
 	narrowUntil int64
 
+	// suspect keeps the partition out of the shared fetches until its next batch has been read alone.
+	suspect bool
+	// emptyProbes counts the times in a row that there was none, and probedBytes is its size.
+	emptyProbes, probedBytes int
+
 	// diverged is what a stream found, in case the logs do not show it.
 	diverged *align.Diverged
 

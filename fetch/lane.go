@@ -38,7 +38,7 @@ func (e *engine) writerFor(broker int32) *writer {
 		w := &writer{engine: e, streams: make(map[*stream]bool), wake: retry.NewSignal()}
 		e.writers[broker] = w
 		for _, client := range e.lanes {
-			e.running.Go((&lane{writer: w, client: client, shaper: route.NewShaper()}).run)
+			e.running.Go((&lane{writer: w, client: client, shaper: route.NewShaper(&e.largeWrites)}).run)
 		}
 		e.running.Go(w.watchEnds)
 	}

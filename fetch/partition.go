@@ -145,6 +145,8 @@ func (e *engine) realign(p *partition, cause error) {
 	case e.ctx.Err() != nil:
 		return
 	case errors.Is(cause, errAgain):
+	case errors.Is(cause, errSuspect):
+		p.hints.suspect = true
 	case errors.Is(cause, errRecovering):
 		p.recovering, p.failure, p.fault = true, nil, nil
 		delay = quietPeriod

@@ -12,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/clustermirror/clustermirror/coordinator/lifecycle"
+	"github.com/clustermirror/clustermirror/internal/batch"
 	"github.com/clustermirror/clustermirror/internal/cluster"
 	"github.com/clustermirror/clustermirror/internal/failure"
 	"github.com/clustermirror/clustermirror/internal/retry"
@@ -101,6 +102,10 @@ func (r *reader) fetchOnce() (fetched bool, err error) {
 	}
 	asked := time.Now()
 	parts, err := r.session.Fetch(r.ctx, r.fetcher, wants, int32(size), r.poll)
+	if errors.Is(err, cluster.ErrReplyTooLarge) {
+		r.suspectAll(streams)
+		return true, nil
+	}
 	if err != nil {
 		return false, err
 	}
@@ -111,6 +116,9 @@ func (r *reader) fetchOnce() (fetched bool, err error) {
 	for _, s := range streams {
 		if s.live() && s.ending == nil {
 			r.deliver(s, deliveries[s.logs[sourceSide].TopicPartition], asked)
+		}
+		if s.live() && s.starves(asked, r.lastBytes < size/2 && !r.session.Throttled) {
+			r.end(s, errSuspect)
 		}
 	}
 	return true, nil
@@ -238,13 +246,16 @@ func (r *reader) deliver(s *stream, d *delivery, asked time.Time) {
 		d.parcel.buffer.hold()
 		s.parcels, s.queuedBytes = append(s.parcels, d.parcel), s.queuedBytes+d.parcel.bytes
 		s.inbox = join(s.inbox, d.spans)
-		s.fetchOffset, s.fetchBytes, s.largestBatch = d.parcel.to, 0, d.largest
+		s.fetchOffset, s.fetchBytes, s.largestBatch, s.starvedSince = d.parcel.to, 0, d.largest, time.Time{}
 		r.poll = longestPoll
 		r.advance(s)
 	}
-	if d != nil && d.corrupt != nil {
+	switch {
+	case d != nil && errors.Is(d.corrupt, batch.ErrTruncated):
+		r.end(s, errSuspect)
+	case d != nil && d.corrupt != nil:
 		r.end(s, failure.Corrupt(p.task.TopicPartition, s.fetchOffset, d.corrupt))
-	} else if p.position >= s.stableEnd {
+	case p.position >= s.stableEnd:
 		p.recovered()
 	}
 }

@@ -27,6 +27,8 @@ type stream struct {
 	stableEnd   int64
 	// largestBatch keeps fetches large enough for the log's batches.
 	largestBatch int
+	// starvedSince is set while fetches that have room bring none of the records that the source has.
+	starvedSince time.Time
 	inbox        []route.Span
 	parcels      []parcel
 	queuedBytes  int64
@@ -54,7 +56,7 @@ func (e *engine) attach(at located, aligned align.Result) {
 	p, cursor, now := at.partition, aligned.Appender.Cursor, time.Now()
 	s := &stream{
 		partition: p, logs: at.logs, appender: aligned.Appender, version: aligned.Version,
-		fetchOffset: max(cursor.Source, aligned.LeadIn.To), stableEnd: aligned.SourceEnd,
+		fetchOffset: max(cursor.Source, aligned.LeadIn.To), stableEnd: aligned.SourceEnd, largestBatch: p.hints.probedBytes,
 	}
 	if cursor.Source < p.position {
 		// The destination has lost its tail, or the source's was dropped.

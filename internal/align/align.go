@@ -11,6 +11,8 @@ import (
 	"reflect"
 	"slices"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/clustermirror/clustermirror/coordinator"
 	"github.com/clustermirror/clustermirror/coordinator/lifecycle"
 	"github.com/clustermirror/clustermirror/internal/appender"
@@ -30,6 +32,23 @@ const (
 type Side struct {
 	Client cluster.Client
 	Log    cluster.Log
+	// sparing opens only batches of the usual size, and makes a larger one an error.
+	sparing bool
+}
+
+func (s Side) newReader() *batch.Reader {
+	if s.sparing {
+		return batch.NewReader(route.UsualInflatedBytes)
+	}
+	return batch.NewReader(route.MaxInflatedBytes)
+}
+
+// unlessTooLarge lets a batch go uncompared that was passed through and is too large to open.
+func (s Side) unlessTooLarge(err error) error {
+	if errors.Is(err, batch.ErrTooLarge) && !s.sparing {
+		return nil
+	}
+	return err
 }
 
 // ErrUnsettled means that a log still has writes under way.
@@ -66,6 +85,8 @@ type Job struct {
 	NewEpoch bool
 	// MayWrite returns an error once the lease is gone.
 	MayWrite func() error
+	// LargeBatches, if set, is held while batches of an unusual size are open, which bounds the memory of all jobs that share it.
+	LargeBatches *semaphore.Weighted
 }
 
 // Result is a partition that is ready for its next write.

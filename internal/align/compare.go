@@ -3,7 +3,6 @@ package align
 import (
 	"bytes"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 
@@ -26,6 +25,7 @@ func (m *mismatch) Error() string { return fmt.Sprintf("at offset %d %s", m.offs
 // comparison holds the source against the destination's tail. A record that only
 // one side has is no mismatch if the other has a hole there: each cleans on its own.
 type comparison struct {
+	side     Side
 	segments offsetmap.Map
 	markers  []lifecycle.Range
 	// Below holesEnd a marker may stand for a record that one source replica has cleaned and another has not.
@@ -37,24 +37,16 @@ type comparison struct {
 	hasCopy bool
 }
 
-func newComparison(t tail, record ledger.Partition) (*comparison, error) {
-	c := &comparison{segments: record.Segments, holesEnd: record.HolesEnd, markers: t.markers, source: batch.NewReader(route.MaxInflatedBytes)}
+func newComparison(side Side, t tail, record ledger.Partition) (*comparison, error) {
+	c := &comparison{side: side, segments: record.Segments, holesEnd: record.HolesEnd, markers: t.markers, source: side.newReader()}
 	if t.data != nil {
-		c.copies = batch.NewReader(route.MaxInflatedBytes)
+		c.copies = side.newReader()
 		if err := c.copies.Reset(t.data); err != nil {
-			return c, unlessTooLarge(err)
+			return c, side.unlessTooLarge(err)
 		}
 		c.copy, c.hasCopy = c.copies.Next()
 	}
 	return c, nil
-}
-
-// unlessTooLarge lets a batch go uncompared that was passed through and is too large to open.
-func unlessTooLarge(err error) error {
-	if errors.Is(err, batch.ErrTooLarge) {
-		return nil
-	}
-	return err
 }
 
 // copyFrom gives the first copied record whose source offset is at least offset, and that source offset.
@@ -74,7 +66,7 @@ func (c *comparison) check(span route.Span, end int64) error {
 			return &mismatch{position, "the destination has a record and the source has a marker or an aborted record"}
 		}
 	}
-	return unlessTooLarge(eachIn(c.source, span, end, c.checkRecord))
+	return c.side.unlessTooLarge(eachIn(c.source, span, end, c.checkRecord))
 }
 
 func (c *comparison) checkRecord(record batch.Record) error {
@@ -94,7 +86,7 @@ func (c *comparison) checkRecord(record batch.Record) error {
 // compareTail reads the source over the tail, and over the last data batch if a checkpoint lies between.
 func compareTail(ctx context.Context, source Side, t tail, record ledger.Partition, within lifecycle.Range) error {
 	segments := record.Segments
-	c, err := newComparison(t, record)
+	c, err := newComparison(source, t, record)
 	if err != nil {
 		return err
 	}

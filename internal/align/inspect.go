@@ -49,7 +49,23 @@ func (j Job) Inspect(ctx context.Context, stored ledger.Partition) error {
 	return err
 }
 
-func (j Job) inspect(ctx context.Context, stored ledger.Partition) (found inspection, err error) {
+func (j Job) inspect(ctx context.Context, stored ledger.Partition) (inspection, error) {
+	if j.LargeBatches == nil {
+		return j.examine(ctx, stored)
+	}
+	sparing := j
+	sparing.Source.sparing, sparing.Destination.sparing = true, true
+	if found, err := sparing.examine(ctx, stored); !errors.Is(err, batch.ErrTooLarge) {
+		return found, err
+	}
+	if err := j.LargeBatches.Acquire(ctx, 1); err != nil {
+		return inspection{}, err
+	}
+	defer j.LargeBatches.Release(1)
+	return j.examine(ctx, stored)
+}
+
+func (j Job) examine(ctx context.Context, stored ledger.Partition) (found inspection, err error) {
 	tp := j.Source.Log.TopicPartition
 	if err := checkLeaders(stored, j.Source.Log, j.Destination.Log); err != nil {
 		return found, err

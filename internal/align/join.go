@@ -99,10 +99,10 @@ func (j Job) proveShared(ctx context.Context, record ledger.Partition, fork ledg
 		theirs[r.Offset] = digest{r.Timestamp, maphash.Bytes(seed, r.Body)}
 		return nil
 	}); err != nil {
-		return unlessTooLarge(err)
+		return j.Source.unlessTooLarge(err)
 	}
 	below = lifecycle.Range{From: max(fork.Source-proofOffsets, source.From), To: min(fork.Source, source.To)}
-	return unlessTooLarge(EachRecord(ctx, j.Source, below, func(r batch.Record) error {
+	return j.Source.unlessTooLarge(EachRecord(ctx, j.Source, below, func(r batch.Record) error {
 		at, exact := record.Segments.Translate(r.Offset)
 		// A stranded record of the source's maps to the offset of the next shared one.
 		back, _ := record.Segments.Position(at)
@@ -115,7 +115,7 @@ func (j Job) proveShared(ctx context.Context, record ledger.Partition, fork ledg
 
 // EachRecord shows visit the committed records in a range of a log. A record is valid only during the call.
 func EachRecord(ctx context.Context, side Side, offsets lifecycle.Range, visit func(batch.Record) error) error {
-	reader := batch.NewReader(route.MaxInflatedBytes)
+	reader := side.newReader()
 	return Walk(ctx, side, offsets, func(span route.Span, end int64) error {
 		return eachIn(reader, span, end, visit)
 	})

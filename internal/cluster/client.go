@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -22,6 +23,9 @@ const (
 
 // ErrNoAnswer means that a reply left out something that the request asked for.
 var ErrNoAnswer = errors.New("the broker's reply has no answer for it")
+
+// ErrReplyTooLarge means that a reply was dropped, with its connection, before any of it was read.
+var ErrReplyTooLarge = errors.New("the broker's reply is too large")
 
 // Client is a franz-go client with the requests of this package.
 type Client struct {
@@ -50,7 +54,12 @@ func Dial(user []kgo.Opt) (Client, error) {
 func ask[R kmsg.Response](ctx context.Context, c Client, broker int32, request kmsg.Request) (reply R, err error) {
 	ctx, cancel := context.WithTimeout(ctx, 2*Timeout)
 	defer cancel()
-	return typed[R](c.Broker(int(broker)).Request(ctx, request))
+	reply, err = typed[R](c.Broker(int(broker)).Request(ctx, request))
+	// franz-go does not export this error. A test holds the text.
+	if err != nil && strings.HasSuffix(err.Error(), "response exceeds BrokerMaxReadBytes") {
+		err = fmt.Errorf("%w: %w", ErrReplyTooLarge, err)
+	}
+	return reply, err
 }
 
 // Change sends a request that changes a cluster and is safe to repeat, if mayWrite allows it.

@@ -45,6 +45,9 @@ type Fetched struct {
 // Session is a fetch session with one broker: each request names only the
 // partitions whose wishes changed. The zero Session is ready for use.
 type Session struct {
+	// Throttled says that a quota held the last fetch back, so its reply may have been empty for that reason.
+	Throttled bool
+
 	id, epoch int32
 	known     map[lifecycle.TopicPartition]Want
 }
@@ -68,7 +71,7 @@ func (s *Session) Fetch(ctx context.Context, c Client, wants []Want, maxBytes in
 		s.Reset()
 		return nil, err
 	}
-	s.id, s.epoch = reply.SessionID, s.epoch%math.MaxInt32+1
+	s.id, s.epoch, s.Throttled = reply.SessionID, s.epoch%math.MaxInt32+1, reply.ThrottleMillis > 0
 	return fetchedOf(reply, wants), nil
 }
 

@@ -2,10 +2,12 @@
 package failure
 
 import (
+	"errors"
 	"fmt"
 	"time"
 
 	"github.com/clustermirror/clustermirror/coordinator/lifecycle"
+	"github.com/clustermirror/clustermirror/internal/batch"
 	"github.com/clustermirror/clustermirror/internal/cluster"
 )
 
@@ -100,8 +102,11 @@ func ClusterChanged(tp lifecycle.TopicPartition, side Side, was, is string) *lif
 
 // Corrupt is for a source batch that cannot be read.
 func Corrupt(tp lifecycle.TopicPartition, offset int64, err error) *lifecycle.Failure {
-	return at(tp, offset, lifecycle.ErrCorruptBatch, fmt.Sprintf("the source's batch cannot be read: %v", err),
-		"move the source's leader to a sound replica, or delete the source's records up to the end of that batch"+goesOn)
+	remedy := "move the source's leader to a sound replica, or delete the source's records up to the end of that batch"
+	if errors.Is(err, batch.ErrTooLarge) {
+		remedy = "have the producer write smaller batches, and delete the source's records up to the end of that one"
+	}
+	return at(tp, offset, lifecycle.ErrCorruptBatch, fmt.Sprintf("the source's batch cannot be read: %v", err), remedy+goesOn)
 }
 
 // TooLarge is for a record that is over the destination's size limit even alone.

@@ -62,7 +62,7 @@ func TestTheCheapestCorrectRoute(t *testing.T) {
 		if test.rules.MaxBatchBytes == 0 {
 			test.rules.MaxBatchBytes = 1 << 20
 		}
-		write, err := NewShaper().Next(spans, test.at, test.rules)
+		write, err := NewShaper(new(Large)).Next(spans, test.at, test.rules)
 		if err != nil || write.Route != test.route || write.To != test.to {
 			t.Errorf("%s: got route %d to %v and error %v, want route %d to %v", test.name, write.Route, write.To, err, test.route, test.to)
 		}
@@ -82,8 +82,32 @@ func TestScanStopsAtABadBatch(t *testing.T) {
 
 func TestPassThroughAllocatesNothing(t *testing.T) {
 	spans, _ := Scan(0, fetched(encode(batchtest.Spec{Codec: batch.Zstd}, 1000, 0, 1, 2, 3)))
-	shaper := NewShaper()
+	shaper := NewShaper(new(Large))
 	if allocations := testing.AllocsPerRun(10, func() { _, _ = shaper.Next(spans, Cursor{}, Rules{MaxBatchBytes: 1 << 20}) }); allocations > 0 {
 		t.Errorf("%v allocations", allocations)
+	}
+}
+
+func TestLargeBatchesAreOpenedOnlyIfTheyMustBe(t *testing.T) {
+	spanOf := func(first int64, valueBytes int) Span {
+		records := []batchtest.Record{{Offset: first, Value: make([]byte, valueBytes)}, {Offset: first + 1}}
+		return Span{From: first, To: first + 2, Batch: batchtest.Encode(batchtest.Spec{Magic: 2, Codec: batch.Zstd, Records: records})}
+	}
+	shaper, rules := NewShaper(new(Large)), Rules{MaxBatchBytes: 1 << 20}
+	for _, test := range []struct {
+		valueBytes int
+		from       int64
+		route      Route
+		err        error
+	}{
+		{100, 0, Merge, nil},
+		{2 * UsualInflatedBytes, 0, PassThrough, nil},
+		{2 * UsualInflatedBytes, 1, Rebuild, nil},
+		{MaxInflatedBytes, 1, 0, batch.ErrTooLarge},
+	} {
+		write, err := shaper.Next([]Span{spanOf(0, test.valueBytes), spanOf(2, 100)}, Cursor{test.from, test.from}, rules)
+		if write.Route != test.route || !errors.Is(err, test.err) {
+			t.Errorf("%d bytes from offset %d: got route %d, %v", test.valueBytes, test.from, write.Route, err)
+		}
 	}
 }

@@ -5,6 +5,7 @@ package route
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"slices"
 
 	"github.com/clustermirror/clustermirror/internal/batch"
@@ -42,13 +43,18 @@ type Span struct {
 
 // Scan splits a fetch at an offset into adjacent spans, the first of which starts
 // at that offset. With an error it also gives the spans before the bad batch.
+// A fetch may end inside any batch but its first.
 func Scan(offset int64, fetched cluster.Fetched) ([]Span, error) {
 	var spans []Span
 	aborted := newAbortedSet(fetched.Aborted)
 	for rest := fetched.Batches; len(rest) > 0; {
 		b, after, err := batch.Next(rest)
-		if errors.Is(err, batch.ErrTruncated) {
+		if errors.Is(err, batch.ErrTruncated) && len(rest) < len(fetched.Batches) {
 			break
+		}
+		if errors.Is(err, batch.ErrTruncated) {
+			size, _ := batch.DeclaredSize(rest)
+			return nil, fmt.Errorf("%w: %w: it claims %d bytes and has %d", batch.ErrCorrupt, err, size, len(rest))
 		}
 		if err != nil {
 			return spans, err

@@ -1,6 +1,9 @@
 package route
 
 import (
+	"errors"
+	"sync"
+
 	"github.com/clustermirror/clustermirror/internal/batch"
 	"github.com/clustermirror/clustermirror/internal/offsetmap"
 )
@@ -8,6 +11,8 @@ import (
 const (
 	// MaxInflatedBytes bounds the memory that one batch may take when it is opened.
 	MaxInflatedBytes = 64 << 20
+	// UsualInflatedBytes is what any number of goroutines may open at once. For more they take turns.
+	UsualInflatedBytes = 4 << 20
 	// maxBuiltBytes keeps a built batch, before compression, to a size that consumers handle well.
 	maxBuiltBytes = 1 << 20
 	// maxJumps bounds the segments that one write adds to the offset map.
@@ -78,10 +83,16 @@ type Shaper struct {
 	reader  *batch.Reader
 	builder batch.Builder
 	filler  batch.Batch
+	large   *Large
 }
 
+// Large is where Shapers take turns with the batches that inflate to more than is usual. The zero Large is ready for use.
+type Large struct{ turn sync.Mutex }
+
 // NewShaper returns a Shaper for one goroutine.
-func NewShaper() *Shaper { return &Shaper{reader: batch.NewReader(MaxInflatedBytes)} }
+func NewShaper(large *Large) *Shaper {
+	return &Shaper{reader: batch.NewReader(UsualInflatedBytes), large: large}
+}
 
 // Next gives the write that starts at the cursor, which lies in the first span.
 // It changes no span. An error concerns the batch at the cursor.
@@ -93,13 +104,23 @@ func (s *Shaper) Next(spans []Span, at Cursor, rules Rules) (Write, error) {
 	case head.Kind != Data:
 		return crossGap(head, at, rules), nil
 	case whole(head, at, rules) && !mergeable(spans, rules):
-		count := head.To - at.Source
-		return Write{
-			Route: PassThrough, Epoch: head.Epoch, Batch: head.Batch,
-			From: at, To: Cursor{head.To, at.Destination + count},
-		}, nil
+		return passThrough(head, at), nil
 	}
-	return s.build(spans, at, rules)
+	write, err := s.build(spans, at, rules)
+	switch {
+	case !errors.Is(err, batch.ErrTooLarge):
+		return write, err
+	case whole(head, at, rules):
+		// It was opened only to be merged.
+		return passThrough(head, at), nil
+	}
+	s.large.turn.Lock()
+	defer s.large.turn.Unlock()
+	return (&Shaper{reader: batch.NewReader(MaxInflatedBytes)}).build(spans[:1], at, rules)
+}
+
+func passThrough(span Span, at Cursor) Write {
+	return Write{Route: PassThrough, Epoch: span.Epoch, Batch: span.Batch, From: at, To: Cursor{span.To, at.Destination + span.To - at.Source}}
 }
 
 // whole reports whether the destination would take the batch as it is.

@@ -13,6 +13,7 @@ import (
 	"github.com/clustermirror/clustermirror/fetch"
 	"github.com/clustermirror/clustermirror/internal/kafkaproxy"
 	"github.com/clustermirror/clustermirror/internal/mirrortest"
+	"github.com/clustermirror/clustermirror/metasync"
 	"github.com/clustermirror/clustermirror/mirror"
 )
 
@@ -20,17 +21,38 @@ import (
 type watchedHost struct {
 	*mirrortest.Host
 	pool atomic.Pointer[fetch.Pool]
+	// pools counts the host's terms, pauses the partitions that it has released, and rounds those of its metadata sync.
+	pools, pauses, rounds atomic.Int64
 }
 
-func startWatched(t *testing.T, name string, a, b *mirrortest.Site) *watchedHost {
+type watchedPool struct {
+	fetch.Pool
+	host *watchedHost
+}
+
+func (p watchedPool) Release(ctx context.Context, partitions []mirror.TopicPartition) error {
+	err := p.Pool.Release(ctx, partitions)
+	if err == nil {
+		p.host.pauses.Add(int64(len(partitions)))
+	}
+	return err
+}
+
+func (w *watchedHost) Sync(context.Context, metasync.Round) (metasync.Report, error) {
+	w.rounds.Add(1)
+	return metasync.Report{}, nil
+}
+
+func startWatched(t *testing.T, name string, a, b *mirrortest.Site, options ...mirror.Option) *watchedHost {
 	w := &watchedHost{}
-	w.Host = mirrortest.Start(t, name, a, b, mirror.WithPool(func(ctx context.Context, config fetch.Config) (fetch.Pool, error) {
+	watching := mirror.WithPool(func(ctx context.Context, config fetch.Config) (fetch.Pool, error) {
 		pool, err := fetch.NewPool(ctx, config)
-		if err == nil {
+		if w.pools.Add(1); err == nil {
 			w.pool.Store(&pool)
 		}
-		return pool, err
-	}))
+		return watchedPool{pool, w}, err
+	})
+	w.Host = startSyncing(t, name, a, b, append(options, watching, mirror.WithSynchronizer("watch", 50*time.Millisecond, w))...)
 	return w
 }
 
@@ -87,6 +109,111 @@ func TestHostsJoinAndLeaveUnderLoad(t *testing.T) {
 	}
 
 	load.finish(hosts[0].Host, b)
+}
+
+// steadyLease outlasts any stall of a busy test machine, so that every pause and rebalance is the mirror's doing.
+var steadyLease = mirror.WithSessionTimeout(time.Minute)
+
+func TestOnlyThePartitionsThatMoveArePaused(t *testing.T) {
+	t.Parallel()
+	const partitions = 12
+	a, b, topic := pair(t)
+	a.CreateTopic(topic, partitions)
+	load := startTransactionalLoad(t, a, topic, 1)
+	hosts := []*watchedHost{startWatched(t, topic, a, b, steadyLease)}
+	awaitShared(t, partitions, hosts)
+	assertPauses := func(want int) {
+		t.Helper()
+		pauses := 0
+		for _, host := range hosts {
+			if pauses += int(host.pauses.Swap(0)); host.pools.Load() != 1 {
+				t.Errorf("a host has started over %d times", host.pools.Load()-1)
+			}
+		}
+		if pauses != want {
+			t.Errorf("%d partitions were paused, and %d have moved away", pauses, want)
+		}
+	}
+
+	for range 2 {
+		newcomer := startWatched(t, topic, a, b, steadyLease)
+		hosts = append(hosts, newcomer)
+		awaitShared(t, partitions, hosts)
+		assertPauses(len(newcomer.mirroring()))
+	}
+	hosts[0].Stop()
+	hosts = hosts[1:]
+	awaitShared(t, partitions, hosts)
+	assertPauses(0)
+
+	load.finish(hosts[0].Host, b)
+}
+
+func TestAnotherHostTakesOverTheMetadataSync(t *testing.T) {
+	t.Parallel()
+	a, b, topic := pair(t)
+	createFilled(a, topic, 6, 10)
+	doomed, proxy := proxied(t, b)
+	first := startWatched(t, topic, a, doomed)
+	awaitShared(t, 6, []*watchedHost{first})
+	second := startWatched(t, topic, a, b)
+	awaitShared(t, 6, []*watchedHost{first, second})
+	first.AwaitRound("watch")
+	// A host that lost its lease to a stall has handed the sync over already.
+	if second.rounds.Load() > 0 && first.pools.Load() == 1 {
+		t.Fatal("two hosts run the metadata sync")
+	}
+
+	proxy.Cut()
+	awaitShared(t, 6, []*watchedHost{second})
+	roundsOfTheDead := first.rounds.Load()
+	createFilled(a, topic+"-new", 1, 10)
+	a.Commit(topic, topic+"-new", 7)
+
+	b.AwaitCommitted(topic, topic+"-new", 7)
+	if second.rounds.Load() == 0 || first.rounds.Load() != roundsOfTheDead {
+		t.Errorf("the survivor has run %d rounds, and the other %d more", second.rounds.Load(), first.rounds.Load()-roundsOfTheDead)
+	}
+}
+
+func TestStatusAndActionsCoverAllHostsAndADeadSourceMovesNothing(t *testing.T) {
+	t.Parallel()
+	const partitions = 6
+	a, b, topic := pair(t)
+	createFilled(a, topic, partitions, 10)
+	source, toSource := proxied(t, a)
+	destination, toDestination := proxied(t, b)
+	var hosts []*watchedHost
+	for range 3 {
+		hosts = append(hosts, startWatched(t, topic, source, destination, steadyLease))
+		awaitShared(t, partitions, hosts)
+	}
+	for _, host := range hosts {
+		host.AwaitCaughtUp(topic)
+	}
+	joins := toDestination.Count(kmsg.JoinGroup)
+
+	toSource.Cut()
+	for _, host := range hosts {
+		awaitUnknownLag(t, host.Host, topic)
+	}
+	toSource.Heal()
+	assertGoesOn(t, hosts[0].Host, a, b, topic, 0)
+	if more := toDestination.Count(kmsg.JoinGroup) - joins; more > 0 {
+		t.Errorf("the source's outage caused %d joins", more)
+	}
+
+	admin := operatorOn(t, b, topic)
+	if outcome := admin.do(admin.Pause); outcome.Hosts != len(hosts) {
+		t.Errorf("%d hosts have confirmed the pause", outcome.Hosts)
+	}
+	for i, host := range hosts {
+		if own := host.mirroring(); len(own) > 0 {
+			t.Errorf("host %d still copies %v", i, own)
+		}
+	}
+	admin.do(admin.Resume)
+	awaitShared(t, partitions, hosts)
 }
 
 func TestCleanStopHandsOverWithoutWaitingOutTheLease(t *testing.T) {

@@ -1,0 +1,73 @@
+package fetch
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/clustermirror/clustermirror/internal/cluster"
+	"github.com/clustermirror/clustermirror/internal/failure"
+	"github.com/clustermirror/clustermirror/internal/route"
+)
+
+// A broker owes a whole batch only to the first partition of a reply, and answers a damaged length on its disk
+// with nothing or with too much. A partition that a shared fetch does not serve is therefore read alone.
+
+const (
+	starvedAfter = 2 * time.Second
+	// emptyProbes allows for tiered storage, which answers with nothing when it is slow.
+	emptyProbes = 3
+)
+
+var errSuspect = errors.New("the partition is to be read alone")
+
+// starves takes the time of a fetch that is over, and whether its reply had room for more.
+func (s *stream) starves(asked time.Time, room bool) bool {
+	switch {
+	case s.fetchOffset >= s.stableEnd || s.ending != nil:
+		s.starvedSince = time.Time{}
+	case room && s.starvedSince.IsZero():
+		s.starvedSince = time.Now()
+	case room:
+		return asked.Sub(s.starvedSince) >= starvedAfter
+	}
+	return false
+}
+
+func (r *reader) suspectAll(streams []*stream) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, s := range streams {
+		r.end(s, errSuspect)
+	}
+	r.lastBytes = 0
+}
+
+// probe reads the batch at an offset, and clears the partition if it is sound.
+func (e *engine) probe(p *partition, log cluster.Log, offset int64) error {
+	tp, h := p.task.TopicPartition, &p.hints
+	fetched, err := e.source.Fetch(e.ctx, cluster.Want{Log: log, Offset: offset, MaxBytes: 1}, cluster.ReadCommitted)
+	if errors.Is(err, cluster.ErrReplyTooLarge) {
+		return failure.Corrupt(tp, offset, err)
+	}
+	if err != nil {
+		return fetchFault(tp, offset, err)
+	}
+	spans, err := route.Scan(offset, fetched)
+	if len(spans) > 0 || err == nil && offset >= fetched.StableEnd {
+		h.suspect, h.emptyProbes, h.probedBytes = false, 0, len(fetched.Batches)
+		return nil
+	}
+	if err != nil {
+		return failure.Corrupt(tp, offset, err)
+	}
+	err = fmt.Errorf("the source serves nothing at offset %d, though its log goes on to %d", offset, fetched.StableEnd)
+	if p.task.TombstoneRetention > 0 {
+		// Padding would bury the records, were they there after all.
+		return fmt.Errorf("%w: if compaction has removed the last records, copying goes on with the next new one", err)
+	}
+	if h.emptyProbes++; h.emptyProbes < emptyProbes {
+		return err
+	}
+	return failure.Corrupt(tp, offset, err)
+}

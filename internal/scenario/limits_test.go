@@ -1,0 +1,217 @@
+package scenario
+
+import (
+	"bytes"
+	"encoding/binary"
+	"hash/crc32"
+	"math"
+	"os"
+	"path/filepath"
+	"runtime"
+	"runtime/metrics"
+	"slices"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kfake"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/clustermirror/clustermirror/internal/batch"
+	"github.com/clustermirror/clustermirror/internal/batch/batchtest"
+	"github.com/clustermirror/clustermirror/internal/kafkaproxy"
+	"github.com/clustermirror/clustermirror/internal/mirrortest"
+	"github.com/clustermirror/clustermirror/mirror"
+)
+
+// Where a batch has its fields.
+const lengthAt, crcAt, attributesAt, countAt = 8, 17, 21, 57
+
+// createThreeBatches gives partition 0 of two a batch of offsets 10 to 14, between two others.
+func createThreeBatches(site *mirrortest.Site, topic string) {
+	site.CreateTopic(topic, 2)
+	producer := site.NewBatcher()
+	producer.Write(topic, 0, mirrortest.Records(0, 10)...)
+	producer.Write(topic, 0, mirrortest.Records(10, 5)...)
+	producer.Write(topic, 0, mirrortest.Records(15, 5)...)
+}
+
+// batchAt gives the place in a log's bytes of the batch with that base offset, or -1.
+func batchAt(log []byte, offset int64) (at, size int) {
+	for ; at+lengthAt+4 <= len(log); at += size {
+		if size = lengthAt + 4 + int(binary.BigEndian.Uint32(log[at+lengthAt:])); int64(binary.BigEndian.Uint64(log[at:])) == offset {
+			return at, size
+		}
+	}
+	return -1, 0
+}
+
+func setInt32(at int, value int32) func([]byte) []byte {
+	return func(b []byte) []byte {
+		binary.BigEndian.PutUint32(b[at:], uint32(value))
+		return b
+	}
+}
+
+// withSoundCRC damages a batch as a broken producer or broker would, and not a disk.
+func withSoundCRC(damage func([]byte) []byte) func([]byte) []byte {
+	return func(b []byte) []byte {
+		b = damage(b)
+		binary.BigEndian.PutUint32(b[crcAt:], crc32.Checksum(b[attributesAt:], crc32.MakeTable(crc32.Castagnoli)))
+		return b
+	}
+}
+
+// replaceBatch serves something else for the batch at an offset of some partitions, and nothing after it.
+func replaceBatch(proxy *kafkaproxy.Proxy, partitions int32, offset int64, damage func([]byte) []byte) (mend func()) {
+	return treat(proxy, kafkaproxy.Rewrite(func(reply kmsg.Response) {
+		for _, topic := range reply.(*kmsg.FetchResponse).Topics {
+			for i, p := range topic.Partitions {
+				if at, size := batchAt(p.RecordBatches, offset); at >= 0 && p.Partition < partitions && at+size <= len(p.RecordBatches) {
+					topic.Partitions[i].RecordBatches = slices.Concat(p.RecordBatches[:at], damage(bytes.Clone(p.RecordBatches[at:at+size])))
+				}
+			}
+		}
+	}), kmsg.Fetch)
+}
+
+// bomb takes offsets 10 to 14 and inflates to 100 MiB, which gzip does not tell beforehand. It has a hole, so it must be opened.
+func bomb() []byte {
+	spec := batchtest.Spec{Magic: 2, Codec: batch.Gzip, ProducerID: -1, BaseOffset: 10, LastOffset: 14}
+	value := make([]byte, 25<<20)
+	for offset := int64(10); offset < 15; offset++ {
+		if offset != 12 {
+			spec.Records = append(spec.Records, batchtest.Record{Offset: offset, Timestamp: 1, Value: value})
+		}
+	}
+	return batchtest.Encode(spec)
+}
+
+func TestABadBatchFailsItsPartitionAlone(t *testing.T) {
+	t.Parallel()
+	inflating := bomb()
+	for name, test := range map[string]struct {
+		damage func([]byte) []byte
+		phrase string
+	}{
+		"truncated":       {func(b []byte) []byte { return b[:len(b)-9] }, "it claims"},
+		"cut in a header": {func(b []byte) []byte { return b[:5] }, "truncated"},
+		"absurd length":   {setInt32(lengthAt, math.MaxInt32-20), "it claims 2147483639 bytes"},
+		"negative length": {setInt32(lengthAt, -7), "impossible length"},
+		"absurd count":    {withSoundCRC(setInt32(countAt, math.MaxInt32)), "count 2147483647"},
+		"absurd offsets":  {withSoundCRC(setInt32(attributesAt+2, math.MaxInt32)), "beyond the end"},
+		"missing records": {withSoundCRC(func(b []byte) []byte { return setInt32(lengthAt, countAt-4)(b[:countAt+8]) }), "corrupt batch"},
+		"inflating":       {func([]byte) []byte { return inflating }, "more than 67108864"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			a, b, topic := pair(t)
+			a, proxy := proxied(t, a)
+			createThreeBatches(a, topic)
+			mend := replaceBatch(proxy, 1, 10, test.damage)
+
+			// The proxy would damage the state topic too.
+			host := mirrortest.Start(t, topic, a, b, mirror.WithSourceStore(ownStore(t, a, topic)))
+
+			assertFailure(t, host.AwaitFailure(topic, 0, mirror.ErrCorruptBatch), 10, test.phrase)
+			assertStoppedAt(t, host, a, b, topic, 10)
+			mend()
+			assertCopied(t, host, a, b, topic, 21)
+		})
+	}
+}
+
+// A broker answers some damage with an error, and some with silence.
+func TestDamageOnTheSourcesDisk(t *testing.T) {
+	t.Parallel()
+	for name, test := range map[string]struct {
+		damage func([]byte) []byte
+		phrase string
+	}{
+		"a record":        {setInt32(countAt+10, -1), "CRC"},
+		"absurd length":   {setInt32(lengthAt, math.MaxInt32-20), "serves nothing at offset 10"},
+		"negative length": {setInt32(lengthAt, -7), "cannot be read"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			a, b, topic := pair(t)
+			createThreeBatches(a, topic)
+			records := a.ReadCommitted(topic)[0]
+			segment, err := os.OpenFile(filepath.Join(clusterA(t).DataDir(1), topic+"-0", "00000000000000000000.log"), os.O_RDWR, 0)
+			mirrortest.Must(t, "open the segment", err)
+			t.Cleanup(func() { _ = segment.Close() })
+			sound, err := os.ReadFile(segment.Name())
+			mirrortest.Must(t, "read the segment", err)
+			overwrite := func(log []byte) {
+				_, err := segment.WriteAt(log, 0)
+				mirrortest.Must(t, "write the segment", err)
+			}
+			at, _ := batchAt(sound, 10)
+			overwrite(slices.Concat(sound[:at], test.damage(bytes.Clone(sound[at:]))))
+			defer overwrite(sound)
+
+			host := mirrortest.Start(t, topic, a, b)
+
+			assertFailure(t, host.AwaitFailure(topic, 0, mirror.ErrCorruptBatch), 10, test.phrase)
+			a.Write(topic, 1, mirrortest.Records(0, 1)...)
+			host.AwaitCaughtUp(topic, 1)
+			mirrortest.AssertRecords(t, records[:10], b.ReadUncommitted(topic)[0])
+			overwrite(sound)
+			assertCopied(t, host, a, b, topic, 21)
+		})
+	}
+}
+
+func TestAReplyOverTheLimitFailsItsPartitionAlone(t *testing.T) {
+	t.Parallel()
+	a, b, topic := pair(t)
+	a.CreateTopic(topic, 2)
+	producer := a.NewBatcher(kgo.ProducerBatchCompression(kgo.NoCompression()))
+	producer.Write(topic, 0, mirrortest.Records(0, 10)...)
+	producer.Write(topic, 0, kgo.SliceRecord(make([]byte, 900<<10)))
+	// This stands in for the limit of 128 MiB, which a broker can pass only with other settings or a damaged length.
+	narrow := a.Via(kgo.BrokerMaxReadBytes(800<<10), kgo.FetchMaxBytes(1<<10), kgo.FetchMaxPartitionBytes(1<<10))
+
+	host := mirrortest.Start(t, topic, narrow, b, mirror.WithBufferMemory(1<<20), mirror.WithSourceStore(ownStore(t, a, topic)))
+
+	assertFailure(t, host.AwaitFailure(topic, 0, mirror.ErrCorruptBatch), 10, "reply is too large")
+	assertStoppedAt(t, host, a, b, topic, 10)
+}
+
+// This test is not parallel, so the heap's growth is its own. No broker's behaviour matters to it.
+func TestManyInflatingBatchesStayUnderAMemoryCap(t *testing.T) {
+	const partitions, memoryCap = 18, 320 << 20
+	a, b := mirrortest.FakeSite(t, kfake.ClusterID("a")), mirrortest.FakeSite(t, kfake.ClusterID("b"), kfake.NumBrokers(6))
+	a, proxy := proxied(t, a)
+	topic, inflating := mirrortest.Name(t), bomb()
+	a.CreateTopic(topic, partitions)
+	for partition, producer := int32(0), a.NewBatcher(); partition < partitions; partition++ {
+		producer.Write(topic, partition, mirrortest.Records(0, 10)...)
+		producer.Write(topic, partition, mirrortest.Records(10, 5)...)
+	}
+	replaceBatch(proxy, partitions, 10, func([]byte) []byte { return inflating })
+	live := func() int64 {
+		sample := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
+		metrics.Read(sample)
+		return int64(sample[0].Value.Uint64())
+	}
+	runtime.GC()
+	runtime.GC()
+	before := live()
+	var peak atomic.Int64
+	go func() {
+		for ; t.Context().Err() == nil; time.Sleep(time.Millisecond) {
+			peak.Store(max(peak.Load(), live()))
+		}
+	}()
+
+	host := mirrortest.Start(t, topic, a, b)
+
+	for partition := range int32(partitions) {
+		assertFailure(t, host.AwaitFailure(topic, partition, mirror.ErrCorruptBatch), 10, "smaller batches")
+	}
+	if grown := peak.Load() - before; grown > memoryCap {
+		t.Errorf("the live heap grew by %d MiB", grown>>20)
+	}
+}
