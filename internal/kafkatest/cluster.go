@@ -25,7 +25,7 @@ type Cluster struct {
 	javaArgs []string
 	guard    *guard
 	ports    portClaims
-	nodes    []*node // The first is the controller.
+	nodes    []*node // The first is the controller, or ZooKeeper.
 
 	closeOnce sync.Once
 	closeErr  error
@@ -46,6 +46,10 @@ func Start(ctx context.Context, o Options) (*Cluster, error) {
 }
 
 func start(ctx context.Context, o Options, kafka installation, archiveFlag string) (*Cluster, error) {
+	if o.ZooKeeper && !kafka.release.before(4, 0) {
+		return nil, fmt.Errorf("there is no ZooKeeper mode in Kafka %s", o.Version)
+	}
+	o.ZooKeeper = o.ZooKeeper || !kafka.release.hasKRaft()
 	guard, err := startGuard()
 	if err != nil {
 		return nil, err
@@ -66,7 +70,7 @@ func (c *Cluster) boot(ctx context.Context) error {
 	}
 	clusterID := newUUID()
 	for _, n := range c.nodes {
-		if err := n.format(c.kafka.storageTemplate(), clusterID); err != nil {
+		if err := c.prepareStorage(n, clusterID); err != nil {
 			return err
 		}
 		if err := os.WriteFile(n.configPath(), []byte(c.properties(n)), 0o600); err != nil {
@@ -79,6 +83,13 @@ func (c *Cluster) boot(ctx context.Context) error {
 	return c.awaitServing(ctx, c.nodes)
 }
 
+func (c *Cluster) prepareStorage(n *node, clusterID string) error {
+	if c.opts.ZooKeeper {
+		return os.MkdirAll(n.dataDir(), 0o700)
+	}
+	return n.format(c.kafka.storageTemplate(), clusterID)
+}
+
 func (c *Cluster) planNodes() (err error) {
 	claim := func() string {
 		addr, claimErr := c.ports.claim()
@@ -86,11 +97,13 @@ func (c *Cluster) planNodes() (err error) {
 		return addr
 	}
 	add := func(id int) *node {
-		n := &node{id: int32(id), dir: filepath.Join(c.guard.dir, strconv.Itoa(id))}
+		n := &node{id: int32(id), dir: filepath.Join(c.guard.dir, strconv.Itoa(id)), mainClass: "kafka.Kafka"}
 		c.nodes = append(c.nodes, n)
 		return n
 	}
-	if c.opts.Brokers > 1 {
+	if c.opts.ZooKeeper {
+		add(controllerID).mainClass = zooKeeperMain
+	} else if c.opts.Brokers > 1 {
 		add(controllerID)
 	}
 	for id := 1; id <= c.opts.Brokers; id++ {

@@ -7,5 +7,6 @@
 //
 // A cluster of one broker is one process. A larger cluster has a controller in
 // a process of its own, so any number of brokers can be killed or frozen
-// without costing it its quorum.
+// without costing it its quorum. A cluster under ZooKeeper has that in a
+// process of its own, whatever its size.
 package kafkatest

@@ -45,6 +45,11 @@ func (c *Cluster) Restart(ctx context.Context, broker int32) error {
 		return err
 	}
 	_ = n.stop(syscall.SIGKILL) // If the process survives, launch says so.
+	if c.opts.ZooKeeper {
+		if err := c.awaitDeregistered(ctx, n); err != nil {
+			return fmt.Errorf("restart broker %d: %w", broker, err)
+		}
+	}
 	if err := n.launch(c.guard, c.javaArgs); err != nil {
 		return err
 	}

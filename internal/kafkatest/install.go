@@ -21,8 +21,9 @@ const pomTemplate = `<project xmlns="http://maven.apache.org/POM/4.0.0">
   <artifactId>kafkatest</artifactId>
   <version>1</version>
   <dependencies>
-    <dependency><groupId>org.apache.kafka</groupId><artifactId>kafka_2.13</artifactId><version>%s</version></dependency>
     <dependency><groupId>org.slf4j</groupId><artifactId>slf4j-simple</artifactId><version>1.7.36</version></dependency>
+    <dependency><groupId>org.apache.kafka</groupId><artifactId>%s</artifactId><version>%s</version></dependency>
+    %s
   </dependencies>
 </project>
 `
@@ -40,6 +41,7 @@ log.dirs=%s
 type installation struct {
 	dir       string
 	classpath string
+	release   release
 }
 
 func (i installation) storageTemplate() string { return filepath.Join(i.dir, "storage") }
@@ -50,6 +52,10 @@ func (i installation) classpathFile() string { return filepath.Join(i.dir, "clas
 
 // install returns the cached installation, and builds it first if need be.
 func install(ctx context.Context, version string) (installation, error) {
+	release, err := parseRelease(version)
+	if err != nil {
+		return installation{}, err
+	}
 	java, err := javaVersion()
 	if err != nil {
 		return installation{}, err
@@ -59,7 +65,7 @@ func install(ctx context.Context, version string) (installation, error) {
 		return installation{}, err
 	}
 	name := fmt.Sprintf("kafka-%s-%08x", version, crc32.ChecksumIEEE([]byte(java)))
-	kafka := installation{dir: filepath.Join(cache, "clustermirror", name)}
+	kafka := installation{dir: filepath.Join(cache, "clustermirror", name), release: release}
 
 	lock, err := lockFile(ctx, kafka.dir+".lock")
 	if err != nil {
@@ -95,8 +101,10 @@ func (i *installation) build(ctx context.Context, version string) (err error) {
 	if err := i.resolveJars(ctx, guard, version); err != nil {
 		return err
 	}
-	if err := i.formatTemplate(ctx, guard); err != nil {
-		return err
+	if i.release.hasKRaft() {
+		if err := i.formatTemplate(ctx, guard); err != nil {
+			return err
+		}
 	}
 	if err := i.archiveClasses(ctx, version); err != nil {
 		return err
@@ -106,7 +114,7 @@ func (i *installation) build(ctx context.Context, version string) (err error) {
 
 func (i *installation) resolveJars(ctx context.Context, g *guard, version string) error {
 	pom, output := filepath.Join(i.dir, "pom.xml"), filepath.Join(g.dir, "classpath")
-	if err := os.WriteFile(pom, fmt.Appendf(nil, pomTemplate, version), 0o644); err != nil {
+	if err := os.WriteFile(pom, fmt.Appendf(nil, pomTemplate, i.release.artifact(), version, i.release.moreDependencies()), 0o644); err != nil {
 		return err
 	}
 	const goal = "org.apache.maven.plugins:maven-dependency-plugin:3.6.1:build-classpath"

@@ -12,11 +12,13 @@ import (
 	"syscall"
 )
 
-// A node is a broker, a controller or both. It keeps its addresses and data
+// A node is a broker, a controller, both, or ZooKeeper. It keeps its addresses and data
 // from one process to the next.
 type node struct {
 	id  int32
 	dir string
+	// mainClass takes the configuration file as its argument.
+	mainClass string
 	// An address is empty if the node lacks the role that uses it.
 	clientAddr, internalAddr, controllerAddr string
 	// extraAddrs has a broker's address for each of [Options.Listeners].
@@ -63,7 +65,7 @@ func (n *node) launch(g *guard, javaArgs []string) error {
 	defer func() { _ = log.Close() }()
 
 	cmd := g.command(context.Background(), "java", javaArgs...)
-	cmd.Args = append(cmd.Args, "kafka.Kafka", n.configPath())
+	cmd.Args = append(cmd.Args, n.mainClass, n.configPath())
 	cmd.Stdout, cmd.Stderr = log, log
 	if err := cmd.Start(); err != nil {
 		return fmt.Errorf("launch node %d: %w", n.id, err)

@@ -1,9 +1,15 @@
 package kafkatest
 
-import "cmp"
+import (
+	"cmp"
+	"os"
+)
 
 // DefaultVersion is the Kafka release that a cluster runs unless told otherwise.
 const DefaultVersion = "4.4.0"
+
+// VersionVariable names the environment variable that takes the place of [DefaultVersion].
+const VersionVariable = "KAFKATEST_VERSION"
 
 // SuperUser is the user that a cluster with [Options.Users] allows everything.
 const SuperUser = "admin"
@@ -16,8 +22,10 @@ type Options struct {
 	Brokers int
 	// Properties are broker settings. They win over the harness's own.
 	Properties map[string]string
-	// Version is a release with KRaft, [DefaultVersion] by default.
+	// Version is a release from 2.0.0 on, [DefaultVersion] by default.
 	Version string
+	// ZooKeeper runs a release of 3.3 to 3.9 without KRaft. Earlier ones always do.
+	ZooKeeper bool
 	// Users maps names to passwords. If it has any, clients must log in with
 	// SASL/PLAIN, and ACLs apply to everyone but [SuperUser].
 	Users map[string]string
@@ -29,7 +37,7 @@ type Options struct {
 
 func (o Options) withDefaults() Options {
 	o.Brokers = cmp.Or(o.Brokers, 1)
-	o.Version = cmp.Or(o.Version, DefaultVersion)
+	o.Version = cmp.Or(o.Version, os.Getenv(VersionVariable), DefaultVersion)
 	return o
 }
 

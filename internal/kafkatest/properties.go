@@ -37,6 +37,9 @@ var lightSettings = map[string]string{
 
 // properties returns the configuration file of one node.
 func (c *Cluster) properties(n *node) string {
+	if n.mainClass == zooKeeperMain {
+		return formatProperties(zooKeeperSettings(n))
+	}
 	partitions := strconv.Itoa(coordinatorPartitions)
 	replicas := strconv.Itoa(min(c.opts.Brokers, 3))
 	settings := map[string]string{
@@ -57,8 +60,14 @@ func (c *Cluster) properties(n *node) string {
 	maps.Copy(settings, listenerSettings(n))
 	maps.Copy(settings, securitySettings(c.opts))
 	c.opts.addListeners(settings, n)
+	if c.opts.ZooKeeper {
+		c.useZooKeeper(settings, n)
+	}
 	maps.Copy(settings, c.opts.Properties)
+	return formatProperties(settings)
+}
 
+func formatProperties(settings map[string]string) string {
 	var file strings.Builder
 	escape := strings.NewReplacer(`\`, `\\`, "\n", `\n`)
 	for _, name := range slices.Sorted(maps.Keys(settings)) {

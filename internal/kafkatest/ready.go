@@ -68,7 +68,7 @@ func (c *Cluster) probeBroker(ctx context.Context, broker *node, launched []*nod
 	direct := client.SeedBrokers()[0]
 
 	if whole {
-		if err := probeCoordinators(ctx, client); err != nil {
+		if err := c.probeCoordinators(ctx, client); err != nil {
 			return err
 		}
 	}
@@ -109,7 +109,11 @@ func checkInSync(metadata *kmsg.MetadataResponse) error {
 
 // probeCoordinators makes Kafka create and load its internal topics, and leaves
 // no group or transaction behind.
-func probeCoordinators(ctx context.Context, client *kgo.Client) error {
+func (c *Cluster) probeCoordinators(ctx context.Context, client *kgo.Client) error {
+	probe := probeTransactions
+	if c.opts.ZooKeeper {
+		probe = probeOldTransactions
+	}
 	for partition := range coordinatorPartitions {
 		// Consecutive names hash to consecutive partitions.
 		name := fmt.Sprint("kafkatest-probe-", partition)
@@ -123,17 +127,23 @@ func probeCoordinators(ctx context.Context, client *kgo.Client) error {
 		if err := kerr.ErrorForCode(offsets.ErrorCode); err != nil && !errors.Is(err, kerr.GroupIDNotFound) {
 			return err
 		}
-
-		describe := kmsg.NewPtrDescribeTransactionsRequest()
-		describe.TransactionalIDs = []string{name}
-		described, err := describe.RequestWith(ctx, client)
-		if err != nil {
+		if err := probe(ctx, client, name); err != nil {
 			return err
 		}
-		for _, state := range described.TransactionStates {
-			if err := kerr.ErrorForCode(state.ErrorCode); !errors.Is(err, kerr.TransactionalIDNotFound) {
-				return err
-			}
+	}
+	return nil
+}
+
+func probeTransactions(ctx context.Context, client *kgo.Client, id string) error {
+	describe := kmsg.NewPtrDescribeTransactionsRequest()
+	describe.TransactionalIDs = []string{id}
+	described, err := describe.RequestWith(ctx, client)
+	if err != nil {
+		return err
+	}
+	for _, state := range described.TransactionStates {
+		if err := kerr.ErrorForCode(state.ErrorCode); !errors.Is(err, kerr.TransactionalIDNotFound) {
+			return err
 		}
 	}
 	return nil
