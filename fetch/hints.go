@@ -44,6 +44,7 @@ type hints struct {
 	suspect bool
 	// emptyProbes counts the times in a row that there was none, and probedBytes is its size.
 	emptyProbes, probedBytes int
+	holeNoted                bool
 
 	// diverged is what a stream found, in case the logs do not show it.
 	diverged *align.Diverged

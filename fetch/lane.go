@@ -228,6 +228,7 @@ func (l *lane) finish(round []attempt, sent time.Time) {
 			p.destination = lifecycle.Reading{Offset: cursor.Destination, At: sent}
 			s.tally(a.step.Route)
 			l.count(a.step)
+			l.noteHole(p, a.step)
 		}
 		if cursor.Source > p.position {
 			p.position = cursor.Source

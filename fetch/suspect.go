@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/clustermirror/clustermirror/internal/appender"
 	"github.com/clustermirror/clustermirror/internal/cluster"
 	"github.com/clustermirror/clustermirror/internal/failure"
 	"github.com/clustermirror/clustermirror/internal/route"
@@ -70,4 +71,13 @@ func (e *engine) probe(p *partition, log cluster.Log, offset int64) error {
 		return err
 	}
 	return failure.Corrupt(tp, offset, err)
+}
+
+// noteHole warns, once, of missing offsets in a topic that is not compacted. It may have been so once.
+func (e *engine) noteHole(p *partition, step appender.Step) {
+	if step.Kind == route.Hole && p.task.TombstoneRetention == 0 && !p.hints.holeNoted {
+		p.hints.holeNoted = true
+		e.config.Logger.Warn("the source skips offsets of a topic that is not compacted: unless it once was, its log is damaged",
+			"partition", p.task.String(), "offset", step.From.Source)
+	}
 }

@@ -2,14 +2,20 @@ package scenario
 
 import (
 	"bytes"
+	"context"
 	"encoding/binary"
+	"errors"
 	"hash/crc32"
+	"io"
+	"log/slog"
 	"math"
 	"os"
 	"path/filepath"
 	"runtime"
 	"runtime/metrics"
 	"slices"
+	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -122,6 +128,55 @@ func TestABadBatchFailsItsPartitionAlone(t *testing.T) {
 	}
 }
 
+// damageOnDisk changes the batch at offset 10 under cluster A's running broker, until mend or the test's end.
+func damageOnDisk(t *testing.T, topic string, damage func([]byte) []byte) (mend func()) {
+	path := filepath.Join(clusterA(t).DataDir(1), topic+"-0", "00000000000000000000.log")
+	sound, err := os.ReadFile(path)
+	mirrortest.Must(t, "read the segment", err)
+	overwrite := func(log []byte) {
+		segment, err := os.OpenFile(path, os.O_WRONLY, 0)
+		mirrortest.Must(t, "open the segment", err)
+		_, err = segment.WriteAt(log, 0)
+		mirrortest.Must(t, "write the segment", errors.Join(err, segment.Close()))
+	}
+	at, _ := batchAt(sound, 10)
+	overwrite(slices.Concat(sound[:at], damage(bytes.Clone(sound[at:]))))
+	mend = sync.OnceFunc(func() { overwrite(sound) })
+	t.Cleanup(mend)
+	return mend
+}
+
+type warnings struct {
+	slog.Handler
+	seen *sync.Map
+}
+
+func (w warnings) WithAttrs([]slog.Attr) slog.Handler { return w }
+
+func (w warnings) Handle(_ context.Context, record slog.Record) error {
+	phrase, _, _ := strings.Cut(record.Message, " of ")
+	w.seen.Store(phrase, true)
+	return nil
+}
+
+func TestABrokerSkipsTheRestOfAnEarlierSegmentWithAnAbsurdLength(t *testing.T) {
+	t.Parallel()
+	a, b, topic := pair(t)
+	createThreeBatches(a, topic)
+	a.SetConfigs(topic, "segment.ms=1")
+	a.AwaitConfigs(topic, "segment.ms=1")
+	a.Write(topic, 0, dated(time.Now().Add(time.Second), mirrortest.Records(20, 1))...)
+	damageOnDisk(t, topic, setInt32(lengthAt, math.MaxInt32-20))
+	logged := warnings{slog.NewTextHandler(io.Discard, nil), new(sync.Map)}
+
+	host := mirrortest.Start(t, topic, a, b, mirror.WithLogger(slog.New(logged)))
+
+	assertCopied(t, host, a, b, topic, 11)
+	if _, warned := logged.seen.Load("the source skips offsets"); !warned {
+		t.Error("the gap was padded with no warning")
+	}
+}
+
 // A broker answers some damage with an error, and some with silence.
 func TestDamageOnTheSourcesDisk(t *testing.T) {
 	t.Parallel()
@@ -138,18 +193,7 @@ func TestDamageOnTheSourcesDisk(t *testing.T) {
 			a, b, topic := pair(t)
 			createThreeBatches(a, topic)
 			records := a.ReadCommitted(topic)[0]
-			segment, err := os.OpenFile(filepath.Join(clusterA(t).DataDir(1), topic+"-0", "00000000000000000000.log"), os.O_RDWR, 0)
-			mirrortest.Must(t, "open the segment", err)
-			t.Cleanup(func() { _ = segment.Close() })
-			sound, err := os.ReadFile(segment.Name())
-			mirrortest.Must(t, "read the segment", err)
-			overwrite := func(log []byte) {
-				_, err := segment.WriteAt(log, 0)
-				mirrortest.Must(t, "write the segment", err)
-			}
-			at, _ := batchAt(sound, 10)
-			overwrite(slices.Concat(sound[:at], test.damage(bytes.Clone(sound[at:]))))
-			defer overwrite(sound)
+			mend := damageOnDisk(t, topic, test.damage)
 
 			host := mirrortest.Start(t, topic, a, b)
 
@@ -157,7 +201,7 @@ func TestDamageOnTheSourcesDisk(t *testing.T) {
 			a.Write(topic, 1, mirrortest.Records(0, 1)...)
 			host.AwaitCaughtUp(topic, 1)
 			mirrortest.AssertRecords(t, records[:10], b.ReadUncommitted(topic)[0])
-			overwrite(sound)
+			mend()
 			assertCopied(t, host, a, b, topic, 21)
 		})
 	}
