@@ -1,0 +1,110 @@
+package proxy
+
+import (
+	"context"
+	"sync/atomic"
+	"time"
+)
+
+// Mode is a way to damage connections.
+type Mode int
+
+// The modes.
+const (
+	// CutBefore cuts a connection in place of passing a chosen request on.
+	CutBefore Mode = iota
+	// CutAfter passes a chosen request on, and cuts the connection before the reply.
+	CutAfter
+	// Delay holds up each dial, request and reply.
+	Delay
+	// BlackHole lets nothing through. On healing, the connections that had anything to
+	// carry are cut, but a chosen request that was first in line still reaches its broker.
+	BlackHole
+)
+
+// Damage says what to do to which traffic.
+type Damage struct {
+	Mode Mode
+	// Broker is the one address concerned, or empty for all.
+	Broker string
+	// Chosen picks requests, as the mode says. Nil picks none.
+	Chosen func(Request) bool
+	Delay  time.Duration
+}
+
+type damage struct {
+	Damage
+	healed chan struct{}
+	hits   atomic.Int64
+}
+
+type fate int
+
+const (
+	passed fate = iota
+	dropped
+	unanswered
+)
+
+// Inflict replaces any earlier damage. Heal must be called once, and gives
+// the number of requests that were cut, delayed or held.
+func (p *Proxy) Inflict(d Damage) (heal func() int) {
+	current := &damage{Damage: d, healed: make(chan struct{})}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.damage = current
+	return func() int {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		if p.damage == current {
+			p.damage = nil
+		}
+		close(current.healed)
+		return int(current.hits.Load())
+	}
+}
+
+// damageTo gives nil for a sound link.
+func (p *Proxy) damageTo(broker string) *damage {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.damage == nil || p.damage.Broker != "" && p.damage.Broker != broker {
+		return nil
+	}
+	return p.damage
+}
+
+// admits holds up any traffic for as long as the damage says, and reports whether it then passes.
+func (d *damage) admits(ctx context.Context) bool {
+	if d == nil || d.Mode == CutBefore || d.Mode == CutAfter {
+		return true
+	}
+	var due <-chan time.Time
+	if d.Mode == Delay {
+		due = time.After(d.Delay)
+	}
+	select {
+	case <-due:
+	case <-d.healed:
+	case <-ctx.Done():
+	}
+	return d.Mode == Delay
+}
+
+func (d *damage) fateOf(ctx context.Context, r Request) fate {
+	if d == nil {
+		return passed
+	}
+	chosen := d.Chosen != nil && d.Chosen(r)
+	if !chosen && (d.Mode == CutBefore || d.Mode == CutAfter) {
+		return passed
+	}
+	d.hits.Add(1)
+	switch admitted := d.admits(ctx); {
+	case d.Mode == Delay && admitted:
+		return passed
+	case d.Mode == CutBefore || !chosen:
+		return dropped
+	}
+	return unanswered
+}
