@@ -1,0 +1,65 @@
+package replayable
+
+// SeedVariable names the environment variable from which a binary takes its seed, a decimal number.
+const SeedVariable = "REPLAYABLE_SEED"
+
+// seededRandom is added to the runtime. Goroutines in a synctest bubble draw from the seed and all
+// others from a constant, so that neither the flags nor the environment shift a bubble's draws.
+const seededRandom = `package runtime
+
+import "internal/strconv"
+
+var insideBubble, outsideBubble uint64
+
+func init() {
+	insideBubble, _ = strconv.ParseUint(gogetenv("` + SeedVariable + `"), 10, 64)
+}
+
+//go:nosplit
+func replayableRand() uint64 {
+	state := &outsideBubble
+	if getg().bubble != nil {
+		state = &insideBubble
+	}
+	return replayableNext(state)
+}
+
+// replayableCoin runs on the scheduler's stack, which is in no bubble.
+func replayableCoin() bool { return replayableNext(&insideBubble)&1 == 0 }
+
+//go:nosplit
+func replayableNext(state *uint64) uint64 {
+	*state += 0x9e3779b97f4a7c15
+	z := *state
+	z = (z ^ z>>30) * 0xbf58476d1ce4e5b9
+	z = (z ^ z>>27) * 0x94d049bb133111eb
+	return z ^ z>>31
+}
+
+const replayable = true
+`
+
+// runtimeEdits takes each source of chance out of the runtime. Paths are relative to its directory.
+var runtimeEdits = []Edit{
+	// Map seeds, map order and math/rand.
+	after("rand.go", "func rand() uint64 {", "if replayable { return replayableRand() }"),
+	// The choice among a select's ready cases, and among timers that are due at once.
+	{File: "select.go", Old: "cheaprandn(", New: "randn("},
+	{File: "time.go", Old: "t.rand = cheaprand()", New: "t.rand = uint32(rand())"},
+	// One hash function with one key on all processors, under which an address says nothing of a key's place.
+	after("alg.go", "func alginit() {", "if replayable { for i := range hashkey { hashkey[i] = uintptr(0x9e3779b97f4a7c15 * uint64(2*i+1)) }; return }"),
+	after("hash64.go", "func memhash64Fallback(p unsafe.Pointer, seed uintptr) uintptr {", "if v := r8(p); v>>32 != 0 && v>>48 == 0 { return seed }"),
+	// No goroutine loses the processor to the real clock.
+	after("proc.go", "func retake(now int64) uint32 {", "if replayable { return 0 }"),
+	{File: "proc.go", Old: "pp.schedtick%61 == 0", New: "!replayable"},
+	after("sema.go", "func internal_sync_nanotime() int64 {", "if replayable { return 1 }"),
+	// The seed decides whether a goroutine that wakes goes first or last, so that seeds try different orders.
+	after("proc.go", "func runqput(pp *p, gp *g, next bool) {", "next = next && gp.bubble != nil && replayableCoin()"),
+	// With everything in one bubble, waiting for a mutex lets time pass as waiting for a channel does.
+	after("runtime2.go", "var isIdleInSynctest = [len(waitReasonStrings)]bool{",
+		"waitReasonSyncMutexLock: true, waitReasonSyncRWMutexLock: true, waitReasonSyncRWMutexRLock: true,"),
+}
+
+func after(file, anchor, code string) Edit {
+	return Edit{File: file, Old: anchor, New: anchor + "\n" + code + "\n"}
+}
