@@ -1,0 +1,195 @@
+package simulation
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/clustermirror/clustermirror/internal/brokermodel"
+	"github.com/clustermirror/clustermirror/mirror"
+)
+
+// checkFailure takes only a divergence that the faults explain.
+func (l *leg) checkFailure(failure *mirror.Failure) {
+	c := l.copies[partitionID{Topic: failure.Topic, Partition: failure.Partition}]
+	if c == nil || !c.mayDiverge() || !errors.Is(failure, mirror.ErrDiverged) {
+		l.violated("no fault explains the failure %v", failure)
+	}
+	c.detected = c.detected || c.stray
+}
+
+func (l *leg) copyOf(p mirror.PartitionStatus) *copyState {
+	return l.copies[partitionID{Topic: p.Topic, Partition: p.Partition}]
+}
+
+func caughtUp(p mirror.PartitionStatus) bool {
+	lag, known := p.Lag()
+	return known && lag == 0 && p.State == mirror.Mirroring
+}
+
+// checkStatus holds each claim of no lag against the times that it gives for its two readings.
+func (l *leg) checkStatus(viewer string, status mirror.Status) {
+	l.audit()
+	for _, p := range status.Partitions {
+		if p.Failure != nil {
+			l.checkFailure(p.Failure)
+		}
+		c := l.copyOf(p)
+		if !caughtUp(p) || c.wrong != "" {
+			continue
+		}
+		l.counts["claims of no lag checked"]++
+		for _, e := range c.source.entries {
+			copied := c.destination.byID[e.id]
+			if !e.since.Before(p.Source.At) || !l.needs(c, e) || copied != nil && (!copied.isDropped() || !copied.dropped.Before(p.Destination.At)) {
+				continue
+			}
+			if copied == nil && !p.Source.At.After(c.source.staleUntil) || copied != nil && !p.Destination.At.After(c.destination.staleUntil) {
+				l.count("excused: claims of no lag on a deposed leader's word", "%v", c.partitionID)
+				break
+			}
+			l.violated("%s says that %v had no lag (source %d at %.4f s, destination %d at %.4f s), but it lacked record %s of offset %d",
+				viewer, c.partitionID, p.Source.Offset, l.clock(p.Source.At), p.Destination.Offset, l.clock(p.Destination.At), e.id, e.Offset)
+		}
+	}
+}
+
+// lacking names the first record below a source offset that the destination needs and does not have.
+func (l *leg) lacking(c *copyState, below int64) string {
+	for _, e := range c.source.below(below) {
+		if l.needs(c, e) && c.destination.held(e.id) == nil {
+			return fmt.Sprintf("record %s of source offset %d is missing", e.id, e.Offset)
+		}
+	}
+	return ""
+}
+
+// unfinished says what a partition still lacks, once the load and the faults have ended.
+func (l *leg) unfinished(p mirror.PartitionStatus) string {
+	c := l.copyOf(p)
+	source := l.from.State(c.partitionID)
+	if !caughtUp(p) || p.Source.Offset != source.End || !l.to.has(c.partitionID) || p.Source.At.Before(l.calmSince) || p.Destination.At.Before(l.calmSince) {
+		return fmt.Sprintf("it is %s at %d of %d (%s)", p.State, p.Position, source.End, p.Fault)
+	}
+	if end := l.to.State(c.partitionID).End; end != source.End && !l.mayShift(c) {
+		return fmt.Sprintf("the destination ends at %d and the source at %d", end, source.End)
+	}
+	return l.lacking(c, source.End)
+}
+
+// groupBehind says how the group on the destination is not where it is on the source.
+func (l *leg) groupBehind(c *copyState) string {
+	want, have := l.from.GroupOffset(group, c.partitionID), l.to.GroupOffset(group, c.partitionID)
+	if want < 0 || c.stray {
+		return ""
+	}
+	exact := have == want || l.mayShift(c) && have >= 0
+	for _, e := range c.source.entries {
+		if copied := c.destination.held(e.id); copied != nil && (copied.Offset < have) != (e.Offset < want) {
+			exact = false
+		}
+	}
+	if !exact {
+		return fmt.Sprintf("the group is at %d on the source and at %d on the destination", want, have)
+	}
+	return ""
+}
+
+// checkWhole is for a partition that has caught up for good.
+func (l *leg) checkWhole(p mirror.PartitionStatus) {
+	c := l.copyOf(p)
+	if c.wrong != "" && !c.detected {
+		l.violated("%v: a stray went undetected: %s", c.partitionID, c.wrong)
+	}
+	var except []mirror.Range
+	if c.wrong != "" {
+		except = p.Stranded
+	}
+	if wrong := l.compare(c, except); wrong != "" {
+		l.violated("%v: %s", c.partitionID, wrong)
+	}
+	for _, copied := range c.destination.entries {
+		original := c.source.held(copied.id)
+		listed := slices.ContainsFunc(p.Stranded, func(r mirror.Range) bool { return r.Contains(copied.Offset) })
+		switch {
+		case original == nil && !listed && !copied.cleaned && copied.Offset >= c.sharedFrom:
+			l.violated("%v: the source does not have record %s at offset %d, and status does not list it as stranded", c.partitionID, copied.id, copied.Offset)
+		case original == nil || listed:
+		case original.Offset != copied.Offset && (p.OffsetsIdentical || p.IdenticalFrom >= 0 && original.Offset >= p.IdenticalFrom):
+			l.violated("%v: status calls the offsets identical, and record %s went from %d to %d", c.partitionID, copied.id, original.Offset, copied.Offset)
+		case l.mayShift(c) && l.oneIn(8):
+			if answer, err := l.inspector.Translate(context.Background(), l.name, p.TopicPartition, original.Offset); err != nil || answer.Offset != copied.Offset {
+				l.violated("%v: record %s went from %d to %d, and Translate gives %+v, %v", c.partitionID, copied.id, original.Offset, copied.Offset, answer, err)
+			}
+		}
+	}
+	l.checkReadable(c)
+	l.counts["records compared at the end"] += len(c.destination.entries)
+}
+
+// checkReadable reads the log afresh: it must have no filler, and all that it was seen to take.
+func (l *leg) checkReadable(c *copyState) {
+	kept := slices.DeleteFunc(slices.Clone(c.destination.entries), func(e *entry) bool { return e.cleaned })
+	if !slices.EqualFunc(l.to.Committed(c.partitionID, 0), kept, func(r brokermodel.Record, e *entry) bool { return r.Offset == e.Offset }) {
+		l.violated("%v: a consumer reads filler, or misses records that were copied", c.partitionID)
+	}
+}
+
+// checkReport is for a stop or a promotion that has returned nil.
+func (l *leg) checkReport(report mirror.FailoverReport, headroom int64) {
+	l.audit()
+	l.stoppedAt = time.Now()
+	for _, topic := range report.Topics {
+		if topic.State != mirror.Stopped || topic.Incomplete == "" && len(topic.Partitions) != l.plan.topic(topic.Topic).partitions {
+			l.violated("the failover returned no error, and reports %+v", topic)
+		}
+		for _, p := range topic.Partitions {
+			c := l.copies[partitionID{Topic: topic.Topic, Partition: p.Partition}]
+			c.stop, c.stopped, c.headroom = p, true, headroom
+			if wrong := l.falseReport(c, topic); wrong != "" {
+				l.violated("%v: the failover reports %+v, but %s", c.partitionID, p, wrong)
+			}
+			l.checkReadable(c)
+		}
+	}
+}
+
+func (l *leg) falseReport(c *copyState, topic mirror.TopicReport) string {
+	end := l.to.State(c.partitionID).End
+	if c.stop.End > end || !c.translated && end < c.stop.End+c.headroom {
+		return fmt.Sprintf("the log ends at %d, with a headroom of %d", end, c.headroom)
+	}
+	if policy := l.to.Configs(c.Topic)["cleanup.policy"]; (policy == "compact") != (l.plan.topic(c.Topic).kind == compacted) {
+		return "its cleanup.policy is " + policy
+	}
+	// The mirror cannot know what a source has done since it lost its tail, and a stray's damage is reported as such.
+	if c.sourceLostTail || c.wrong != "" && topic.Incomplete != "" {
+		return ""
+	}
+	if missing := l.lacking(c, c.stop.Position); missing != "" {
+		return missing
+	}
+	for _, e := range c.source.from(c.stop.Position) {
+		if c.destination.held(e.id) != nil && c.wrong == "" {
+			return fmt.Sprintf("record %s of source offset %d was copied", e.id, e.Offset)
+		}
+	}
+	if unseen := c.source.from(c.stop.SourceEnd.Offset); len(unseen) > 0 && unseen[0].since.Before(c.stop.SourceEnd.At) && c.stop.SourceEnd.At.After(c.source.staleUntil) {
+		return fmt.Sprintf("the source had offset %d at %.4f s", unseen[0].Offset, l.clock(unseen[0].since))
+	}
+	return ""
+}
+
+// checkAfterStop excuses only a request that was sent before the stop returned and that nothing can fence.
+func (l *leg) checkAfterStop(by *process, c *copyState, event change) {
+	if !event.held || event.sent.After(l.stoppedAt) {
+		l.violated("a write was sent after the failover had returned: %v", event)
+	}
+	if event.Kind == brokermodel.BatchAppended && l.to.forgotAt.Before(event.sent) {
+		l.violated("a batch of %s landed after the failover had returned: %v", by.name, event)
+	}
+	c.landedLate = true
+	l.count("excused: held requests that landed after a failover", "%v", event)
+}

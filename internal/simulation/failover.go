@@ -1,0 +1,87 @@
+package simulation
+
+import (
+	"context"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/clustermirror/clustermirror/mirror"
+)
+
+// disaster stops the mirror while the source's applications write on. The source, the hosts, both or neither are gone.
+func (l *leg) disaster(applications *load) {
+	l.awaitTopics()
+	l.from.cutOff = !l.oneIn(3)
+	if l.oneIn(3) {
+		for _, p := range l.hosts {
+			p.crash()
+		}
+		l.hosts = nil
+	}
+	time.AfterFunc(l.between(0, time.Second), applications.stop)
+	l.failingOver = true
+	l.arm(l.plan.lease)
+	headroom := pick[int64](l.dice, 0, 0, 5, 200)
+	var report mirror.FailoverReport
+	l.insist("stop", func(ctx context.Context, _ *process, a *mirror.Admin) (err error) {
+		report, err = a.Stop(ctx, l.name, mirror.Headroom(headroom))
+		return err
+	})
+	l.checkReport(report, headroom)
+	l.count("failovers by stop", "%+v", report)
+	await(patience, func() bool { return applications.stopped })
+}
+
+// promote tries under faults, and then must succeed without them. It may lose nothing.
+func (l *leg) promote() {
+	l.awaitTopics()
+	l.failingOver = true
+	l.arm(l.plan.lease)
+	var report mirror.FailoverReport
+	promote := func(ctx context.Context, p *process, a *mirror.Admin) (err error) {
+		report, err = a.Promote(ctx, l.name, p.cluster(l.from), mirror.QuietFor(300*time.Millisecond))
+		return err
+	}
+	if l.attempt("promote", 3*l.plan.lease, l.oneIn(3), promote) != nil {
+		l.settle()
+		if err := l.attempt("promote", patience, false, promote); err != nil {
+			l.violated("with no fault left, the promotion failed: %v", err)
+		}
+	}
+	l.checkReport(report, 0)
+	l.count("failovers by promotion", "%+v", report)
+	for _, tp := range l.partitions {
+		c := l.copies[tp]
+		for _, wrong := range []string{l.lacking(c, math.MaxInt64), l.groupBehind(c)} {
+			if wrong != "" {
+				l.violated("%v: after the promotion %s", tp, wrong)
+			}
+		}
+	}
+}
+
+// failBack lets applications work on the destination, and then mirrors it to the old source.
+func (w *world) failBack(out *leg) {
+	// A topic takes part if it was copied, and if no stray has put a record into it twice.
+	partitions := slices.DeleteFunc(slices.Clone(out.partitions), func(tp partitionID) bool { return !out.copies[tp].stopped })
+	applications := w.loadOn(out.to, partitions)
+	go applications.run()
+	time.Sleep(w.between(0, time.Second))
+	out.calm()
+	out.close()
+	out.from.cutOff = false
+	for _, tp := range out.partitions {
+		if c := out.copies[tp]; c.wrong != "" || c.landedLate || !c.stopped {
+			partitions = slices.DeleteFunc(partitions, func(other partitionID) bool { return other.Topic == tp.Topic })
+		}
+	}
+	if len(partitions) == 0 {
+		return
+	}
+	w.count("failbacks", "%v", partitions)
+	back := w.startLeg("inbound", out.to, out.from, partitions)
+	back.endure(w.between(0, 4*time.Second))
+	applications.stop()
+	back.settle()
+}

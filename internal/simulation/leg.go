@@ -1,0 +1,132 @@
+package simulation
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/clustermirror/clustermirror/mirror"
+)
+
+// leg is a mirror in one direction, with its hosts and what the oracle knows of it.
+type leg struct {
+	*world
+	name       string
+	from, to   *site
+	began      time.Time
+	partitions []partitionID
+	copies     map[partitionID]*copyState
+	hosts      []*process
+	inspector  *mirror.Admin
+	events     chan mirror.Event
+
+	// consent holds the policies that the hosts' options or the operator have allowed.
+	consent map[mirror.Policy]bool
+	// failingOver is set from the first attempt at a stop or a promotion.
+	failingOver bool
+	// pausedAt and stoppedAt are when those calls returned.
+	pausedAt, stoppedAt time.Time
+	// calmSince is when the last fault had ended.
+	calmSince time.Time
+	// over ends the hosts for good.
+	over bool
+}
+
+func (w *world) startLeg(name string, from, to *site, partitions []partitionID) *leg {
+	l := &leg{
+		world: w, name: name, from: from, to: to, began: time.Now(), partitions: partitions, copies: make(map[partitionID]*copyState),
+		events: make(chan mirror.Event, 256), consent: map[mirror.Policy]bool{w.plan.policy: true},
+	}
+	for _, tp := range partitions {
+		l.copies[tp] = l.newCopy(tp)
+	}
+	w.leg = l
+	p := l.spawn(inspector)
+	l.inspector = p.admin()
+	if _, err := l.inspector.Create(p.ctx, name, p.cluster(from)); err != nil {
+		w.violated("creating mirror %s: %v", name, err)
+	}
+	for range w.plan.hosts {
+		l.startHost()
+	}
+	go l.watchEvents()
+	go l.watchStatus()
+	return l
+}
+
+func (l *leg) startHost() {
+	if l.over {
+		return
+	}
+	p := l.spawn(host)
+	var topics, translated []string
+	for _, tp := range l.partitions {
+		if topics = append(topics, tp.Topic); l.plan.topic(tp.Topic).translated {
+			translated = append(translated, tp.Topic)
+		}
+	}
+	options := []mirror.Option{
+		mirror.WithTopics(topics...), mirror.WithTranslatedTopics(translated...), mirror.WithDivergencePolicy(l.plan.policy),
+		mirror.WithSessionTimeout(l.plan.lease), mirror.WithMetadataRefreshInterval(5 * time.Second), mirror.WithEvents(l.events),
+	}
+	for _, option := range p.options() {
+		options = append(options, option)
+	}
+	var err error
+	if p.mirror, err = mirror.New(l.name, p.cluster(l.from), p.cluster(l.to), options...); err != nil {
+		panic(err)
+	}
+	l.hosts = append(l.hosts, p)
+	go func() {
+		if err := p.mirror.Run(p.ctx); err != nil {
+			l.violated("%s gave up: %v", p.name, err)
+		}
+	}()
+}
+
+// replace starts a new host a while after one has ended.
+func (l *leg) replace(p *process) {
+	if i := slices.Index(l.hosts, p); i >= 0 {
+		l.hosts = slices.Delete(slices.Clone(l.hosts), i, i+1)
+		l.later(l.aWhile(), l.startHost)
+	}
+}
+
+func (l *leg) close() {
+	l.over = true
+	for _, p := range l.hosts {
+		p.end()
+	}
+	l.inspector.Close()
+}
+
+// describe gives the status that another process sees, which is empty if it cannot be read.
+func (l *leg) describe() mirror.Status {
+	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Second)
+	defer cancel()
+	status, _ := l.inspector.Describe(ctx, l.name)
+	return status
+}
+
+func (l *leg) watchEvents() {
+	for event := range l.events {
+		switch event := event.(type) {
+		case mirror.Diverged:
+			l.count("divergences", "%v", event.Failure)
+			l.checkFailure(event.Failure)
+		case mirror.RecordsLost:
+			l.violated("offsets %v of %v are said to be lost, and the source has dropped none", event.Offsets, event.TopicPartition)
+		}
+	}
+}
+
+func (l *leg) watchStatus() {
+	for !l.over {
+		if viewer := l.IntN(len(l.hosts) + 1); viewer < len(l.hosts) {
+			l.checkStatus(l.hosts[viewer].name, l.hosts[viewer].mirror.Status())
+		} else if l.oneIn(4) {
+			l.checkStatus("an admin", l.describe())
+		}
+		time.Sleep(l.between(time.Millisecond, 200*time.Millisecond))
+	}
+}

@@ -1,0 +1,244 @@
+package simulation
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/clustermirror/clustermirror/internal/brokermodel"
+	"github.com/clustermirror/clustermirror/mirror"
+)
+
+// copyState is what the oracle knows of one partition's copy. It comes from the clusters, and not from the mirror.
+type copyState struct {
+	partitionID
+	source, destination *history
+	translated          bool
+
+	// ownEnd is where the destination's log ended when the leg began.
+	ownEnd int64
+	// sharedFrom is where the leg before began to copy.
+	sharedFrom int64
+	// leftover says that it then had offsets beyond the shared past, and crowded that a new record needs one of them.
+	leftover, crowded bool
+	// shiftedBefore says that the leg before has shifted records.
+	shiftedBefore bool
+
+	sourceLostTail bool
+	lostTailAt     time.Time
+	// lookedAt is when the mirror last read the log's end, and lastWrite when the newest of its writes that landed was sent.
+	lookedAt, lastWrite time.Time
+	// stray says that a request has landed as the guarantees' limit describes. Only then is a wrong log excused.
+	stray bool
+	// wrong says how the log was first seen to be wrong after a stray, and detected that the mirror has said so too.
+	wrong    string
+	detected bool
+	rebuilt  bool
+
+	// stop is what the failover reported, and headroom what it was to leave.
+	stop     mirror.PartitionReport
+	headroom int64
+	// stopped says that there is such a report, and landedLate that a held request has landed since.
+	stopped, landedLate bool
+}
+
+func (l *leg) newCopy(tp partitionID) *copyState {
+	c := &copyState{partitionID: tp, source: l.from.logs[tp], destination: l.to.logs[tp], translated: l.plan.topic(tp.Topic).translated}
+	if l.leg == nil {
+		return c
+	}
+	before := l.leg.copies[tp]
+	c.ownEnd, c.sharedFrom = l.to.State(tp).End, l.from.State(tp).Start
+	c.leftover = c.ownEnd > before.stop.Position || before.sourceLostTail
+	c.shiftedBefore = before.stop.Position != before.stop.End || l.leg.mayShift(before)
+	c.crowded = c.ownEnd > before.stop.End+before.headroom || before.sourceLostTail
+	return c
+}
+
+// mayDiverge reports whether anything has happened that explains a divergence.
+func (c *copyState) mayDiverge() bool { return c.sourceLostTail || c.stray || c.leftover }
+
+func (l *leg) mayShift(c *copyState) bool {
+	return c.translated || c.shiftedBefore || l.consent[mirror.Append] && (c.sourceLostTail || c.stray || c.crowded)
+}
+
+// audit brings the oracle up to date. It runs before and after whatever the simulation does to a cluster.
+func (w *world) audit() {
+	changes := w.changes
+	w.changes = nil
+	for _, c := range changes {
+		if w.out != nil {
+			w.print(c.String())
+		}
+		if p := w.processes[c.Client]; p != nil {
+			p.leg.checkChange(p, c)
+		}
+	}
+	for _, tp := range w.plan.partitions() {
+		for _, s := range w.sites {
+			if l := w.leg; s.logs[tp].catchUp(s, tp) && l != nil && s == l.to && l.copies[tp] != nil && l.stoppedAt.IsZero() {
+				l.excuse(l.copies[tp], l.compare(l.copies[tp], nil))
+			}
+		}
+	}
+}
+
+func (c change) String() string {
+	kinds := [...]string{"", "batch", "marker", "commit", "configs", "created", "deleted", "partitions", "trim"}
+	return fmt.Sprintf("%s %v: %s at %d+%d by %q, producer %d/%d, stale %t, held %t",
+		c.site.name, c.TopicPartition, kinds[c.Kind], c.Offset, c.Count, c.Client, c.ProducerID, c.ProducerEpoch, c.Stale, c.held)
+}
+
+// excuse takes what is wrong with a log, if anything. That ends the run unless a stray explains it.
+func (l *leg) excuse(c *copyState, wrong string) {
+	switch {
+	case wrong == "":
+	case !c.stray:
+		l.violated("%v: %s", c.partitionID, wrong)
+	case c.wrong == "":
+		c.wrong = wrong
+		l.count("excused: logs that a stray made wrong", "%v: %s", c.partitionID, wrong)
+	}
+}
+
+// needs reports whether the destination must get a record. A cleaned one it may lack,
+// and so one that it had lost as the source of the leg before, which the other cluster kept as stranded.
+func (l *leg) needs(c *copyState, e *entry) bool {
+	lost := c.destination.byID[e.id]
+	return !e.cleaned && (lost == nil || !lost.isDropped() || lost.dropped.After(l.began))
+}
+
+// compare says how the destination's log fails to be a prefix of the source's, leaving out the given offsets.
+func (l *leg) compare(c *copyState, except []mirror.Range) string {
+	rest := c.source.entries
+	var stranded *entry
+	for _, copied := range c.destination.entries {
+		original, own := c.source.byID[copied.id], copied.since.Before(l.began)
+		switch {
+		case slices.ContainsFunc(except, func(r mirror.Range) bool { return r.Contains(copied.Offset) }):
+			continue
+		case original == nil && !own:
+			return fmt.Sprintf("record %s at offset %d was never committed on the source", copied.id, copied.Offset)
+		case original == nil && copied.cleaned:
+			continue
+		case original == nil || original.isDropped():
+			stranded = copied
+			continue
+		case !copied.sameContent(original):
+			return fmt.Sprintf("record %s at offset %d differs from the source's", copied.id, copied.Offset)
+		case copied.Offset != original.Offset && !l.mayShift(c):
+			return fmt.Sprintf("record %s is at offset %d, and on the source at %d", copied.id, copied.Offset, original.Offset)
+		case stranded != nil && !own && !l.consent[mirror.Append] && !c.shiftedBefore:
+			return fmt.Sprintf("record %s was copied after %s, which the source does not have, without consent", copied.id, stranded.id)
+		}
+		i := slices.Index(rest, original)
+		if i < 0 {
+			return fmt.Sprintf("record %s at offset %d is a duplicate or out of order", copied.id, copied.Offset)
+		}
+		if missing := slices.IndexFunc(rest[:i], func(e *entry) bool { return l.needs(c, e) }); missing >= 0 {
+			return fmt.Sprintf("record %s of source offset %d is missing", rest[missing].id, rest[missing].Offset)
+		}
+		rest = rest[i+1:]
+	}
+	return ""
+}
+
+func (l *leg) noteLook(request *kmsg.OffsetForLeaderEpochRequest) {
+	for _, topic := range request.Topics {
+		for _, partition := range topic.Partitions {
+			if c := l.copies[partitionID{Topic: topic.Topic, Partition: partition.Partition}]; c != nil {
+				c.lookedAt = time.Now()
+			}
+		}
+	}
+}
+
+// checkChange judges what one of the leg's processes has done to a cluster.
+func (l *leg) checkChange(by *process, event change) {
+	c := l.copies[event.TopicPartition]
+	switch {
+	case event.site != l.to || c == nil:
+		l.violated("the mirror wrote where it should only read: %v", event)
+	case event.Stale:
+		return
+	case !l.stoppedAt.IsZero():
+		l.checkAfterStop(by, c, event)
+		return
+	case !l.pausedAt.IsZero() && by.role == host && (!event.held || event.sent.After(l.pausedAt)):
+		l.violated("a write was sent after the pause had returned: %v", event)
+	}
+	switch event.Kind {
+	case brokermodel.BatchAppended:
+		l.noteWrite(c, event)
+	case brokermodel.MarkerAppended:
+		if l.noteWrite(c, event); by.role == host {
+			l.excuse(c, l.checkMarker(c, event.Offset))
+		}
+	case brokermodel.OffsetCommitted:
+		l.excuse(c, l.checkCommit(c, event.Offset))
+	case brokermodel.TopicDeleted:
+		l.noteRebuild(event.Topic)
+	case brokermodel.RecordsDeleted:
+		if gone := c.destination.below(event.Offset); slices.ContainsFunc(gone, func(e *entry) bool { return !e.cleaned }) {
+			l.violated("a trim destroyed records: %v", event)
+		}
+	}
+}
+
+// noteWrite recognizes the strays that the guarantees name: a request that a fault held back until the mirror had looked at
+// the log again. A marker must land before the next write. After that, and for any batch, the broker must have forgotten the producer.
+func (l *leg) noteWrite(c *copyState, event change) {
+	if event.held && c.lookedAt.After(event.sent) {
+		forgotten := !l.to.forgotAt.Before(event.sent) || !c.lostTailAt.Before(event.sent)
+		if inWindow := event.Kind == brokermodel.MarkerAppended && !c.lastWrite.After(event.sent); (inWindow || forgotten) && !c.stray {
+			c.stray = true
+			l.count("strays that landed within the stated limit", "%v", event)
+		}
+	}
+	if event.sent.After(c.lastWrite) {
+		c.lastWrite = event.sent
+	}
+}
+
+func (l *leg) checkMarker(c *copyState, offset int64) string {
+	if l.mayShift(c) || c.sourceLostTail || l.failingOver {
+		return ""
+	}
+	if offset >= c.source.stable {
+		return fmt.Sprintf("a marker took offset %d, which the source has not decided yet", offset)
+	}
+	if next := c.source.from(offset); len(next) > 0 && next[0].Offset == offset && !next[0].cleaned {
+		return fmt.Sprintf("a marker took offset %d, which belongs to record %s", offset, next[0].id)
+	}
+	return ""
+}
+
+func (l *leg) checkCommit(c *copyState, offset int64) string {
+	if offset > c.destination.highest {
+		return fmt.Sprintf("the group was committed at %d, past the copy's end at %d", offset, c.destination.highest)
+	}
+	for _, e := range c.destination.below(offset) {
+		if c.source.held(e.id) != nil && !l.consumed[e.id] {
+			return fmt.Sprintf("the group was committed at %d, and so skips record %s at %d", offset, e.id, e.Offset)
+		}
+	}
+	return ""
+}
+
+func (l *leg) noteRebuild(topic string) {
+	explained := false
+	for _, tp := range l.partitions {
+		if c := l.copies[tp]; tp.Topic == topic {
+			explained = explained || c.mayDiverge()
+			c.destination.truncate(0)
+			c.ownEnd, c.shiftedBefore, c.crowded, c.rebuilt = 0, false, false, true
+			c.detected = c.detected || c.wrong != ""
+		}
+	}
+	if !explained || !l.consent[mirror.Rebuild] {
+		l.violated("topic %s was deleted without cause or without consent", topic)
+	}
+	l.count("rebuilds", "%s", topic)
+}

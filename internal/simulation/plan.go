@@ -1,0 +1,94 @@
+package simulation
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	"github.com/clustermirror/clustermirror/mirror"
+)
+
+// dice draws the simulation's own choices.
+type dice struct{ *rand.Rand }
+
+func (d dice) oneIn(n int) bool { return d.IntN(n) == 0 }
+
+func (d dice) between(least, most time.Duration) time.Duration {
+	return least + time.Duration(d.Int64N(int64(most-least)+1))
+}
+
+func pick[T any](d dice, among ...T) T { return among[d.IntN(len(among))] }
+
+type topicKind string
+
+const (
+	plain         topicKind = "plain"
+	transactional topicKind = "transactional"
+	compacted     topicKind = "compacted"
+)
+
+type topicPlan struct {
+	name       string
+	kind       topicKind
+	partitions int
+	// trimmed has the source start above 0, and old gives its records the timestamps of a month ago.
+	trimmed, old, translated bool
+}
+
+type ending string
+
+const (
+	catchUp   ending = "catch-up"
+	disaster  ending = "disaster"
+	promotion ending = "promotion"
+)
+
+// plan is what a seed fixes before anything runs.
+type plan struct {
+	topics         []topicPlan
+	brokers, hosts int
+	lease          time.Duration
+	policy         mirror.Policy
+	topicStore     bool
+	// faults holds the kinds that this seed injects. Few kinds, often, reach deeper than all kinds, seldom.
+	faults []faultKind
+	ending ending
+}
+
+func newPlan(d dice) plan {
+	p := plan{
+		brokers: pick(d, 2, 2, 3), hosts: pick(d, 1, 1, 2, 2, 3), lease: pick(d, 2*time.Second, 3*time.Second),
+		policy: pick(d, mirror.Halt, mirror.Halt, mirror.Append, mirror.Rebuild), topicStore: d.oneIn(10),
+		ending: pick(d, catchUp, catchUp, disaster, disaster, promotion),
+	}
+	for i := range pick(d, 1, 2, 2, 3) {
+		kind := pick(d, plain, transactional, transactional, compacted)
+		p.topics = append(p.topics, topicPlan{
+			name: fmt.Sprintf("%s-%d", kind, i), kind: kind, partitions: pick(d, 1, 1, 2),
+			trimmed: d.oneIn(4), old: d.oneIn(4), translated: d.oneIn(6),
+		})
+	}
+	for range 2 + d.IntN(4) {
+		p.faults = append(p.faults, pick(d, faultKinds...))
+	}
+	return p
+}
+
+func (p plan) partitions() (all []partitionID) {
+	for _, topic := range p.topics {
+		for i := range int32(topic.partitions) {
+			all = append(all, partitionID{Topic: topic.name, Partition: i})
+		}
+	}
+	return all
+}
+
+func (p plan) topic(name string) topicPlan {
+	return p.topics[slices.IndexFunc(p.topics, func(topic topicPlan) bool { return topic.name == name })]
+}
+
+func (p plan) String() string {
+	return fmt.Sprintf("%d hosts, %d brokers a side, lease %v, policy %s, state in a topic: %t, ending %s, faults %q, topics %+v",
+		p.hosts, p.brokers, p.lease, p.policy, p.topicStore, p.ending, p.faults, p.topics)
+}
