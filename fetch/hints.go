@@ -7,6 +7,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"github.com/clustermirror/clustermirror/coordinator/lifecycle"
 	"github.com/clustermirror/clustermirror/internal/align"
 	"github.com/clustermirror/clustermirror/internal/cluster"
 	"github.com/clustermirror/clustermirror/internal/failure"
@@ -45,6 +46,9 @@ type hints struct {
 	// emptyProbes counts the times in a row that there was none, and probedBytes is its size.
 	emptyProbes, probedBytes int
 	holeNoted                bool
+
+	// chased is the end of the source by which the last stream measured how far it was behind the tombstones.
+	chased lifecycle.Reading
 
 	// diverged is what a stream found, in case the logs do not show it.
 	diverged *align.Diverged

@@ -62,6 +62,7 @@ func (e *engine) attach(at located, aligned align.Result) {
 		// The destination has lost its tail, or the source's was dropped.
 		p.wholeAsOf, p.chased = time.Time{}, lifecycle.Reading{}
 	}
+	s.appender.Chase(p.hints.chased)
 	p.stream, p.position = s, cursor.Source
 	p.source = lifecycle.Reading{Offset: aligned.SourceEnd, At: now}
 	p.destination = lifecycle.Reading{Offset: cursor.Destination, At: now}
@@ -89,7 +90,7 @@ func (e *engine) attach(at located, aligned align.Result) {
 
 // detach ends a stream and gives back its memory.
 func (e *engine) detach(s *stream) {
-	s.partition.stream = nil
+	s.partition.stream, s.partition.hints.chased = nil, s.appender.Chased()
 	if s.reader != nil {
 		s.reader.remove(s)
 	}

@@ -27,11 +27,26 @@ func (a *Appender) NoteSource(end lifecycle.Reading, retention time.Duration) {
 		a.chased = end
 	}
 	reached := a.Cursor.Source >= a.chased.Offset
-	// While the destination has no record, no tombstone can be missed.
-	if fresh := a.Record.CompleteAsOf.IsZero() || a.Cursor.Source <= a.Record.Origin; fresh || reached {
+	if a.fresh() || reached {
 		if Due(a.Record.CompleteAsOf, a.chased.At, retention) {
 			a.Record.CompleteAsOf, a.unstored = a.chased.At.UTC(), true
 		}
+		a.chased = end
+	}
+}
+
+// fresh means that the clock starts now. While the destination has no record, no tombstone can be missed.
+func (a *Appender) fresh() bool {
+	return a.Record.CompleteAsOf.IsZero() || a.Cursor.Source <= a.Record.Origin
+}
+
+// Chased gives the end of the source that the cursor has yet to reach, for the next appender's [Appender.Chase].
+func (a *Appender) Chased() lifecycle.Reading { return a.chased }
+
+// Chase takes over an earlier appender's end. Otherwise a copy that is a little
+// behind and often aligned would reach no end, and seem to fall ever further back.
+func (a *Appender) Chase(end lifecycle.Reading) {
+	if !a.fresh() {
 		a.chased = end
 	}
 }
