@@ -79,12 +79,14 @@ func loggedHalts(log []byte) (found []halt) {
 func explain(found []halt, injected []*injection) (halts []halt) {
 	slices.SortStableFunc(found, func(a, b halt) int { return a.at.Compare(b.at) })
 	for _, h := range found {
+		// A copy that fell behind the source's tombstones counts as diverged too, and no stray causes that.
+		diverged := strings.Contains(h.reason, mirror.ErrDiverged.Error()) && !strings.Contains(h.reason, "tombstones")
 		if slices.ContainsFunc(halts, func(seen halt) bool { return seen.subject == h.subject && seen.reason == h.reason }) {
 			continue
 		}
 		for i, in := range injected {
 			recent := h.at.After(in.began) && h.at.Before(in.ended.Add(strayWindow))
-			if recent && in.strays && strings.Contains(h.reason, mirror.ErrDiverged.Error()) {
+			if recent && in.strays && diverged {
 				h.explanation = fmt.Sprintf("fault %d (%s) can leave a stray request", i+1, in.name)
 			}
 		}

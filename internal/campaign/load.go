@@ -23,16 +23,18 @@ const (
 	monthOldTopic      = "month-old"
 
 	partitions = 4
-	// tick is the time between two batches of one writer.
-	tick               = 100 * time.Millisecond
-	tombstoneRetention = 3 * time.Minute
+	// beat is the time between two batches of one writer. Each gap costs the mirror round
+	// trips, and it must be able to catch up between faults on a busy machine too.
+	beat               = 200 * time.Millisecond
+	tombstoneRetention = 5 * time.Minute
 	month              = 31 * 24 * time.Hour
 )
 
 var topics = []string{plainTopic, transactionalTopic, compactedTopic, monthOldTopic}
 
 var topicConfigs = map[string]map[string]*string{
-	monthOldTopic: {"retention.ms": new("-1")},
+	monthOldTopic:      {"retention.ms": new("-1")},
+	transactionalTopic: {"retention.ms": new("-1")},
 	compactedTopic: {
 		"cleanup.policy": new("compact"), "segment.ms": new("5000"), "min.cleanable.dirty.ratio": new("0.01"),
 		"delete.retention.ms": new(fmt.Sprint(tombstoneRetention.Milliseconds())),
@@ -115,7 +117,10 @@ func (w *writer) run(ctx context.Context, options []kgo.Opt) error {
 }
 
 func (w *writer) writeBatch(ctx context.Context, client *kgo.Client) error {
-	pause(ctx, tick)
+	if pause(ctx, beat); w.topic == compactedTopic {
+		// In a backlog each of its batches takes three writes.
+		pause(ctx, beat)
+	}
 	results := client.ProduceSync(ctx, w.batch()...)
 	for _, result := range results {
 		if result.Err == nil {
@@ -126,7 +131,7 @@ func (w *writer) writeBatch(ctx context.Context, client *kgo.Client) error {
 }
 
 func (w *writer) writeTransaction(ctx context.Context, client *kgo.Client) error {
-	pause(ctx, tick)
+	pause(ctx, beat)
 	if err := client.BeginTransaction(); err != nil {
 		return err
 	}
@@ -138,7 +143,7 @@ func (w *writer) writeTransaction(ctx context.Context, client *kgo.Client) error
 			w.load.note(&w.load.aborted, records)
 			return err
 		}
-		pause(ctx, tick)
+		pause(ctx, beat)
 	}
 	if w.random.IntN(3) == 0 {
 		w.load.note(&w.load.aborted, records)
@@ -155,7 +160,8 @@ func (w *writer) writeTransaction(ctx context.Context, client *kgo.Client) error
 func (w *writer) batch() []*kgo.Record {
 	records := make([]*kgo.Record, 1+w.random.IntN(9))
 	partition, at := w.random.Int32N(partitions), time.Now()
-	if w.topic == monthOldTopic {
+	// Among transactions, an old batch makes the destination forget the producer just before a marker.
+	if w.topic == monthOldTopic || w.topic == transactionalTopic && w.random.IntN(20) == 0 {
 		at = at.Add(-month)
 	}
 	for i := range records {

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/clustermirror/clustermirror/internal/campaign/checker"
+	"github.com/clustermirror/clustermirror/internal/failure"
 	"github.com/clustermirror/clustermirror/mirror"
 )
 
@@ -43,7 +44,7 @@ func TestHaltsAreFoundAndExplained(t *testing.T) {
 	logger := slog.New(slog.NewJSONHandler(&log, nil))
 	logger.Warn("retrying a partition", "partition", "d-0", "error", "timed out")
 	logger.Error("partition failed", "partition", "a-0", "error", diverged)
-	logger.Error("partition failed", "partition", "c-0", "error", deleted)
+	logger.Error("partition failed", "partition", "c-0", "error", failure.MissedTombstones(mirror.TopicPartition{Topic: "c"}, 0, time.Hour, time.Minute))
 	found := append(loggedHalts(log.Bytes()), storedHalts([]mirror.Transition{
 		{At: now.Add(-time.Hour), State: mirror.Failed, Subjects: []string{"early-0"}, Reason: diverged.Error()},
 		{At: now, State: mirror.Failed, Subjects: []string{"a-0"}, Reason: diverged.Error()},

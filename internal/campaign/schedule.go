@@ -10,6 +10,8 @@ import (
 )
 
 const (
+	// tick is the unit of the campaign's short waits.
+	tick = 100 * time.Millisecond
 	// writePatience is how long a fault waits for the copy to move before it hits anyway.
 	writePatience = 30 * time.Second
 	// maxStalls is how many faults in a row may find the copy standing still.

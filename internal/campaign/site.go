@@ -27,7 +27,7 @@ const patience = 2 * time.Minute
 var destinationOptions = kafkatest.Options{Brokers: 3, Properties: map[string]string{
 	"min.insync.replicas":                      "2",
 	"broker.session.timeout.ms":                fmt.Sprint(lease.Milliseconds()),
-	"producer.id.expiration.ms":                "60000",
+	"producer.id.expiration.ms":                "600000",
 	"producer.id.expiration.check.interval.ms": "500",
 	// Without this a broker that has had a fault would lead nothing, and its next would hit no write.
 	"auto.leader.rebalance.enable":            "true",

@@ -47,7 +47,7 @@ const (
 )
 
 // Inflict replaces any earlier damage. Heal must be called once, and gives
-// the number of requests that were cut, delayed or held.
+// the number of requests that were cut, delayed or held: with Chosen, only of those.
 func (p *Proxy) Inflict(d Damage) (heal func() int) {
 	current := &damage{Damage: d, healed: make(chan struct{})}
 	p.mu.Lock()
@@ -99,7 +99,9 @@ func (d *damage) fateOf(ctx context.Context, r Request) fate {
 	if !chosen && (d.Mode == CutBefore || d.Mode == CutAfter) {
 		return passed
 	}
-	d.hits.Add(1)
+	if chosen || d.Chosen == nil {
+		d.hits.Add(1)
+	}
 	switch admitted := d.admits(ctx); {
 	case d.Mode == Delay && admitted:
 		return passed
