@@ -126,7 +126,7 @@ func (l *link) awaitData(request *kmsg.FetchRequest, wishes []*wish) {
 	}
 	l.await(time.Now().Add(millis(request.MaxWaitMillis)), func() bool {
 		for i, t := range terms {
-			if t.over || t.readableEnd(request.IsolationLevel) > wishes[i].FetchOffset {
+			if t.over || t.hasData(wishes[i].FetchOffset, request.IsolationLevel) {
 				return true
 			}
 		}
@@ -166,19 +166,26 @@ func (l *link) source(request *kmsg.FetchRequest, w *wish) (*term, fetchAnswer) 
 	return t, answer
 }
 
+// hasData can be false below the end, where an election has cut the log inside a hole that the cleaner left.
+func (g *log) hasData(offset int64, isolation int8) bool {
+	end := g.readableEnd(isolation)
+	if offset >= end {
+		return false
+	}
+	batches := g.from(offset)
+	return len(batches) > 0 && batches[0].FirstOffset < end
+}
+
 // read gives bytes of one segment, cut off at the limit. Only a reply's first batch may exceed that.
 func (g *log) read(answer *fetchAnswer, offset int64, limit int, isolation int8, firstInReply bool) {
 	batches, end := g.from(offset), g.readableEnd(isolation)
-	if len(batches) == 0 || offset >= end || batches[0].size() > limit && !firstInReply {
+	if !g.hasData(offset, isolation) || batches[0].size() > limit && !firstInReply {
 		return
 	}
 	limit, end = max(limit, batches[0].size()), min(end, g.segmentEnd(g.segmentOf(batches[0].FirstOffset)))
 	count, size := 0, 0
 	for ; count < len(batches) && batches[count].FirstOffset < end && size < limit; count++ {
 		size += batches[count].size()
-	}
-	if count == 0 {
-		return
 	}
 	wire := make([]byte, 0, size)
 	for _, b := range batches[:count] {

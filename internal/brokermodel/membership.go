@@ -18,6 +18,8 @@ const (
 	maxSession = 30 * time.Minute
 	// invitationVersion is the first JoinGroup version in which a new member must come back with its ID.
 	invitationVersion = 4
+	// namedProtocolVersion is the first SyncGroup version that must name the protocol.
+	namedProtocolVersion = 5
 	// leaveManyVersion is the first LeaveGroup version with a list of members.
 	leaveManyVersion = 3
 )
@@ -110,7 +112,10 @@ func (g *group) uninvite(id string) *member {
 
 func (l *link) syncGroup(request *kmsg.SyncGroupRequest, reply *kmsg.SyncGroupResponse) {
 	g, m, err := l.identify(request.Group, request.MemberID, request.Generation)
-	if err == nil && g.state == preparing {
+	switch {
+	case request.Version >= namedProtocolVersion && (request.ProtocolType == nil || request.Protocol == nil):
+		err = kerr.InconsistentGroupProtocol
+	case err == nil && g.state == preparing:
 		err = kerr.RebalanceInProgress
 	}
 	if err != nil {

@@ -18,7 +18,7 @@ type connection struct {
 // connect returns a connection that the leader has already accepted.
 func (p partition) connect() connection {
 	p.t.Helper()
-	conn, err := net.Dial("tcp", p.cluster.Addrs()[p.leader-1])
+	conn, err := p.cluster.dial(p.t.Context(), p.leader)
 	must(p.t, err)
 	p.t.Cleanup(func() { _ = conn.Close() })
 	must(p.t, conn.SetDeadline(time.Now().Add(time.Minute)))

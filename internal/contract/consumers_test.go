@@ -21,7 +21,7 @@ import (
 // A reading is one pass of a consumer over a partition.
 type reading struct {
 	t         *testing.T
-	cluster   *kafkatest.Cluster
+	cluster   cluster
 	topic     string
 	committed bool
 	last      int64 // The offset of the last record.
@@ -61,7 +61,9 @@ func TestConsumersStepOverMarkers(t *testing.T) {
 	for name, read := range map[string]consumer{
 		"franz-go": readWithFranzGo, "java": readWithJava, "librdkafka": readWithKcat, "sarama": readWithSarama,
 	} {
-		t.Run(name, func(t *testing.T) { expectOffsets(t, p, read, 1, longGap+2, longGap+4) })
+		if name == "franz-go" || !onModel(t) { // The others need TCP.
+			t.Run(name, func(t *testing.T) { expectOffsets(t, p, read, 1, longGap+2, longGap+4) })
+		}
 	}
 }
 
@@ -78,7 +80,7 @@ func readWithFranzGo(ctx context.Context, r reading) (offsets []int64) {
 	if r.committed {
 		level = kgo.ReadCommitted()
 	}
-	client := newClient(r.t, kgo.SeedBrokers(r.broker()), kgo.ConsumeTopics(r.topic), kgo.FetchIsolationLevel(level))
+	client := newClient(r.t, append(r.cluster.ClientOpts(), kgo.ConsumeTopics(r.topic), kgo.FetchIsolationLevel(level))...)
 	for !slices.Contains(offsets, r.last) {
 		fetches := client.PollFetches(ctx)
 		must(r.t, fetches.Err())
@@ -125,7 +127,7 @@ func readWithKafkaGo(ctx context.Context, r reading) (offsets []int64) {
 }
 
 func readWithJava(ctx context.Context, r reading) []int64 {
-	return printedOffsets(r.t, exec.CommandContext(ctx, "java", "-XX:TieredStopAtLevel=1", "-cp", r.cluster.Classpath(),
+	return printedOffsets(r.t, exec.CommandContext(ctx, "java", "-XX:TieredStopAtLevel=1", "-cp", r.cluster.(kafka).Classpath(),
 		"testdata/ReadOffsets.java", r.broker(), r.topic, r.isolationLevel(), fmt.Sprint(r.last+1)))
 }
 

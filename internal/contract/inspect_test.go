@@ -1,9 +1,6 @@
 package contract
 
 import (
-	"os"
-	"path/filepath"
-
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -86,11 +83,8 @@ func (p partition) memory() memory {
 
 func (p partition) fetch(offset int64) kmsg.FetchResponseTopicPartition {
 	p.t.Helper()
-	wanted := kmsg.NewFetchRequestTopicPartition()
-	wanted.FetchOffset, wanted.PartitionMaxBytes = offset, 1<<20
-	req := kmsg.NewPtrFetchRequest()
-	req.Topics = []kmsg.FetchRequestTopic{{Topic: p.topic, TopicID: p.topicID, Partitions: []kmsg.FetchRequestTopicPartition{wanted}}}
-	reply := ask[*kmsg.FetchResponse](p, req).Topics[0].Partitions[0]
+	req, _ := p.fetchRequest(offset)
+	reply := p.fetched(req)
 	must(p.t, kerr.ErrorForCode(reply.ErrorCode))
 	return reply
 }
@@ -112,14 +106,4 @@ func (p partition) read(offset int64) []*kgo.Record {
 }
 
 // segmentSizes returns the bytes on disk of each of the leader's log segments.
-func (p partition) segmentSizes() (sizes []int64) {
-	p.t.Helper()
-	files, err := filepath.Glob(filepath.Join(p.cluster.DataDir(p.leader), p.topic+"-0", "*.log"))
-	must(p.t, err)
-	for _, file := range files {
-		info, err := os.Stat(file)
-		must(p.t, err)
-		sizes = append(sizes, info.Size())
-	}
-	return sizes
-}
+func (p partition) segmentSizes() []int64 { return p.cluster.segmentSizes(p) }

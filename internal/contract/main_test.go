@@ -13,30 +13,6 @@ import (
 
 func TestMain(m *testing.M) { os.Exit(kafkatest.Main(m)) }
 
-func singleBroker(t testing.TB) *kafkatest.Cluster {
-	return kafkatest.Shared(t, "single", kafkatest.Options{
-		Properties: map[string]string{"log.retention.check.interval.ms": "200"},
-	})
-}
-
-// neglectfulBroker runs no periodic clean-up while the tests last. Tests that
-// use it must not be parallel, since one restarts it.
-func neglectfulBroker(t testing.TB) *kafkatest.Cluster {
-	return kafkatest.Shared(t, "neglectful", kafkatest.Options{Properties: map[string]string{
-		"log.initial.task.delay.ms":                "3600000",
-		"producer.id.expiration.check.interval.ms": "3600000",
-	}})
-}
-
-// threeBrokers keeps a frozen broker in sync for as long as a test needs.
-// Tests that use it must not be parallel.
-func threeBrokers(t testing.TB) *kafkatest.Cluster {
-	return kafkatest.Shared(t, "three", kafkatest.Options{
-		Brokers:    3,
-		Properties: map[string]string{"broker.session.timeout.ms": "120000", "replica.lag.time.max.ms": "120000"},
-	})
-}
-
 func newClient(t testing.TB, opts ...kgo.Opt) *kgo.Client {
 	t.Helper()
 	client, err := kgo.NewClient(opts...)

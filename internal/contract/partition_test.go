@@ -10,15 +10,13 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
-
-	"github.com/clustermirror/clustermirror/internal/kafkatest"
 )
 
 // A partition is the only one of a topic made for one test. Its methods send
 // each request once, to the broker that it takes for the leader.
 type partition struct {
 	t       testing.TB
-	cluster *kafkatest.Cluster
+	cluster cluster
 	client  *kgo.Client
 	topic   string
 	topicID [16]byte
@@ -29,14 +27,14 @@ var topicCount atomic.Int64
 
 // newPartition takes topic configs as name=value. Retention is off by default.
 // The partition is on every broker, and broker 1 leads it.
-func newPartition(t testing.TB, c *kafkatest.Cluster, configs ...string) partition {
+func newPartition(t testing.TB, c cluster, configs ...string) partition {
 	t.Helper()
 	p := createTopic(t, c, [][]int32{c.BrokerIDs()}, configs...)
 	eventually(t, "the new partition", func() bool { return p.listOffset(latest).ErrorCode == 0 })
 	return p
 }
 
-func createTopic(t testing.TB, c *kafkatest.Cluster, replicas [][]int32, configs ...string) partition {
+func createTopic(t testing.TB, c cluster, replicas [][]int32, configs ...string) partition {
 	t.Helper()
 	p := partition{t: t, cluster: c, client: newClient(t, c.ClientOpts()...), leader: 1}
 	p.topic = fmt.Sprint("topic-", topicCount.Add(1))

@@ -15,8 +15,8 @@ import (
 // warmUp lets the JVM compile the path that is about to be measured.
 const warmUp = 3 * time.Second
 
-func tunedBrokers(b *testing.B, brokers int) *kafkatest.Cluster {
-	return kafkatest.Shared(b, fmt.Sprint("tuned-", brokers), kafkatest.Options{Brokers: brokers, Tuned: true})
+func tunedBrokers(b *testing.B, brokers int) kafka {
+	return kafka{kafkatest.Shared(b, fmt.Sprint("tuned-", brokers), kafkatest.Options{Brokers: brokers, Tuned: true})}
 }
 
 // measure reports the rate of a step that does perStep of some unit.
@@ -71,7 +71,7 @@ func BenchmarkBatchAndMarkerInTurn(b *testing.B) {
 	}
 }
 
-func newWideTopic(b *testing.B, c *kafkatest.Cluster, partitions int) partition {
+func newWideTopic(b *testing.B, c cluster, partitions int) partition {
 	var replicas [][]int32
 	var wanted []kmsg.ListOffsetsRequestTopicPartition
 	for i := range partitions {

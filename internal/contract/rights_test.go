@@ -10,13 +10,13 @@ import (
 )
 
 // securedBroker has one user for each cluster right, since those outlast a test.
-func securedBroker(t testing.TB) *kafkatest.Cluster {
-	return kafkatest.Shared(t, "secured", kafkatest.Options{
+func securedBroker(t testing.TB) kafka {
+	return kafka{kafkatest.Shared(t, "secured", kafkatest.Options{
 		Users: map[string]string{"mirror": "a", "app": "b", "with-alter": "c", "with-cluster-action": "d"},
-	})
+	})}
 }
 
-func (p partition) as(user string) partition { return p.using(p.cluster.ClientOptsAs(user)...) }
+func (p partition) as(user string) partition { return p.using(p.cluster.(kafka).ClientOptsAs(user)...) }
 
 func (p partition) allow(user string, operation kmsg.ACLOperation) {
 	p.addACL(kmsg.ACLResourceTypeTopic, p.topic, user, operation, kmsg.ACLPermissionTypeAllow)
