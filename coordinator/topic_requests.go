@@ -9,6 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/clustermirror/clustermirror/internal/batch"
+	"github.com/clustermirror/clustermirror/internal/cluster"
 )
 
 func (l *topicLog) produce(ctx context.Context, b batch.Batch) error {
@@ -46,7 +47,7 @@ func (l *topicLog) fetch(ctx context.Context) (*kmsg.FetchResponseTopicPartition
 		TopicID:    l.route.topicID,
 		Partitions: []kmsg.FetchRequestTopicPartition{partition},
 	}}
-	response, err := topicRequest[*kmsg.FetchResponse](ctx, l, l.route.leader, request)
+	response, err := topicRequest[*kmsg.FetchResponse](ctx, l, l.route.leader, cluster.Addressed(request))
 	if err != nil {
 		return nil, err
 	}

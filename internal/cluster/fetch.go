@@ -3,6 +3,7 @@ package cluster
 import (
 	"context"
 	"math"
+	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -13,6 +14,9 @@ import (
 
 // topicIDsVersion is the first Fetch and Produce version that names topics by ID alone.
 const topicIDsVersion = 13
+
+// fencedSessionsVersion is the Fetch version of Kafka 2.3. In 2.1 a session checks leader epochs only in its first request.
+const fencedSessionsVersion = 11
 
 // Isolation says whether a fetch stops at the first undecided transaction.
 type Isolation int8
@@ -50,20 +54,32 @@ type Session struct {
 
 	id, epoch int32
 	known     map[lifecycle.TopicPartition]Want
+	// byName is fixed for a session: a broker refuses one that mixes names and IDs.
+	byName bool
+	// unfenced is set for a broker whose sessions forget the leader epochs. It gets only full requests.
+	unfenced bool
 }
 
 // Fetch asks one leader for committed batches. A partition that is missing from
 // the result has nothing new. After an error the next call starts a new session.
 func (s *Session) Fetch(ctx context.Context, c Client, wants []Want, maxBytes int32, maxWait time.Duration) (map[lifecycle.TopicPartition]Fetched, error) {
-	if s.id == 0 || s.epoch == 0 {
-		s.epoch, s.known = 0, make(map[lifecycle.TopicPartition]Want, len(wants))
+	byName := slices.ContainsFunc(wants, func(want Want) bool { return want.TopicID == TopicID{} })
+	if s.id == 0 || s.epoch == 0 || s.byName != byName || s.unfenced {
+		s.epoch, s.byName, s.known = 0, byName, make(map[lifecycle.TopicPartition]Want, len(wants))
 	}
 	request := fetchRequest(ReadCommitted, s.changed(wants), maxBytes)
 	request.MaxWaitMillis, request.MinBytes = int32(maxWait.Milliseconds()), 1
 	request.SessionID, request.SessionEpoch = s.id, s.epoch
 	request.ForgottenTopics = s.forget(wants)
+	if s.unfenced {
+		request.SessionEpoch = -1
+	}
 
-	reply, err := ask[*kmsg.FetchResponse](ctx, c, wants[0].Leader, request)
+	var addressed kmsg.Request = request
+	if byName {
+		addressed = fetchByName{request}
+	}
+	reply, err := ask[*kmsg.FetchResponse](ctx, c, wants[0].Leader, addressed)
 	if err == nil {
 		err = kerr.ErrorForCode(reply.ErrorCode)
 	}
@@ -72,6 +88,7 @@ func (s *Session) Fetch(ctx context.Context, c Client, wants []Want, maxBytes in
 		return nil, err
 	}
 	s.id, s.epoch, s.Throttled = reply.SessionID, s.epoch%math.MaxInt32+1, reply.ThrottleMillis > 0
+	s.unfenced = reply.Version < fencedSessionsVersion
 	return fetchedOf(reply, wants), nil
 }
 
@@ -111,7 +128,7 @@ func (s *Session) forget(wants []Want) []kmsg.FetchRequestForgottenTopic {
 func (c Client) Fetch(ctx context.Context, want Want, isolation Isolation) (Fetched, error) {
 	// The partition's limit is the one that binds. kfake leaves out the aborted transactions of a reply that the request's cuts short.
 	request := fetchRequest(isolation, []Want{want}, maxReplyBytes)
-	reply, err := ask[*kmsg.FetchResponse](ctx, c, want.Leader, request)
+	reply, err := ask[*kmsg.FetchResponse](ctx, c, want.Leader, Addressed(request))
 	if err == nil {
 		err = kerr.ErrorForCode(reply.ErrorCode)
 	}
@@ -124,6 +141,19 @@ func (c Client) Fetch(ctx context.Context, want Want, isolation Isolation) (Fetc
 	}
 	return fetched, fetched.Err
 }
+
+// Addressed holds a fetch to a version that names topics, if one of them has no ID. A recent
+// broker under ZooKeeper offers later versions even while its inter-broker protocol has no IDs.
+func Addressed(request *kmsg.FetchRequest) kmsg.Request {
+	if slices.ContainsFunc(request.Topics, func(topic kmsg.FetchRequestTopic) bool { return topic.TopicID == TopicID{} }) {
+		return fetchByName{request}
+	}
+	return request
+}
+
+type fetchByName struct{ *kmsg.FetchRequest }
+
+func (fetchByName) MaxVersion() int16 { return topicIDsVersion - 1 }
 
 func fetchRequest(isolation Isolation, wants []Want, maxBytes int32) *kmsg.FetchRequest {
 	request := kmsg.NewPtrFetchRequest()

@@ -18,7 +18,8 @@ import (
 var ErrTooOld = errors.New("the cluster is older than Kafka 2.1, the oldest that can be mirrored safely: upgrade it")
 
 // ErrNoTopicIDs means that a cluster is too old to be a destination.
-var ErrNoTopicIDs = errors.New("the cluster is older than Kafka 2.8, and a destination must tell topic IDs and producers' state: upgrade it")
+var ErrNoTopicIDs = errors.New("the cluster or its inter.broker.protocol.version is older than Kafka 2.8, " +
+	"and a destination must tell topic IDs and producers' state: upgrade it")
 
 // leaderEpochsVersion is the first Metadata version with leader epochs, from Kafka 2.1.
 const leaderEpochsVersion = 7
@@ -101,14 +102,36 @@ func (c Client) Describe(ctx context.Context, topics ...string) (Metadata, error
 // DescribeDestination is Describe with no topics, for a cluster that is to be written to.
 func (c Client) DescribeDestination(ctx context.Context) (Metadata, error) {
 	metadata, err := c.Describe(ctx)
-	if err != nil {
+	if errors.Is(err, ErrTooOld) {
+		return metadata, ErrNoTopicIDs
+	} else if err != nil {
 		return metadata, err
 	}
-	recent, err := c.Supports(ctx, kmsg.DescribeProducers)
-	if err == nil && !recent {
+	versions, err := c.versions(ctx)
+	switch {
+	case err != nil:
+	case !versions.HasKey(kmsg.DescribeProducers.Int16()):
 		err = ErrNoTopicIDs
+	case versions.HasKey(kmsg.LeaderAndISR.Int16()):
+		// Only under ZooKeeper can a recent broker be without IDs, and only its topics show that.
+		err = c.requireTopicIDs(ctx)
 	}
 	return metadata, err
+}
+
+func (c Client) requireTopicIDs(ctx context.Context) error {
+	all, err := c.DescribeAll(ctx)
+	var without bool
+	for _, topic := range all.Topics {
+		if topic.ID != (TopicID{}) {
+			return nil
+		}
+		without = without || topic.Err == nil
+	}
+	if without {
+		return ErrNoTopicIDs
+	}
+	return err
 }
 
 // Rediscover looks, briefly, for brokers that have moved to another address.
@@ -145,6 +168,9 @@ func (c Client) metadata(ctx context.Context, request *kmsg.MetadataRequest) (Me
 		if topic.Topic != nil {
 			metadata.Topics[*topic.Topic] = topicOf(topic)
 		}
+	}
+	if reply.Version < freshEpochsVersion {
+		c.correctEpochs(ctx, metadata, reply.Topics)
 	}
 	return metadata, nil
 }

@@ -94,6 +94,7 @@ func (c *consumer) connect() (err error) {
 		kgo.FetchMaxPartitionBytes(int32(c.size)),
 		kgo.FetchMaxWait(firstSilence),
 		kgo.DisableFetchSessions(),
+		kgo.WithDecompressor(c.log.decompressor()),
 	)...)
 	return err
 }

@@ -43,7 +43,7 @@ func (l kafkaLog) peek(ctx context.Context, offsets lifecycle.Range) (glimpse, e
 		}
 		fetched, next := kgo.ProcessFetchPartition(
 			kgo.ProcessFetchPartitionOpts{Offset: seen.next, IsolationLevel: l.isolation(), Topic: l.Topic, Partition: l.Partition},
-			reply, kgo.DefaultDecompressor(), nil)
+			reply, l.decompressor(), nil)
 		readable := reply.HighWatermark
 		if l.committed {
 			readable = reply.LastStableOffset
@@ -79,9 +79,10 @@ func (l kafkaLog) fetch(ctx context.Context, log cluster.Log, offset int64, size
 	}
 	ctx, cancel := context.WithTimeout(ctx, cluster.Timeout)
 	defer cancel()
-	reply, err := request.RequestWith(ctx, l.client.Broker(int(log.Leader)))
-	if err != nil {
-		return nil, err
+	response, err := l.client.Broker(int(log.Leader)).Request(ctx, cluster.Addressed(request))
+	reply, answered := response.(*kmsg.FetchResponse)
+	if err != nil || !answered {
+		return nil, cluster.OrNoAnswer(err)
 	}
 	if len(reply.Topics) != 1 || len(reply.Topics[0].Partitions) != 1 {
 		return nil, cluster.OrNoAnswer(kerr.ErrorForCode(reply.ErrorCode))

@@ -14,8 +14,8 @@ func disagreement(source, destination *kgo.Record) string {
 		return contrast("the key", size(source.Key), size(destination.Key))
 	case !sameBytes(source.Value, destination.Value):
 		return contrast("the value", size(source.Value), size(destination.Value))
-	case !source.Timestamp.Equal(destination.Timestamp):
-		return contrast("the timestamp", source.Timestamp.UnixMilli(), destination.Timestamp.UnixMilli())
+	case timestamp(source) != timestamp(destination):
+		return contrast("the timestamp", timestamp(source), timestamp(destination))
 	case len(source.Headers) != len(destination.Headers):
 		return contrast("the number of headers", len(source.Headers), len(destination.Headers))
 	}
@@ -25,6 +25,14 @@ func disagreement(source, destination *kgo.Record) string {
 		}
 	}
 	return ""
+}
+
+// timestamp is -1 for message format 0, which has none, as in Kafka's own client and in the copy.
+func timestamp(record *kgo.Record) int64 {
+	if record.Attrs.TimestampType() < 0 {
+		return -1
+	}
+	return record.Timestamp.UnixMilli()
 }
 
 // sameBytes tells null from empty: only a null value deletes a key.
