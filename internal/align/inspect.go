@@ -126,7 +126,7 @@ func Visible(ctx context.Context, side Side) (lifecycle.Range, error) {
 // checkSource proves that the source still has what was copied.
 func (j Job) checkSource(ctx context.Context, found inspection) error {
 	log, record := j.Source.Log, found.record
-	fork, err := forkIn(ctx, j.Source, record.SourceEpochs, found.position, found.source.To)
+	fork, err := forkIn(ctx, j.Source, record.SourceEpochs, found.position, found.source)
 	if err != nil {
 		return fmt.Errorf("reading the source's leader epochs: %w", err)
 	}
@@ -135,7 +135,11 @@ func (j Job) checkSource(ctx context.Context, found inspection) error {
 	if fork < found.position {
 		elected := log.Epoch > appender.EpochAt(record.SourceEpochs, found.position-1) && fork > 0
 		dropped := lifecycle.Range{From: fork, To: found.position}
-		return divergedAt(record, failure.Truncated(log.TopicPartition, dropped, found.source.To), maybeNewTopic && !elected)
+		if maybeNewTopic && !elected {
+			return divergedAt(record, failure.Diverged(log.TopicPartition, fork, fmt.Sprintf("the source no longer has offsets %s as they were copied. "+
+				"It has no topic IDs, so its topic may have been deleted and made again, and then all earlier offsets differ too", dropped)), true)
+		}
+		return divergedAt(record, failure.Truncated(log.TopicPartition, dropped, found.source.To), false)
 	}
 	within := lifecycle.Range{From: max(found.source.From, neverRead(record)), To: found.position}
 	err = compareTail(ctx, j.Source, found.tail, record, within)
@@ -154,13 +158,21 @@ func (j Job) checkSource(ctx context.Context, found inspection) error {
 }
 
 // forkIn gives the offset up to which a log's history is the one that was copied from it.
-func forkIn(ctx context.Context, side Side, epochs []ledger.EpochStart, position, highWatermark int64) (int64, error) {
-	// Before Kafka 2.3 only brokers may ask about epochs, and the tail's comparison has to do.
+func forkIn(ctx context.Context, side Side, epochs []ledger.EpochStart, position int64, visible lifecycle.Range) (int64, error) {
+	highWatermark := visible.To
+	// Kafka 2.1.0 lets only brokers ask about epochs.
 	forbidden := func(answer cluster.Offset) bool { return errors.Is(answer.Err, kerr.ClusterAuthorizationFailed) }
 	if epoch := appender.EpochAt(epochs, position-1); epoch != route.NoEpoch {
 		answer := side.Client.EpochEnd(ctx, side.Log, epoch)
 		if !forbidden(answer) && (answer.Err != nil || answer.Offset >= 0) {
 			return forkOf(epochs, answer), answer.Err
+		}
+		if forbidden(answer) {
+			shown := lifecycle.Range{From: visible.From, To: min(position, highWatermark)}
+			fork, err := searchFork(epochs, shown, func(offset int64) (stamp, error) { return stampAt(ctx, side, offset) })
+			if err != nil || fork < shown.To {
+				return fork, err
+			}
 		}
 	}
 	if highWatermark >= position {
@@ -168,6 +180,9 @@ func forkIn(ctx context.Context, side Side, epochs []ledger.EpochStart, position
 	}
 	// A new leader's high watermark can lag for a moment, and its true end cannot.
 	end := side.Client.Ends(ctx, side.Log)[side.Log.TopicPartition]
+	if forbidden(end) && endsAt(ctx, side, highWatermark) {
+		return highWatermark, nil
+	}
 	if forbidden(end) {
 		return 0, fmt.Errorf("the log ends at offset %d, below the %d that were copied; if that lasts, it has lost records", highWatermark, position)
 	}

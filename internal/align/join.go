@@ -27,7 +27,7 @@ func (j Job) join(ctx context.Context, record ledger.Partition, source lifecycle
 		return record, err
 	}
 	fork := record.Join.Point
-	kept, err := forkIn(ctx, j.Destination, record.Join.Epochs, fork.Destination, j.Extent.To)
+	kept, err := forkIn(ctx, j.Destination, record.Join.Epochs, fork.Destination, j.Extent)
 	if err != nil {
 		return record, fmt.Errorf("reading the destination's leader epochs: %w", err)
 	}
