@@ -15,6 +15,7 @@ import (
 	"github.com/clustermirror/clustermirror/internal/cluster"
 	"github.com/clustermirror/clustermirror/internal/control"
 	"github.com/clustermirror/clustermirror/internal/ledger"
+	"github.com/clustermirror/clustermirror/internal/retry"
 )
 
 // site is one cluster with the store that holds the state of mirrors into it.
@@ -80,6 +81,18 @@ func (s *site) clusterID(ctx context.Context) (string, error) {
 	defer s.mu.Unlock()
 	s.id = metadata.ClusterID
 	return s.id, nil
+}
+
+// refuseIfTooOld waits for a source's first answer. A registered mirror starts without one.
+func (s *site) refuseIfTooOld(ctx context.Context) error {
+	err := retry.Forever(ctx, func() error {
+		_, err := s.clusterID(ctx)
+		return permanent(err)
+	}, nil)
+	if errors.Is(err, cluster.ErrTooOld) {
+		return fmt.Errorf("reaching the source: %w", err)
+	}
+	return nil
 }
 
 // ledger gives the state of the mirrors into this site, which is their destination.

@@ -1,7 +1,9 @@
 package mirror
 
 import (
+	"cmp"
 	"context"
+	"fmt"
 	"log/slog"
 	"sync"
 	"time"
@@ -66,11 +68,16 @@ func (h *host) run(ctx context.Context) (err error) {
 
 	working, stopWork := context.WithCancel(ctx)
 	defer stopWork()
-	var keeperErr error
+	var keeperErr, sourceErr error
 	var background sync.WaitGroup
 	background.Go(func() {
 		defer stopWork()
 		keeperErr = keeper.Run(leased)
+	})
+	background.Go(func() {
+		if sourceErr = h.from.refuseIfTooOld(working); sourceErr != nil {
+			stopWork()
+		}
 	})
 	reports := &reporter{host: h, failed: make(map[TopicPartition]Cause)}
 	background.Go(func() { reports.run(working) })
@@ -85,10 +92,7 @@ func (h *host) run(ctx context.Context) (err error) {
 	leaving, cancel := context.WithTimeout(context.WithoutCancel(ctx), handOverTimeout)
 	defer cancel()
 	keeper.Leave(leaving, clean)
-	if keeperErr != nil {
-		return keeperErr
-	}
-	return workErr
+	return cmp.Or(sourceErr, keeperErr, workErr)
 }
 
 // start waits until the mirror is registered, or ctx ends.
@@ -97,8 +101,10 @@ func (h *host) start(ctx context.Context) error {
 		attempt, cancel := context.WithTimeout(ctx, 2*cluster.Timeout)
 		defer cancel()
 		order := control.Order{Mirror: h.name, Actor: "host " + defaultActor()}
-		if order.Ledger, err = h.to.ledger(attempt); err == nil {
-			_, err = h.to.client.DescribeDestination(attempt)
+		if _, err = h.to.client.DescribeDestination(attempt); err != nil {
+			err = fmt.Errorf("reaching the destination: %w", err)
+		} else {
+			order.Ledger, err = h.to.ledger(attempt)
 		}
 		if err == nil {
 			_, err = order.Ledger.Definitions.Get(attempt, h.name)

@@ -17,7 +17,10 @@ import (
 // tuning matches the keys whose defaults suit a cluster's machines or version and
 // say nothing about the data. They are followed only when set on the topic.
 var tuning = regexp.MustCompile(`^(flush\..*|preallocate|file\.delete\.delay\.ms|index\.interval\.bytes|segment\.(index\.bytes|jitter\.ms)|` +
-	`message\.(format\.version|downconversion\.enable)|compression\..*\.level|internal\..*)$`)
+	`message\.downconversion\.enable|compression\..*\.level|internal\..*)$`)
+
+// messageFormat is never followed: a topic in format 0 or 1 takes neither producer IDs nor markers.
+const messageFormat = "message.format.version"
 
 // Rules says what is followed, and how soon.
 type Rules struct {
@@ -32,7 +35,7 @@ func Follow(settings ledger.Settings, source Config, rules Rules, now time.Time)
 	earlier := settings.Pending
 	settings.Pending = nil
 	for key, setting := range source {
-		if rules.Exclude.Match(key) || setting.Inherited && tuning.MatchString(key) {
+		if key == messageFormat || rules.Exclude.Match(key) || setting.Inherited && tuning.MatchString(key) {
 			continue
 		}
 		after[key] = setting
