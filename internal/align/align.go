@@ -151,6 +151,9 @@ func (j Job) Run(ctx context.Context, stored ledger.Row[ledger.Partition]) (Resu
 	if err != nil {
 		return Result{}, err
 	}
+	if err := j.checkEnd(ctx); err != nil {
+		return Result{}, err
+	}
 	if !reflect.DeepEqual(record, stored.Value) {
 		if result.Version, err = j.Store(ctx, stored.Version, record); err != nil {
 			return Result{}, err
@@ -161,6 +164,20 @@ func (j Job) Run(ctx context.Context, stored ledger.Row[ledger.Partition]) (Resu
 		result.Appender.DataEnd = found.tail.data.LastOffset() + 1
 	}
 	return result, nil
+}
+
+// checkEnd follows the reading of the producer's state. Had a stray landed since the end was read,
+// that state would hold its sequence, and its records would be accepted a second time.
+func (j Job) checkEnd(ctx context.Context) error {
+	log := j.Destination.Log
+	end := j.Destination.Client.Ends(ctx, log)[log.TopicPartition]
+	if end.Err != nil {
+		return fmt.Errorf("reading the destination's end again: %w", end.Err)
+	}
+	if end.Offset != j.Extent.To {
+		return fmt.Errorf("the destination's end moved from %d to %d during the alignment", j.Extent.To, end.Offset)
+	}
+	return nil
 }
 
 // Store replaces the partition's record, under the lease.
