@@ -30,6 +30,8 @@ type aligners struct {
 type located struct {
 	partition *partition
 	logs      [2]cluster.Log
+	// asked is when the alignment began. What it reads may have been out of date at any later time.
+	asked time.Time
 }
 
 func (e *engine) client(s side) cluster.Client {
@@ -119,7 +121,7 @@ func (e *engine) alignWaiting(group *aligners) {
 		if p.released {
 			continue
 		}
-		p.busy = true
+		p.busy, next.asked = true, time.Now()
 		e.mu.Unlock()
 		result, err := e.align(next)
 		e.mu.Lock()

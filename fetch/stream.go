@@ -53,7 +53,7 @@ type parcel struct {
 }
 
 func (e *engine) attach(at located, aligned align.Result) {
-	p, cursor, now := at.partition, aligned.Appender.Cursor, time.Now()
+	p, cursor := at.partition, aligned.Appender.Cursor
 	s := &stream{
 		partition: p, logs: at.logs, appender: aligned.Appender, version: aligned.Version,
 		fetchOffset: max(cursor.Source, aligned.LeadIn.To), stableEnd: aligned.SourceEnd, largestBatch: p.hints.probedBytes,
@@ -64,8 +64,8 @@ func (e *engine) attach(at located, aligned align.Result) {
 	}
 	s.appender.Chase(p.hints.chased)
 	p.stream, p.position = s, cursor.Source
-	p.source = lifecycle.Reading{Offset: aligned.SourceEnd, At: now}
-	p.destination = lifecycle.Reading{Offset: cursor.Destination, At: now}
+	p.source = lifecycle.Reading{Offset: aligned.SourceEnd, At: at.asked}
+	p.destination = lifecycle.Reading{Offset: cursor.Destination, At: at.asked}
 	p.recovering = false
 	p.filling = aligned.LeadIn.Kind == route.Trimmed
 	s.writer = e.writerFor(at.logs[destinationSide].Leader)
