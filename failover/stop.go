@@ -101,8 +101,15 @@ func (s *stopping) takeFromHosts(ctx context.Context, moves []control.Move) ([]s
 				return names, err
 			}
 		}
-		if err := s.refresh(ctx); err != nil || !all {
+		if err := s.refresh(ctx); err != nil {
 			return names, err
+		}
+		// A promotion has drained the source, so any late write is the twin of one that has landed.
+		if s.action != lifecycle.Promote {
+			s.silent |= ownership.Slots(s.snapshot.Control.Unanswered.Recent(time.Now()))
+		}
+		if !all {
+			return names, nil
 		}
 		if moves, err = s.Plan(s.action, s.snapshot.Topics); err != nil || len(moves) == len(names) {
 			return names, err

@@ -2,10 +2,13 @@ package fetch
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/clustermirror/clustermirror/coordinator/lifecycle"
 	"github.com/clustermirror/clustermirror/internal/appender"
@@ -67,7 +70,9 @@ type attempt struct {
 	pending bool
 	// acknowledged is set once the destination has it.
 	acknowledged bool
-	err          error
+	// unanswered is set if no broker has said what became of it.
+	unanswered bool
+	err        error
 }
 
 func (l *lane) run() {
@@ -165,6 +170,11 @@ func (l *lane) send(round []attempt) {
 		l.produce(batches)
 	}
 	sending.Wait()
+	for _, a := range slices.Concat(batches, markers) {
+		if a.unanswered && l.config.Observer.Unanswered != nil {
+			l.config.Observer.Unanswered(a.stream.partition.task.TopicPartition)
+		}
+	}
 }
 
 func (a *attempt) log() cluster.Log { return a.stream.logs[destinationSide] }
@@ -203,6 +213,8 @@ func (l *lane) pad(attempts []*attempt) {
 
 func (a *attempt) settle(answer cluster.Offset) {
 	p := a.stream.partition
+	_, refused := errors.AsType[*kerr.Error](answer.Err)
+	a.unanswered = answer.Err != nil && !refused && !errors.Is(answer.Err, cluster.ErrRestamped)
 	if answer.Err == nil {
 		answer.Err = a.stream.appender.Acknowledge(a.step, answer.Offset)
 	}

@@ -65,6 +65,9 @@ type Observer struct {
 	Wrote func(route Route, records, bytes int64)
 	// Faulted is called for each attempt at a partition that has failed.
 	Faulted func()
+	// Unanswered is called, before the partition is released, for a write that
+	// got no answer and so may still land. A stop fences such a partition.
+	Unanswered func(lifecycle.TopicPartition)
 	// Diverged is called when a divergence is found.
 	Diverged func(failure lifecycle.Failure, policy lifecycle.Policy)
 }

@@ -24,12 +24,14 @@ type shift struct {
 }
 
 func (h *host) startShift(term *ownership.Term) (*shift, error) {
+	observer := h.observer()
+	observer.Unanswered = h.keeper.NoteUnanswered
 	pool, err := h.config.pool(term.Context, fetch.Config{
 		Mirror: h.name, Source: h.source.options, Destination: h.destination.options,
 		SourceClusterID: h.definition.SourceClusterID, DestinationClusterID: h.to.id,
 		Store: h.to.store, Held: term.Held, Logger: h.logger,
 		BufferMemory: h.config.bufferMemory, PaddingBudget: h.config.topics.PaddingBudget, Policy: h.config.policy,
-		RateLimit: h.rateLimit.Load, Observer: h.observer(),
+		RateLimit: h.rateLimit.Load, Observer: observer,
 	})
 	if err != nil {
 		return nil, fmt.Errorf("building the pool: %w", err)

@@ -86,6 +86,24 @@ type Control struct {
 	Requests []string `json:"requests,omitempty"`
 	// StoppedGroups is how the groups stood when the latest stop began. Hosts cannot tell afterwards.
 	StoppedGroups *lifecycle.SyncStatus `json:"stoppedGroups,omitempty"`
+	Unanswered    Unanswered            `json:"unanswered,omitzero"`
+}
+
+// strayLife is how long after it was given up a write is taken to be still on its way.
+const strayLife = time.Minute
+
+// Unanswered names the slots that have had a write with no answer, or a host that died. A stop fences them.
+type Unanswered struct {
+	Slots uint64    `json:"slots"`
+	At    time.Time `json:"at"`
+}
+
+// Recent gives the slots, unless their writes are too old to land.
+func (u Unanswered) Recent(now time.Time) uint64 {
+	if now.Sub(u.At) > strayLife {
+		return 0
+	}
+	return u.Slots
 }
 
 // Mirrored gives a partition's last mirrored position, for a log that ends at end.
@@ -98,7 +116,7 @@ func (p Partition) Mirrored(end int64) Point {
 	case p.Join != nil:
 		return p.Join.Point
 	}
-	source, _ := p.Segments.Until(max(end, p.PadTo)).Position(end)
+	source, _ := p.Segments.Position(end)
 	return Point{Source: source, Destination: end}
 }
 

@@ -50,8 +50,10 @@ type Keeper struct {
 	// inUse is what the host was given and has not finished with.
 	inUse        Slots
 	acknowledged int64
-	groupFault   error
-	storeFault   error
+	// unanswered is what has yet to be stored of NoteUnanswered.
+	unanswered Slots
+	groupFault error
+	storeFault error
 }
 
 // NewKeeper does no I/O. The client must be the keeper's alone, so that no other request delays a heartbeat.
@@ -94,6 +96,9 @@ func (k *Keeper) step(ctx context.Context) error {
 	earlier := k.view
 	claim := ledger.Host{Slots: uint64(assigned | k.inUse | earlier.Slots), Acknowledged: k.acknowledged}
 	k.mu.Unlock()
+	if err := k.storeUnanswered(ctx); err != nil {
+		return err
+	}
 	if err := k.renew(ctx, claim); err != nil {
 		return err
 	}
@@ -155,7 +160,7 @@ func (k *Keeper) renew(ctx context.Context, record ledger.Host) error {
 // they stay until newer ones cover them. What fails here is tried again, by any host.
 func (k *Keeper) sweep(ctx context.Context, snapshot ledger.Snapshot, dead map[string]ledger.Row[ledger.Host]) {
 	for id, row := range dead {
-		if id != k.ID && row.Err == nil {
+		if id != k.ID && row.Err == nil && k.addUnanswered(ctx, Slots(row.Value.Slots)) == nil {
 			_ = k.book.Hosts.Delete(ctx, id, row.Version)
 		}
 	}
@@ -194,7 +199,7 @@ func (k *Keeper) Refresh() { k.wake.Fire() }
 
 // Leave follows Run. A host that has no write in flight gives up its slots, and its successor need not wait.
 func (k *Keeper) Leave(ctx context.Context, clean bool) {
-	if clean && !k.renewed.At.IsZero() {
+	if clean && !k.renewed.At.IsZero() && k.storeUnanswered(ctx) == nil {
 		// If this fails, the successor waits for the lease to run out.
 		if row, err := k.book.Hosts.Get(ctx, k.ID); err == nil && row.Exists() {
 			_ = k.book.Hosts.Delete(ctx, k.ID, row.Version)
