@@ -24,6 +24,9 @@ const (
 
 // rewind drops what was stored ahead of a log's end: the write never landed, or the log lost its tail.
 func rewind(record ledger.Partition, end int64) (_ ledger.Partition, position int64, exact bool) {
+	if record.Adopted && record.Checkpoint.End > end {
+		record = cutAdopted(record, end)
+	}
 	record.Segments = record.Segments.Until(max(end, record.PadTo))
 	position, exact = record.Segments.Position(end)
 	if record.Checkpoint.End > end {
@@ -31,6 +34,27 @@ func rewind(record ledger.Partition, end int64) (_ ledger.Partition, position in
 	}
 	record.SourceEpochs = epochsBelow(record.SourceEpochs, position)
 	return record, position, exact
+}
+
+// cutAdopted is for a log that has lost records of other writers. What is left of them is
+// no foreign write, and what is left of a stranded run still stands for no source offsets.
+func cutAdopted(record ledger.Partition, end int64) ledger.Partition {
+	if position, exact := record.Segments.Position(end); exact && (record.PadTo <= end || position < record.PadTo) {
+		if record.Segments = record.Segments.Until(end); !record.Segments.Continues(position, end) {
+			record.Segments = record.Segments.Extend(offsetmap.Segment{Source: position, Destination: end})
+		}
+		if record.PadTo > end {
+			record.PadTo = 0
+		}
+	}
+	var stranded []lifecycle.Range
+	for _, kept := range record.Stranded {
+		if kept.To = min(kept.To, end); kept.From < kept.To {
+			stranded = append(stranded, kept)
+		}
+	}
+	record.Stranded, record.Checkpoint = stranded, ledger.Checkpoint{End: end}
+	return record
 }
 
 func epochsBelow(epochs []ledger.EpochStart, position int64) []ledger.EpochStart {

@@ -8,6 +8,7 @@ import (
 	"github.com/clustermirror/clustermirror/internal/batch"
 	"github.com/clustermirror/clustermirror/internal/cluster"
 	"github.com/clustermirror/clustermirror/internal/ledger"
+	"github.com/clustermirror/clustermirror/internal/offsetmap"
 	"github.com/clustermirror/clustermirror/internal/route"
 )
 
@@ -103,6 +104,26 @@ func TestRewindForgetsWhatALostTailHeld(t *testing.T) {
 	}, 60)
 	if position != 60 || record.Checkpoint.End != 0 || len(record.SourceEpochs) != 1 {
 		t.Errorf("got position %d and %+v", position, record)
+	}
+}
+
+func TestRewindKeepsWhatIsLeftOfOthersRecords(t *testing.T) {
+	// Offsets 50 to 69 are stranded, and source offset 50 follows them.
+	stored := ledger.Partition{
+		Adopted: true, Checkpoint: ledger.Checkpoint{End: 70}, Stranded: []lifecycle.Range{span(50, 70)},
+		Segments: offsetmap.Map{{Source: 50, Destination: 70}},
+	}
+	for end, want := range map[int64]struct {
+		position int64
+		stranded []lifecycle.Range
+	}{60: {50, []lifecycle.Range{span(50, 60)}}, 40: {40, nil}} {
+		record, position, _ := rewind(stored, end)
+		if next, _ := record.Segments.Translate(position); position != want.position || next != end || stored.Mirrored(end).Source != position {
+			t.Errorf("cut at %d: the copy goes on from %d, at %d", end, position, next)
+		}
+		if record.Checkpoint.End != end || !slices.Equal(record.Stranded, want.stranded) {
+			t.Errorf("cut at %d: got %+v", end, record)
+		}
 	}
 }
 
