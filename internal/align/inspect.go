@@ -130,6 +130,14 @@ func (j Job) checkSource(ctx context.Context, found inspection) error {
 	if err != nil {
 		return fmt.Errorf("reading the source's leader epochs: %w", err)
 	}
+	if record.Adopted && appender.EpochAt(record.SourceEpochs, found.position-1) == route.NoEpoch {
+		// No epoch vouches for a past that was shared and not copied, and the source may have lost part of it and grown again.
+		last := min(fork, found.position) - 1
+		at, _ := record.Segments.Translate(last)
+		if err := j.checkShared(ctx, record, ledger.Point{Source: last + 1, Destination: min(at+1, j.Extent.To)}, found.source); err != nil {
+			return err
+		}
+	}
 	// Without a topic ID, only a newer leader tells an unclean election from a new topic.
 	maybeNewTopic := log.TopicID == cluster.TopicID{}
 	if fork < found.position {

@@ -37,11 +37,8 @@ func (j Job) join(ctx context.Context, record ledger.Partition, source lifecycle
 			return record, divergedAt(record, failure.Diverged(tp, position, "the destination has lost more of its log than the offset map remembers"), true)
 		}
 	}
-	if err := j.proveShared(ctx, record, fork, source); err != nil {
-		if differs, ok := errors.AsType[*mismatch](err); ok {
-			return record, divergedAt(record, failure.Diverged(tp, differs.offset, differs.what+", where they should share their past"), true)
-		}
-		return record, fmt.Errorf("comparing the shared past: %w", err)
+	if err := j.checkShared(ctx, record, fork, source); err != nil {
+		return record, err
 	}
 
 	extra := lifecycle.Range{From: max(fork.Destination, j.Extent.From), To: j.Extent.To}
@@ -84,6 +81,18 @@ func (j Job) shifts(ctx context.Context, fork ledger.Point, source lifecycle.Ran
 		return true, nil
 	}
 	return false, err
+}
+
+// checkShared turns a difference below the fork into a divergence.
+func (j Job) checkShared(ctx context.Context, record ledger.Partition, fork ledger.Point, source lifecycle.Range) error {
+	err := j.proveShared(ctx, record, fork, source)
+	if differs, ok := errors.AsType[*mismatch](err); ok {
+		return divergedAt(record, failure.Diverged(j.Source.Log.TopicPartition, differs.offset, differs.what+", where they should share their past"), true)
+	}
+	if err != nil {
+		return fmt.Errorf("comparing the shared past: %w", err)
+	}
+	return nil
 }
 
 // proveShared compares the records just below the fork that both logs still have.
