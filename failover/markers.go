@@ -9,6 +9,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"github.com/clustermirror/clustermirror/internal/batch"
 	"github.com/clustermirror/clustermirror/internal/cluster"
 	"github.com/clustermirror/clustermirror/internal/parallel"
 )
@@ -41,6 +42,28 @@ func (s *stopping) fence(ctx context.Context, partitions []*partitionPass) {
 			p.unfenced = true
 		} else if err != nil && !errors.Is(err, kerr.InvalidProducerEpoch) {
 			p.err = fmt.Errorf("fencing its host: %w", err)
+		}
+	}
+}
+
+// warnOfLateWrites finds a write of the host's that landed after the position was stored and before the fence.
+func (s *stopping) warnOfLateWrites(ctx context.Context, partitions []*partitionPass) {
+	partitions = slices.DeleteFunc(partitions, func(p *partitionPass) bool { return !p.row.Value.Stop.Fence })
+	// Each partition keeps its own error.
+	_ = parallel.Each(partitions, func(p *partitionPass) error {
+		record := p.row.Value
+		fetched, err := s.Client.Fetch(ctx, cluster.Want{Log: p.log, Offset: record.Stop.End, MaxBytes: 1}, cluster.ReadUncommitted)
+		if err != nil && !errors.Is(err, kerr.OffsetOutOfRange) {
+			p.err = fmt.Errorf("looking for a late write: %w", err)
+		} else if next, _, err := batch.Next(fetched.Batches); err == nil {
+			p.late = slices.Contains(record.ProducerIDs, next.ProducerID()) && next.ProducerEpoch() < record.ProducerEpoch
+		}
+		return nil
+	})
+	for _, p := range partitions {
+		if p.late {
+			p.topic.warnings = append(p.topic.warnings, fmt.Sprintf("partition %d took a late write of its host's at offset %d, beyond the position: a failback copies any records in it as new ones",
+				p.log.Partition, p.row.Value.Stop.End))
 		}
 	}
 }

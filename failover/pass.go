@@ -46,7 +46,9 @@ type partitionPass struct {
 	row    ledger.Row[ledger.Partition]
 	// fenced says that an earlier run has sent the marker, and unfenced that it is refused.
 	fenced, unfenced bool
-	err              error
+	// late says that a write of the host's came before the marker.
+	late bool
+	err  error
 }
 
 type topicPasses []*topicPass
@@ -100,6 +102,7 @@ func (s *stopping) pass(ctx context.Context, names []string) error {
 	s.settle(ctx, topics.partitions())
 	s.storePositions(ctx, topics.partitions())
 	s.fence(ctx, topics.partitions())
+	s.warnOfLateWrites(ctx, topics.partitions())
 	s.trimFiller(ctx, topics.partitions())
 	s.padHeadroom(ctx, topics.partitions())
 	s.Tell("making the topics writable", 0, 0)
