@@ -85,7 +85,8 @@ func (l *leg) groupBehind(c *copyState) string {
 	if want < 0 || c.stray {
 		return ""
 	}
-	exact := have == want || l.mayShift(c) && have >= 0
+	// Where one side has offsets of its own with no records, either end of them is the same place.
+	exact := have == want || (l.mayShift(c) || c.leftover) && have >= 0
 	for _, e := range c.source.entries {
 		if copied := c.destination.held(e.id); copied != nil && (copied.Offset < have) != (e.Offset < want) {
 			exact = false
@@ -148,6 +149,9 @@ func (l *leg) checkReport(report mirror.FailoverReport, headroom int64) {
 		for _, p := range topic.Partitions {
 			c := l.copies[partitionID{Topic: topic.Topic, Partition: p.Partition}]
 			c.stop, c.stopped, c.headroom = p, true, headroom
+			if l.lateWriteReported(c, topic) {
+				continue
+			}
 			if wrong := l.falseReport(c, topic); wrong != "" {
 				l.violated("%v: the failover reports %+v, but %s", c.partitionID, p, wrong)
 			}
@@ -180,16 +184,4 @@ func (l *leg) falseReport(c *copyState, topic mirror.TopicReport) string {
 		return fmt.Sprintf("the source had offset %d at %.4f s", unseen[0].Offset, l.clock(unseen[0].since))
 	}
 	return ""
-}
-
-// checkAfterStop excuses only a request that was sent before the stop returned and that nothing can fence.
-func (l *leg) checkAfterStop(by *process, c *copyState, event change) {
-	if !event.held || event.sent.After(l.stoppedAt) {
-		l.violated("a write was sent after the failover had returned: %v", event)
-	}
-	if event.Kind == brokermodel.BatchAppended && l.to.forgotAt.Before(event.sent) {
-		l.violated("a batch of %s landed after the failover had returned: %v", by.name, event)
-	}
-	c.landedLate = true
-	l.count("excused: held requests that landed after a failover", "%v", event)
 }

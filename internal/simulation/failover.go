@@ -22,6 +22,7 @@ func (l *leg) disaster(applications *load) {
 	time.AfterFunc(l.between(0, time.Second), applications.stop)
 	l.failingOver = true
 	l.arm(l.plan.lease)
+	l.deafenHost()
 	headroom := pick[int64](l.dice, 0, 0, 5, 200)
 	var report mirror.FailoverReport
 	l.insist("stop", func(ctx context.Context, _ *process, a *mirror.Admin) (err error) {
@@ -53,10 +54,12 @@ func (l *leg) promote() {
 	l.count("failovers by promotion", "%+v", report)
 	for _, tp := range l.partitions {
 		c := l.copies[tp]
-		for _, wrong := range []string{l.lacking(c, math.MaxInt64), l.groupBehind(c)} {
-			if wrong != "" {
-				l.violated("%v: after the promotion %s", tp, wrong)
-			}
+		wrong := l.lacking(c, math.MaxInt64)
+		if wrong == "" && !l.overtakenCommit {
+			wrong = l.groupBehind(c)
+		}
+		if wrong != "" {
+			l.violated("%v: after the promotion %s", tp, wrong)
 		}
 	}
 }

@@ -17,10 +17,11 @@ func (f faultKind) String() string { return f.name }
 
 var (
 	crashFault = faultKind{"crash", (*leg).crash}
+	lateFault  = faultKind{"late request", (*leg).delayRequest}
 	faultKinds = []faultKind{
 		{"lost request", (*leg).loseRequest},
 		{"lost reply", (*leg).loseReply},
-		{"late request", (*leg).delayRequest},
+		lateFault,
 		{"late reply", (*leg).delayReply},
 		{"partly written padding", (*leg).cutPadding},
 		{"producer expiry", (*leg).expireProducers},
@@ -65,7 +66,11 @@ func (l *leg) loseReply(s *step) string {
 
 func (l *leg) delayRequest(s *step) string {
 	s.DelayRequest, s.abandoned = l.aWhile(), !l.oneIn(4)
-	return fmt.Sprint(s.process.name, " by ", s.DelayRequest, ", connection cut: ", s.abandoned)
+	if s.class&logWrite != 0 && s.abandoned && l.oneIn(2) {
+		s.DelayRequest, s.release = 2*l.plan.lease, make(chan struct{})
+		l.ambushes = append(l.ambushes, &ambush{held: s, skip: l.IntN(30)})
+	}
+	return fmt.Sprint(s.process.name, " by up to ", s.DelayRequest, ", connection cut: ", s.abandoned)
 }
 
 func (l *leg) delayReply(s *step) string {
@@ -163,14 +168,23 @@ func (l *leg) loseSourceTail(s *step) string {
 	if l.plan.topic(tp.Topic).kind == transactional || l.failingOver {
 		return ""
 	}
+	before := slices.Clone(l.from.logs[tp].entries)
 	end := l.loseTail(l.from, tp)
 	if end < 0 {
 		return ""
+	}
+	// The group cannot be blamed for passing over records that its cluster has lost.
+	for _, e := range before {
+		l.consumed[e.id] = l.consumed[e.id] || e.isDropped()
 	}
 	if l.from.GroupOffset(group, tp) > end {
 		l.from.CommitOffset(group, tp, end)
 	}
 	l.copies[tp].sourceLostTail = true
+	if topic := l.plan.topic(tp.Topic); topic.kind == compacted {
+		// The log may now end in a hole, at which the mirror waits for the next record.
+		l.from.Append(tp, l.loadOn(l.from, nil).batch(topic)...)
+	}
 	return fmt.Sprint(tp, " now ends at ", end)
 }
 
@@ -211,6 +225,17 @@ func (l *leg) cutStore(s *step) string {
 	}
 	l.later(length, func() {})
 	return fmt.Sprint(s.process.name, " and ", len(cut)-1, " hosts for ", length)
+}
+
+// deafenHost sometimes keeps a working host from the store while an action begins, so that only its lease stops it.
+func (l *leg) deafenHost() {
+	if l.plan.topicStore || len(l.hosts) == 0 || !l.oneIn(3) {
+		return
+	}
+	p, length := pick(l.dice, l.hosts...), 2*l.plan.lease
+	p.storeAwayUntil = time.Now().Add(length)
+	l.later(length, func() {})
+	l.count("fault: store outage", "%s for %v", p.name, length)
 }
 
 // freeze holds all of a process's requests and replies, from this step's request or from its reply on.

@@ -28,6 +28,9 @@ type leg struct {
 	pausedAt, stoppedAt time.Time
 	// calmSince is when the last fault had ended.
 	calmSince time.Time
+	// lastCommit is when the newest commit that landed was sent.
+	lastCommit      time.Time
+	overtakenCommit bool
 	// over ends the hosts for good.
 	over bool
 }

@@ -5,8 +5,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kmsg"
-
 	"github.com/clustermirror/clustermirror/internal/brokermodel"
 	"github.com/clustermirror/clustermirror/mirror"
 )
@@ -30,6 +28,8 @@ type copyState struct {
 	lostTailAt     time.Time
 	// lookedAt is when the mirror last read the log's end, and lastWrite when the newest of its writes that landed was sent.
 	lookedAt, lastWrite time.Time
+	// alignedAt is when it last asked for the producer's state, as each alignment does.
+	alignedAt time.Time
 	// stray says that a request has landed as the guarantees' limit describes. Only then is a wrong log excused.
 	stray bool
 	// wrong says how the log was first seen to be wrong after a stray, and detected that the mirror has said so too.
@@ -42,6 +42,8 @@ type copyState struct {
 	headroom int64
 	// stopped says that there is such a report, and landedLate that a held request has landed since.
 	stopped, landedLate bool
+	// heldIntoFailover says that a held write has landed since the failover began.
+	heldIntoFailover bool
 }
 
 func (l *leg) newCopy(tp partitionID) *copyState {
@@ -85,22 +87,14 @@ func (w *world) audit() {
 	}
 }
 
-func (c change) String() string {
-	kinds := [...]string{"", "batch", "marker", "commit", "configs", "created", "deleted", "partitions", "trim"}
-	return fmt.Sprintf("%s %v: %s at %d+%d by %q, producer %d/%d, stale %t, held %t",
-		c.site.name, c.TopicPartition, kinds[c.Kind], c.Offset, c.Count, c.Client, c.ProducerID, c.ProducerEpoch, c.Stale, c.held)
+var kindNames = map[brokermodel.EventKind]string{
+	brokermodel.BatchAppended: "batch", brokermodel.MarkerAppended: "marker", brokermodel.OffsetCommitted: "commit", brokermodel.ConfigChanged: "config",
+	brokermodel.TopicCreated: "create", brokermodel.TopicDeleted: "delete", brokermodel.PartitionsAdded: "partitions", brokermodel.RecordsDeleted: "trim",
 }
 
-// excuse takes what is wrong with a log, if anything. That ends the run unless a stray explains it.
-func (l *leg) excuse(c *copyState, wrong string) {
-	switch {
-	case wrong == "":
-	case !c.stray:
-		l.violated("%v: %s", c.partitionID, wrong)
-	case c.wrong == "":
-		c.wrong = wrong
-		l.count("excused: logs that a stray made wrong", "%v: %s", c.partitionID, wrong)
-	}
+func (c change) String() string {
+	return fmt.Sprintf("%s %v: %s at %d+%d by %q, producer %d/%d, stale %t, held %t",
+		c.site.name, c.TopicPartition, kindNames[c.Kind], c.Offset, c.Count, c.Client, c.ProducerID, c.ProducerEpoch, c.Stale, c.held)
 }
 
 // needs reports whether the destination must get a record. A cleaned one it may lack,
@@ -121,7 +115,7 @@ func (l *leg) compare(c *copyState, except []mirror.Range) string {
 			continue
 		case original == nil && !own:
 			return fmt.Sprintf("record %s at offset %d was never committed on the source", copied.id, copied.Offset)
-		case original == nil && copied.cleaned:
+		case c.source.held(copied.id) == nil && copied.cleaned:
 			continue
 		case original == nil || original.isDropped():
 			stranded = copied
@@ -143,16 +137,6 @@ func (l *leg) compare(c *copyState, except []mirror.Range) string {
 		rest = rest[i+1:]
 	}
 	return ""
-}
-
-func (l *leg) noteLook(request *kmsg.OffsetForLeaderEpochRequest) {
-	for _, topic := range request.Topics {
-		for _, partition := range topic.Partitions {
-			if c := l.copies[partitionID{Topic: topic.Topic, Partition: partition.Partition}]; c != nil {
-				c.lookedAt = time.Now()
-			}
-		}
-	}
 }
 
 // checkChange judges what one of the leg's processes has done to a cluster.
@@ -177,6 +161,7 @@ func (l *leg) checkChange(by *process, event change) {
 			l.excuse(c, l.checkMarker(c, event.Offset))
 		}
 	case brokermodel.OffsetCommitted:
+		l.noteCommit(event)
 		l.excuse(c, l.checkCommit(c, event.Offset))
 	case brokermodel.TopicDeleted:
 		l.noteRebuild(event.Topic)
@@ -184,21 +169,6 @@ func (l *leg) checkChange(by *process, event change) {
 		if gone := c.destination.below(event.Offset); slices.ContainsFunc(gone, func(e *entry) bool { return !e.cleaned }) {
 			l.violated("a trim destroyed records: %v", event)
 		}
-	}
-}
-
-// noteWrite recognizes the strays that the guarantees name: a request that a fault held back until the mirror had looked at
-// the log again. A marker must land before the next write. After that, and for any batch, the broker must have forgotten the producer.
-func (l *leg) noteWrite(c *copyState, event change) {
-	if event.held && c.lookedAt.After(event.sent) {
-		forgotten := !l.to.forgotAt.Before(event.sent) || !c.lostTailAt.Before(event.sent)
-		if inWindow := event.Kind == brokermodel.MarkerAppended && !c.lastWrite.After(event.sent); (inWindow || forgotten) && !c.stray {
-			c.stray = true
-			l.count("strays that landed within the stated limit", "%v", event)
-		}
-	}
-	if event.sent.After(c.lastWrite) {
-		c.lastWrite = event.sent
 	}
 }
 

@@ -72,6 +72,10 @@ func newPlan(d dice) plan {
 	for range 2 + d.IntN(4) {
 		p.faults = append(p.faults, pick(d, faultKinds...))
 	}
+	// Late requests are what the design is weakest against.
+	if d.oneIn(4) {
+		p.faults = append(p.faults, lateFault, lateFault)
+	}
 	return p
 }
 

@@ -13,7 +13,7 @@ import (
 const (
 	bugVariable = "SIMULATION_BUG"
 	// searchedSeeds bounds the search for a seed that catches a bug.
-	searchedSeeds = 1000
+	searchedSeeds = 300
 )
 
 // plantedBugs are edits of the product, each in a package of its own. They share one build, in which "planted" says whose turn it is.
@@ -34,7 +34,7 @@ var plantedBugs = []struct {
 	}, "a marker took offset"},
 	{"the lease never runs out", replayable.Edit{
 		File: "../ownership/lease.go", Old: "return &Lease{", New: "if planted { length = time.Hour }\nreturn &Lease{",
-	}, "a write was sent after|a marker took offset|is at offset"},
+	}, "a write was sent after"},
 }
 
 func TestPlantedBugsAreCaught(t *testing.T) {

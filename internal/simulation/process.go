@@ -102,6 +102,8 @@ type step struct {
 	markers   []kmsg.WriteTxnMarkersRequestMarker
 	// abandoned has the caller see an error at once, while the step is still held back.
 	abandoned bool
+	// release, if set, ends the hold early.
+	release chan struct{}
 }
 
 // begin hashes a step into the trace, and gives it its fate.
@@ -116,6 +118,7 @@ func (p *process) begin(s *step, name string, content []byte) {
 		return
 	}
 	frozen := time.Until(p.frozenUntil)
+	w.releaseAt(s)
 	w.spring(s)
 	s.DelayRequest = max(s.DelayRequest, frozen)
 }
@@ -126,7 +129,12 @@ func (w *world) travel(s *step) {
 		w.holding++
 		defer func() { w.holding-- }()
 	}
-	time.Sleep(s.DelayRequest + w.between(100*time.Microsecond, 3*time.Millisecond))
+	latency := time.NewTimer(s.DelayRequest + w.between(100*time.Microsecond, 3*time.Millisecond))
+	defer latency.Stop()
+	select {
+	case <-latency.C:
+	case <-s.release:
+	}
 }
 
 func (p *process) request(to *site, call brokermodel.Call) brokermodel.Fate {
@@ -136,14 +144,17 @@ func (p *process) request(to *site, call brokermodel.Call) brokermodel.Fate {
 	l, s := p.leg, &step{process: p, site: to}
 	s.classify(call.Request)
 	p.begin(s, fmt.Sprintf("%s to %s %d", kmsg.NameForKey(call.Request.Key()), to.name, call.Broker), call.Request.AppendTo(nil))
+	if p.role == host && !l.over && l.oneIn(30) {
+		l.checkStatus(p.name, p.mirror.Status())
+	}
 	arrival := delivery{sent: time.Now(), held: s.DelayRequest > 0}
 	if s.abandoned {
 		to.Disconnect(p.name)
 	}
 	l.travel(s)
 	l.audit()
-	if look, ok := call.Request.(*kmsg.OffsetForLeaderEpochRequest); ok && to == l.to {
-		l.noteLook(look)
+	if to == l.to {
+		l.noteLook(call.Request)
 	}
 	to.serving = arrival
 	s.DelayRequest, s.DelayReply = 0, max(s.DelayReply, time.Until(p.frozenUntil))

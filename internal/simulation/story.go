@@ -40,6 +40,7 @@ func (l *leg) endure(period time.Duration) {
 	l.arm(period)
 	if l.oneIn(4) && l.awaitTopics() {
 		time.Sleep(l.between(0, period/2))
+		l.deafenHost()
 		l.insist("pause", func(ctx context.Context, _ *process, a *mirror.Admin) error {
 			_, err := a.Pause(ctx, l.name)
 			return err
@@ -164,7 +165,7 @@ func (l *leg) restless(status mirror.Status) string {
 			continue
 		}
 		waiting := l.unfinished(p)
-		if waiting == "" {
+		if waiting == "" && !slices.ContainsFunc(status.Syncs, func(s mirror.SyncStatus) bool { return l.groupExcused(s.Skipped) }) {
 			waiting = l.groupBehind(l.copyOf(p))
 		}
 		if waiting != "" {

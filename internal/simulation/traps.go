@@ -59,3 +59,21 @@ func (w *world) spring(s *step) {
 		}
 	}
 }
+
+// ambush lets a held write go at the mirror's n-th look or write since. Chance alone seldom hits the milliseconds between two steps.
+type ambush struct {
+	held *step
+	skip int
+}
+
+func (w *world) releaseAt(s *step) {
+	w.ambushes = slices.DeleteFunc(w.ambushes, func(a *ambush) bool {
+		if s.site == a.held.site && s.class&(look|logWrite) != 0 {
+			a.skip--
+		}
+		if a.skip < 0 {
+			close(a.held.release)
+		}
+		return a.skip < 0
+	})
+}

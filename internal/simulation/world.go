@@ -34,7 +34,8 @@ type world struct {
 	leg       *leg
 	processes map[string]*process
 
-	traps []*trap
+	traps    []*trap
+	ambushes []*ambush
 	// holding counts the requests and store calls that a fault holds back.
 	holding int
 	// changes have happened on the clusters, and the oracle has yet to see them.
