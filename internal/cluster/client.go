@@ -105,4 +105,3 @@ func OrNoAnswer(err error) error {
 	}
 	return err
 }
-
