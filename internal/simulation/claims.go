@@ -1,6 +1,7 @@
 package simulation
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -101,11 +102,9 @@ func (l *leg) groupBehind(c *copyState) string {
 // checkWhole is for a partition that has caught up for good.
 func (l *leg) checkWhole(p mirror.PartitionStatus) {
 	c := l.copyOf(p)
-	if c.wrong != "" && !c.detected {
-		l.violated("%v: a stray went undetected: %s", c.partitionID, c.wrong)
-	}
+	// A stray that went undetected must have left the log right, as a marker does at an offset that turns out to be a gap.
 	var except []mirror.Range
-	if c.wrong != "" {
+	if c.wrong != "" && c.detected {
 		except = p.Stranded
 	}
 	if wrong := l.compare(c, except); wrong != "" {
@@ -169,8 +168,13 @@ func (l *leg) falseReport(c *copyState, topic mirror.TopicReport) string {
 		return "its cleanup.policy is " + policy
 	}
 	// The mirror cannot know what a source has done since it lost its tail, and a stray's damage is reported as such.
-	if c.sourceLostTail || c.wrong != "" && topic.Incomplete != "" {
+	if c.sourceLostTail || c.wrong != "" && c.detected && topic.Incomplete != "" {
 		return ""
+	}
+	if c.wrong != "" && !c.detected {
+		if wrong := cmp.Or(l.compare(c, nil), l.lacking(c, c.stop.Position)); wrong != "" {
+			return "it came before a stray was detected: " + wrong
+		}
 	}
 	if missing := l.lacking(c, c.stop.Position); missing != "" {
 		return missing

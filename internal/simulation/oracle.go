@@ -17,7 +17,7 @@ type copyState struct {
 
 	// ownEnd is where the destination's log ended when the leg began.
 	ownEnd int64
-	// sharedFrom is where the leg before began to copy.
+	// sharedFrom is where the source's log then started.
 	sharedFrom int64
 	// leftover says that it then had offsets beyond the shared past, and crowded that a new record needs one of them.
 	leftover, crowded bool
@@ -35,7 +35,6 @@ type copyState struct {
 	// wrong says how the log was first seen to be wrong after a stray, and detected that the mirror has said so too.
 	wrong    string
 	detected bool
-	rebuilt  bool
 
 	// stop is what the failover reported, and headroom what it was to leave.
 	stop     mirror.PartitionReport
@@ -203,7 +202,7 @@ func (l *leg) noteRebuild(topic string) {
 		if c := l.copies[tp]; tp.Topic == topic {
 			explained = explained || c.mayDiverge()
 			c.destination.truncate(0)
-			c.ownEnd, c.shiftedBefore, c.crowded, c.rebuilt = 0, false, false, true
+			c.ownEnd, c.shiftedBefore, c.crowded = 0, false, false
 			c.detected = c.detected || c.wrong != ""
 		}
 	}

@@ -38,7 +38,8 @@ func (w *world) play() {
 func (l *leg) endure(period time.Duration) {
 	end := time.Now().Add(period)
 	l.arm(period)
-	if l.oneIn(4) && l.awaitTopics() {
+	if l.oneIn(4) {
+		l.awaitTopics()
 		time.Sleep(l.between(0, period/2))
 		l.deafenHost()
 		l.insist("pause", func(ctx context.Context, _ *process, a *mirror.Admin) error {
@@ -60,12 +61,11 @@ func (l *leg) endure(period time.Duration) {
 }
 
 // awaitTopics waits until the hosts have found the topics, since an action takes only those.
-func (l *leg) awaitTopics() bool {
+func (l *leg) awaitTopics() {
 	topics := slices.CompactFunc(slices.Clone(l.partitions), func(a, b partitionID) bool { return a.Topic == b.Topic })
 	if !await(patience, func() bool { return len(l.describe().Topics) == len(topics) }) {
 		l.violated("the hosts never found the topics")
 	}
-	return true
 }
 
 type action func(context.Context, *process, *mirror.Admin) error
