@@ -85,6 +85,10 @@ func (a *Appender) Prepare(write route.Write, limits Limits) (Step, error) {
 		if write.Kind == route.Hole && write.To.Source > a.Record.HolesEnd {
 			a.Record.HolesEnd, a.unstored = write.To.Source+holesAhead, true
 		}
+		if !a.fenced {
+			// A stray can push the fence past the gap, onto a record's offset. That must not pass for a hole.
+			a.Record.HolesEnd = min(a.Record.HolesEnd, write.To.Source)
+		}
 		a.preparePadding(&step, limits.Markers)
 	default:
 		write.Batch.Stamp(a.Producer)

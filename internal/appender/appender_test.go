@@ -115,3 +115,14 @@ func TestAWriteAtAnotherOffsetIsMisplaced(t *testing.T) {
 		}
 	}
 }
+
+func TestAFenceReservesNoHolesBeyondItsGap(t *testing.T) {
+	a := &Appender{Record: ledger.Partition{HolesEnd: holesAhead}}
+	if write(t, a, gap(a, route.Hole, 1)); a.Record.HolesEnd != 1 {
+		t.Errorf("a marker that a stray pushes to offset 1 would pass for a hole below %d", a.Record.HolesEnd)
+	}
+	write(t, a, data(a, 1, route.NoEpoch))
+	if step := write(t, a, gap(a, route.Hole, 3)); !step.StoreFirst || a.Record.HolesEnd < 3 {
+		t.Errorf("the next hole is padded with holes stored up to %d", a.Record.HolesEnd)
+	}
+}
