@@ -103,21 +103,38 @@ func blackHole(ctx context.Context, s *site, in *injection) error {
 	return s.damage(ctx, in, proxy.Damage{Mode: proxy.BlackHole})
 }
 
-// deliverLate leaves out markers and month-old batches: a broker cannot always refuse
-// those, which docs/guarantees.md states as a limit.
+// deliverLate leaves out markers and topics with month-old batches: a broker cannot
+// always refuse those, which docs/guarantees.md states as a limit.
 func deliverLate(ctx context.Context, s *site, in *injection) error {
-	return s.damage(ctx, in, proxy.Damage{Mode: proxy.BlackHole, Chosen: func(r proxy.Request) bool {
-		return r.Key() == kmsg.Produce && !r.Produces(s.traffic.topicID(monthOldTopic))
+	produces := func(r proxy.Request, topic string) bool { return r.Produces(s.traffic.topicID(topic)) }
+	opened, open := context.WithCancel(ctx)
+	defer open()
+	heal := s.inflict(in, proxy.Damage{Mode: proxy.BlackHole, Chosen: func(r proxy.Request) bool {
+		if r.Key() != kmsg.Produce || produces(r, monthOldTopic) || produces(r, transactionalTopic) {
+			return false
+		}
+		if produces(r, plainTopic) || produces(r, compactedTopic) {
+			open()
+		}
+		// Once a batch has opened the hole, writes to the state topic come late too.
+		return opened.Err() != nil
 	}})
+	defer heal()
+	pause(opened, lease)
+	pause(ctx, in.duration)
+	return nil
 }
 
 func (s *site) damage(ctx context.Context, in *injection, d proxy.Damage) error {
+	defer s.inflict(in, d)()
+	pause(ctx, in.duration)
+	return nil
+}
+
+func (s *site) inflict(in *injection, d proxy.Damage) (heal func()) {
 	if in.narrow {
 		d.Broker = s.destination.Addrs()[in.broker]
 	}
-	heal := s.hosts[in.host].proxy.Inflict(d)
-	pause(ctx, in.duration)
-	hits := heal()
-	in.struck = in.struck && hits > 0
-	return nil
+	end := s.hosts[in.host].proxy.Inflict(d)
+	return func() { in.struck = end() > 0 && in.struck }
 }

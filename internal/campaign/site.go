@@ -24,6 +24,12 @@ import (
 // patience bounds each wait for something that must come to pass.
 const patience = 2 * time.Minute
 
+// sourceOptions outlast every freeze. A lone broker whose session runs out can skip a
+// transaction's marker, and the source then shows aborted records as committed.
+var sourceOptions = kafkatest.Options{Properties: map[string]string{
+	"broker.session.timeout.ms": fmt.Sprint((pastLease.most + 3*time.Second).Milliseconds()),
+}}
+
 var destinationOptions = kafkatest.Options{Brokers: 3, Properties: map[string]string{
 	"min.insync.replicas":                      "2",
 	"broker.session.timeout.ms":                fmt.Sprint(lease.Milliseconds()),
@@ -94,7 +100,7 @@ func (s *site) open(ctx context.Context, seed uint64) (err error) {
 
 func (s *site) startClusters(ctx context.Context) (err error) {
 	var starts errgroup.Group
-	starts.Go(func() (err error) { s.source, err = kafkatest.Start(ctx, kafkatest.Options{}); return err })
+	starts.Go(func() (err error) { s.source, err = kafkatest.Start(ctx, sourceOptions); return err })
 	starts.Go(func() (err error) { s.destination, err = kafkatest.Start(ctx, destinationOptions); return err })
 	err = starts.Wait()
 	for _, cluster := range s.clusters() {

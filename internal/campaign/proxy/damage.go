@@ -17,8 +17,8 @@ const (
 	CutAfter
 	// Delay holds up each dial, request and reply.
 	Delay
-	// BlackHole lets nothing through. On healing, the connections that had anything to
-	// carry are cut, but a chosen request that was first in line still reaches its broker.
+	// BlackHole lets nothing through, and on healing cuts the connections that had anything to carry.
+	// With Chosen it opens at the first chosen request, and those that it holds arrive on healing.
 	BlackHole
 )
 
@@ -74,9 +74,14 @@ func (p *Proxy) damageTo(broker string) *damage {
 	return p.damage
 }
 
+// holds reports whether all traffic is being held up.
+func (d *damage) holds() bool {
+	return d.Mode == Delay || d.Mode == BlackHole && (d.Chosen == nil || d.hits.Load() > 0)
+}
+
 // admits holds up any traffic for as long as the damage says, and reports whether it then passes.
 func (d *damage) admits(ctx context.Context) bool {
-	if d == nil || d.Mode == CutBefore || d.Mode == CutAfter {
+	if d == nil || !d.holds() {
 		return true
 	}
 	var due <-chan time.Time
@@ -96,7 +101,7 @@ func (d *damage) fateOf(ctx context.Context, r Request) fate {
 		return passed
 	}
 	chosen := d.Chosen != nil && d.Chosen(r)
-	if !chosen && (d.Mode == CutBefore || d.Mode == CutAfter) {
+	if !chosen && !d.holds() {
 		return passed
 	}
 	if chosen || d.Chosen == nil {

@@ -58,13 +58,14 @@ func TestWhatEachDamageLetsThrough(t *testing.T) {
 		hits              int
 		arrives, answered bool
 	}{
-		"cut before":       {Damage{Mode: CutBefore, Chosen: all}, 1, false, false},
-		"cut after":        {Damage{Mode: CutAfter, Chosen: all}, 1, true, false},
-		"not chosen":       {Damage{Mode: CutBefore}, 0, true, true},
-		"another broker":   {Damage{Mode: BlackHole, Broker: "other"}, 0, true, true},
-		"delayed":          {Damage{Mode: Delay, Delay: time.Hour}, 1, true, true},
-		"black hole":       {Damage{Mode: BlackHole}, 1, false, false},
-		"black hole, late": {Damage{Mode: BlackHole, Chosen: all}, 1, true, false},
+		"cut before":        {Damage{Mode: CutBefore, Chosen: all}, 1, false, false},
+		"cut after":         {Damage{Mode: CutAfter, Chosen: all}, 1, true, false},
+		"not chosen":        {Damage{Mode: CutBefore}, 0, true, true},
+		"hole not open yet": {Damage{Mode: BlackHole, Chosen: func(Request) bool { return false }}, 0, true, true},
+		"another broker":    {Damage{Mode: BlackHole, Broker: "other"}, 0, true, true},
+		"delayed":           {Damage{Mode: Delay, Delay: time.Hour}, 1, true, true},
+		"black hole":        {Damage{Mode: BlackHole}, 1, false, false},
+		"black hole, late":  {Damage{Mode: BlackHole, Chosen: all}, 1, true, false},
 	} {
 		t.Run(name, func(t *testing.T) {
 			l := connect(t)
