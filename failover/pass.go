@@ -105,6 +105,9 @@ func (s *stopping) pass(ctx context.Context, names []string) error {
 	s.warnOfLateWrites(ctx, topics.partitions())
 	s.trimFiller(ctx, topics.partitions())
 	s.padHeadroom(ctx, topics.partitions())
+	if err := s.lowerCommits(ctx, topics.partitions()); err != nil {
+		return err
+	}
 	s.Tell("making the topics writable", 0, 0)
 	s.restoreConfigs(ctx, topics.sound())
 	err = s.unlock(ctx, topics.sound())

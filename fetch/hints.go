@@ -9,6 +9,7 @@ import (
 
 	"github.com/clustermirror/clustermirror/coordinator/lifecycle"
 	"github.com/clustermirror/clustermirror/internal/align"
+	"github.com/clustermirror/clustermirror/internal/appender"
 	"github.com/clustermirror/clustermirror/internal/cluster"
 	"github.com/clustermirror/clustermirror/internal/failure"
 )
@@ -32,6 +33,8 @@ type hints struct {
 	inDoubt    bool
 	quietEnd   int64
 	quietSince time.Time
+	// mayHaveTwin is set from the end of a doubt to the next acknowledged write.
+	mayHaveTwin bool
 
 	// sequenceRefusals counts refusals in a row at the destination offset refusedAt.
 	sequenceRefusals int
@@ -72,8 +75,16 @@ func (h *hints) awaitQuiet(end int64, now time.Time) error {
 	if now.Sub(h.quietSince) < quietPeriod {
 		return errNotQuiet
 	}
-	h.inDoubt, h.quietSince = false, time.Time{}
+	h.inDoubt, h.quietSince, h.mayHaveTwin = false, time.Time{}, true
 	return nil
+}
+
+// mustCompare takes an acknowledged write. A broker acknowledges a batch whose sequence a stray has just used,
+// whatever it holds. The two differ if the source has changed leaders, or been compacted under a translated topic.
+func (h *hints) mustCompare(task Task, step appender.Step) bool {
+	first := h.mayHaveTwin
+	h.mayHaveTwin = false
+	return first && step.Batch != nil && (step.NewEpoch || task.Translated && task.TombstoneRetention > 0)
 }
 
 func (h *hints) maxBatchBytes(task Task, source int64) int {

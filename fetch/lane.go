@@ -220,6 +220,8 @@ func (a *attempt) settle(answer cluster.Offset) {
 	}
 	if a.acknowledged = answer.Err == nil; !a.acknowledged {
 		a.err = p.hints.afterWrite(p.task.TopicPartition, a.step, answer)
+	} else if p.hints.mustCompare(p.task, a.step) {
+		a.err = errAgain
 	}
 }
 

@@ -110,6 +110,10 @@ func Mirrored(ctx context.Context, destination Side, extent lifecycle.Range, rec
 	if end.foreign.Len() > 0 {
 		return record.Mirrored(end.foreign.From), err
 	}
+	if end.misplacedFence(record) {
+		// The source may have a record there, which was not copied.
+		return record.Mirrored(end.last.offsets.From), err
+	}
 	return record.Mirrored(extent.To), err
 }
 

@@ -134,3 +134,29 @@ func TestADeposedLeaderIsNotBelieved(t *testing.T) {
 		t.Error("only leaders of at least the epochs seen may pass")
 	}
 }
+
+func TestAMisplacedFence(t *testing.T) {
+	at := func(offset int64, epoch int16, control bool) header {
+		return header{offsets: lifecycle.Range{From: offset, To: offset + 1}, control: control, epoch: epoch}
+	}
+	record := ledger.Partition{ProducerEpoch: 3, FenceBelow: 11}
+	for _, test := range []struct {
+		name      string
+		falling   []header
+		misplaced bool
+	}{
+		{"in its gap", []header{at(10, 3, true), at(9, 2, false)}, false},
+		{"after a stray marker", []header{at(11, 3, true), at(10, 2, true), at(9, 2, false)}, true},
+		{"after a stray batch", []header{at(11, 3, true), at(10, 2, false), at(9, 2, false)}, true},
+		{"a later marker", []header{at(12, 3, true), at(11, 3, false), at(10, 3, true)}, false},
+		{"an earlier fence", []header{at(11, 2, true), at(10, 1, false)}, false},
+	} {
+		r := tailReader{ours: []int64{0}, dataAt: -1}
+		for _, h := range test.falling {
+			r.add(h)
+		}
+		if r.misplacedFence(record) != test.misplaced {
+			t.Errorf("%s: misplaced is not %v", test.name, test.misplaced)
+		}
+	}
+}

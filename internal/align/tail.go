@@ -25,8 +25,14 @@ type tail struct {
 	markers []lifecycle.Range
 	// foreign is the offsets from the first to the last batch of another producer.
 	foreign lifecycle.Range
-	// last is the header of our last batch of either kind.
-	last header
+	// last is the header of our last batch of either kind, and beforeLast that of the one before.
+	last, beforeLast header
+}
+
+// misplacedFence reports whether the log ends in a marker that a stray has pushed beyond its gap.
+func (t tail) misplacedFence(record ledger.Partition) bool {
+	raised := t.last.control && t.last.epoch == record.ProducerEpoch && t.beforeLast.offsets.Len() > 0 && t.beforeLast.epoch < t.last.epoch
+	return raised && record.FenceBelow > 0 && t.last.offsets.From >= record.FenceBelow
 }
 
 // header is what the tail needs of a batch.
@@ -71,6 +77,8 @@ func (r *tailReader) add(h header) bool {
 	}
 	if r.last.offsets.Len() == 0 {
 		r.last = h
+	} else if r.beforeLast.offsets.Len() == 0 {
+		r.beforeLast = h
 	}
 	return false
 }

@@ -57,6 +57,8 @@ type Step struct {
 	StoreFirst bool
 	// ReadEnd means that the reply proves too little, and the log's end must be read.
 	ReadEnd bool
+	// NewEpoch means that the write is the first from a source leader epoch.
+	NewEpoch bool
 }
 
 // BudgetError means that a gap would take more markers than are allowed.
@@ -71,7 +73,7 @@ func (e BudgetError) Error() string {
 
 // Prepare stamps a batch, or cuts padding down to what may be sent at once.
 func (a *Appender) Prepare(write route.Write, limits Limits) (Step, error) {
-	step := Step{Write: write}
+	step := Step{Write: write, NewEpoch: write.Epoch != EpochAt(a.Record.SourceEpochs, write.From.Source)}
 	a.noteEpoch(write)
 	switch write.Route {
 	case route.Skip:
@@ -125,6 +127,7 @@ func (a *Appender) preparePadding(step *Step, share int64) {
 	if !a.fenced {
 		count = 1
 		a.Record.ProducerEpoch++
+		a.Record.FenceBelow = step.To.Destination
 		a.Producer.Epoch, a.Producer.Sequence = a.Record.ProducerEpoch, 0
 		a.unstored = true
 	}

@@ -76,8 +76,10 @@ type Partition struct {
 	// ProducerIDs lists the IDs that the mirror has written with, the current one last.
 	ProducerIDs []int64 `json:"producerIds"`
 	// ProducerEpoch is the highest epoch that the current ID may have sent.
-	ProducerEpoch int16         `json:"producerEpoch"`
-	Segments      offsetmap.Map `json:"segments,omitempty"`
+	ProducerEpoch int16 `json:"producerEpoch"`
+	// FenceBelow is the destination offset at which the gap ends whose first marker raised the epoch last.
+	FenceBelow int64         `json:"fenceBelow,omitempty"`
+	Segments   offsetmap.Map `json:"segments,omitempty"`
 	// SourceEpochs lists the latest source leader epochs that were copied.
 	SourceEpochs []EpochStart `json:"sourceEpochs,omitempty"`
 	// Origin is where the source's log started when the mirror first looked.

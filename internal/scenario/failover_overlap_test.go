@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/clustermirror/clustermirror/internal/kafkaproxy"
+	"github.com/clustermirror/clustermirror/internal/ledger"
 	"github.com/clustermirror/clustermirror/internal/mirrortest"
 	"github.com/clustermirror/clustermirror/mirror"
 )
@@ -109,4 +110,28 @@ func TestTwoOperatorsStopAtOnce(t *testing.T) {
 		}
 		mirrortest.AssertRecords(t, a.ReadCommitted(topic)[partition], b.ReadUncommitted(topic)[partition])
 	}
+}
+
+// The state is as an unclean election on the destination leaves it: the simulation plays the election itself.
+func TestStopLowersACommitBeyondTheEnd(t *testing.T) {
+	t.Parallel()
+	a, b, topic := pair(t)
+	createFilled(a, topic, 2, 10)
+	a.Commit(topic, topic, 10, 4)
+	store := ownStore(t, b, topic)
+	host := startSyncing(t, topic, a, b, mirror.WithStore(store))
+	b.AwaitCommitted(topic, topic, 10, 4)
+	host.Stop()
+	metadata, err := b.Admin.BrokerMetadata(t.Context())
+	mirrortest.Must(t, "describe the cluster", err)
+	_, err = ledger.Open(store, metadata.Cluster).Book(topic).Groups.Update(t.Context(), ledger.GroupName(topic, topic), func(row *ledger.Row[ledger.GroupMemory]) error {
+		row.Value.Known[0] = []int64{18}
+		return nil
+	})
+	mirrortest.Must(t, "change the memory", err)
+	b.Commit(topic, topic, 18, 4)
+
+	operatorOn(t, b, topic, mirror.WithStore(store)).stop()
+
+	assertOffsets(t, "the group's commits", b.Committed(topic, topic), 10, 4)
 }

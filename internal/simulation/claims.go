@@ -171,9 +171,11 @@ func (l *leg) falseReport(c *copyState, topic mirror.TopicReport) string {
 	if c.sourceLostTail || c.wrong != "" && c.detected && topic.Incomplete != "" {
 		return ""
 	}
-	if c.wrong != "" && !c.detected {
+	// A promotion has the source, and so no excuse.
+	if c.wrong != "" && !c.detected && l.plan.ending == disaster {
 		if wrong := cmp.Or(l.compare(c, nil), l.lacking(c, c.stop.Position)); wrong != "" {
-			return "it came before a stray was detected: " + wrong
+			l.count("excused: stops that came before a stray's damage was detected", "%v: %s", c.partitionID, wrong)
+			return ""
 		}
 	}
 	if missing := l.lacking(c, c.stop.Position); missing != "" {

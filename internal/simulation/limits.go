@@ -41,6 +41,8 @@ func (l *leg) noteWrite(c *copyState, event change) {
 		limit = "a late marker, between a look and the next write"
 	case late && (!l.to.forgotAt.Before(event.sent) || !c.lostTailAt.Before(event.sent)):
 		limit = "a late write, after the broker forgot the producer"
+	case late && !c.lastWrite.After(event.sent) && l.plan.topic(c.Topic).kind == compacted:
+		limit = "a late batch of a compacted topic, between a look and the next write"
 	case c.lostTailAt.After(c.alignedAt):
 		limit = "a write to a broker that leads again without its tail"
 	}
