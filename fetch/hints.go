@@ -46,9 +46,10 @@ type hints struct {
 
 	// suspect keeps the partition out of the shared fetches until its next batch has been read alone.
 	suspect bool
-	// emptyProbes counts the times in a row that there was none, and probedBytes is its size.
-	emptyProbes, probedBytes int
-	holeNoted                bool
+	// emptySince is set while there is none, and probedBytes is its size.
+	emptySince  time.Time
+	probedBytes int
+	holeNoted   bool
 
 	// chased is the end of the source by which the last stream measured how far it was behind the tombstones.
 	chased lifecycle.Reading

@@ -89,7 +89,7 @@ func (r *reader) run() {
 
 func (r *reader) fetchOnce() (fetched bool, err error) {
 	r.mu.Lock()
-	size := min(maxFetchBytes, r.config.BufferMemory/int64(4*len(r.readers))+1)
+	size := min(maxFetchBytes, r.config.BufferMemory/int64(4*len(r.readers))+1, r.fetcher.ReplyLimit()/2)
 	r.mu.Unlock()
 	if size = r.throttledSize(size); !r.memory.reserve(r.ctx, size) {
 		return false, nil
@@ -114,10 +114,13 @@ func (r *reader) fetchOnce() (fetched bool, err error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for _, s := range streams {
-		if s.live() && s.ending == nil {
-			r.deliver(s, deliveries[s.logs[sourceSide].TopicPartition], asked)
+		d := deliveries[s.logs[sourceSide].TopicPartition]
+		// A reply that a quota has emptied says nothing of what it leaves out.
+		if !s.live() || s.ending != nil || d == nil && r.session.Throttled {
+			continue
 		}
-		if s.live() && s.starves(asked, r.lastBytes < size/2 && !r.session.Throttled) {
+		before := s.fetchOffset
+		if r.deliver(s, d, asked); s.live() && s.fetchOffset == before && r.lastBytes < size/2 && s.starves(asked, int32(size)) {
 			r.end(s, errSuspect)
 		}
 	}
@@ -151,6 +154,11 @@ func (r *reader) plan() ([]*stream, []cluster.Want) {
 		s := r.streams[(i+r.turn)%len(r.streams)]
 		if s.queuedBytes >= share {
 			continue
+		}
+		if !s.listed {
+			// The session would keep quiet about a partition that it has described to an earlier stream.
+			s.listed = true
+			r.session.Renew(s.partition.task.TopicPartition)
 		}
 		if s.fetchBytes == 0 {
 			s.fetchBytes = int32(max(share, int64(s.largestBatch)))

@@ -27,6 +27,8 @@ type stream struct {
 	stableEnd   int64
 	// largestBatch keeps fetches large enough for the log's batches.
 	largestBatch int
+	// listed is set once the stream has been part of a fetch.
+	listed bool
 	// starvedSince is set while fetches that have room bring none of the records that the source has.
 	starvedSince time.Time
 	inbox        []route.Span

@@ -16,20 +16,23 @@ import (
 
 const (
 	starvedAfter = 2 * time.Second
-	// emptyProbes allows for tiered storage, which answers with nothing when it is slow.
-	emptyProbes = 3
+	// emptyFor allows for tiered storage, which answers with nothing when it is slow.
+	emptyFor = 5 * time.Second
 )
 
 var errSuspect = errors.New("the partition is to be read alone")
 
-// starves takes the time of a fetch that is over, and whether its reply had room for more.
-func (s *stream) starves(asked time.Time, room bool) bool {
+// starves follows a fetch that had room and brought the stream nothing. Its next batch may just be
+// larger than its share, so it first asks for more, up to the whole of a fetch.
+func (s *stream) starves(asked time.Time, whole int32) bool {
 	switch {
 	case s.fetchOffset >= s.stableEnd || s.ending != nil:
 		s.starvedSince = time.Time{}
-	case room && s.starvedSince.IsZero():
+	case s.fetchBytes < whole:
+		s.fetchBytes = min(4*s.fetchBytes, whole)
+	case s.starvedSince.IsZero():
 		s.starvedSince = time.Now()
-	case room:
+	default:
 		return asked.Sub(s.starvedSince) >= starvedAfter
 	}
 	return false
@@ -56,7 +59,7 @@ func (e *engine) probe(p *partition, log cluster.Log, offset int64) error {
 	}
 	spans, err := route.Scan(offset, fetched)
 	if len(spans) > 0 || err == nil && offset >= fetched.StableEnd {
-		h.suspect, h.emptyProbes, h.probedBytes = false, 0, len(fetched.Batches)
+		h.suspect, h.emptySince, h.probedBytes = false, time.Time{}, len(fetched.Batches)
 		return nil
 	}
 	if err != nil {
@@ -65,12 +68,15 @@ func (e *engine) probe(p *partition, log cluster.Log, offset int64) error {
 	err = fmt.Errorf("the source serves nothing at offset %d, though its log goes on to %d", offset, fetched.StableEnd)
 	if p.task.TombstoneRetention > 0 {
 		// Padding would bury the records, were they there after all.
-		return fmt.Errorf("%w: if compaction has removed the last records, copying goes on with the next new one", err)
+		return fmt.Errorf("%w: either its log is damaged, or compaction has removed the last records and copying goes on with the next new one", err)
 	}
-	if h.emptyProbes++; h.emptyProbes < emptyProbes {
+	if h.emptySince.IsZero() {
+		h.emptySince = time.Now()
+	}
+	if time.Since(h.emptySince) < emptyFor {
 		return err
 	}
-	return failure.Corrupt(tp, offset, err)
+	return failure.Corrupt(tp, offset, fmt.Errorf("%w: its log is damaged, unless its tiered storage is only slow", err))
 }
 
 // noteHole warns, once, of missing offsets in a topic that is not compacted. It may have been so once.

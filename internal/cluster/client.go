@@ -50,6 +50,12 @@ func Dial(user []kgo.Opt) (Client, error) {
 	return Client{Client: client}, err
 }
 
+// ReplyLimit gives the size of the largest reply that the client reads. A user's option may have changed it.
+func (c Client) ReplyLimit() int64 {
+	limit, _ := c.OptValue(kgo.BrokerMaxReadBytes).(int32)
+	return int64(limit)
+}
+
 // ask sends a request to one broker, once: franz-go does not resend it after any byte was written.
 func ask[R kmsg.Response](ctx context.Context, c Client, broker int32, request kmsg.Request) (reply R, err error) {
 	ctx, cancel := context.WithTimeout(ctx, 2*Timeout)

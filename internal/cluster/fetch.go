@@ -95,6 +95,13 @@ func (s *Session) Fetch(ctx context.Context, c Client, wants []Want, maxBytes in
 // Reset makes the next request a full one, which also closes the broker's side of the session.
 func (s *Session) Reset() { s.epoch = 0 }
 
+// Renew makes sure that the next reply has an answer for a partition, whether or not anything has changed.
+func (s *Session) Renew(tp lifecycle.TopicPartition) {
+	if _, known := s.known[tp]; known {
+		s.Reset()
+	}
+}
+
 func (s *Session) changed(wants []Want) []Want {
 	var changed []Want
 	for _, want := range wants {

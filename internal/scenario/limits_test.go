@@ -217,7 +217,7 @@ func TestAReplyOverTheLimitFailsItsPartitionAlone(t *testing.T) {
 	// This stands in for the limit of 128 MiB, which a broker can pass only with other settings or a damaged length.
 	narrow := a.Via(kgo.BrokerMaxReadBytes(800<<10), kgo.FetchMaxBytes(1<<10), kgo.FetchMaxPartitionBytes(1<<10))
 
-	host := mirrortest.Start(t, topic, narrow, b, mirror.WithBufferMemory(1<<20), mirror.WithSourceStore(ownStore(t, a, topic)))
+	host := mirrortest.Start(t, topic, narrow, b, mirror.WithSourceStore(ownStore(t, a, topic)))
 
 	assertFailure(t, host.AwaitFailure(topic, 0, mirror.ErrCorruptBatch), 10, "reply is too large")
 	assertStoppedAt(t, host, a, b, topic, 10)
@@ -258,4 +258,36 @@ func TestManyInflatingBatchesStayUnderAMemoryCap(t *testing.T) {
 	if grown := peak.Load() - before; grown > memoryCap {
 		t.Errorf("the live heap grew by %d MiB", grown>>20)
 	}
+}
+
+func TestASourceUnderAQuotaNeverShowsAFreshLagOfZero(t *testing.T) {
+	t.Parallel()
+	a, b, topic := pair(t)
+	throttled, proxy := proxied(t, a)
+	createFilled(a, topic, 1, 10)
+	host := mirrortest.Start(t, topic, throttled, b)
+	host.AwaitCaughtUp(topic)
+	// This is how a broker answers a fetch that is over its quota.
+	var emptied atomic.Int64
+	mend := treat(proxy, kafkaproxy.Rewrite(func(response kmsg.Response) {
+		if reply := response.(*kmsg.FetchResponse); reply.SessionID != 0 {
+			reply.Topics, reply.ThrottleMillis = nil, 100
+			emptied.Add(1)
+		}
+	}), kmsg.Fetch)
+	mirrortest.Eventually(t, "a throttled fetch", func() error {
+		if emptied.Load() == 0 {
+			return errors.New("there was none")
+		}
+		return nil
+	})
+
+	a.Write(topic, 0, mirrortest.Records(10, 5)...)
+
+	host.AwaitPartition(topic, 0, "to show its lag", func(p mirror.PartitionStatus) bool {
+		lag, known := p.Lag()
+		return known && lag == 5
+	})
+	mend()
+	assertCopied(t, host, a, b, topic, 15)
 }

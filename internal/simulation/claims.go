@@ -83,7 +83,7 @@ func (l *leg) unfinished(p mirror.PartitionStatus) string {
 // groupBehind says how the group on the destination is not where it is on the source.
 func (l *leg) groupBehind(c *copyState) string {
 	want, have := l.from.GroupOffset(group, c.partitionID), l.to.GroupOffset(group, c.partitionID)
-	if want < 0 || c.stray {
+	if want < 0 || c.wrong != "" {
 		return ""
 	}
 	// Where one side has offsets of its own with no records, either end of them is the same place.

@@ -161,7 +161,9 @@ func (l *leg) checkChange(by *process, event change) {
 		}
 	case brokermodel.OffsetCommitted:
 		l.noteCommit(event)
-		l.excuse(c, l.checkCommit(c, event.Offset))
+		if wrong := l.checkCommit(c, event.Offset); wrong != "" && c.wrong == "" {
+			l.violated("%v: %s", c.partitionID, wrong)
+		}
 	case brokermodel.TopicDeleted:
 		l.noteRebuild(event.Topic)
 	case brokermodel.RecordsDeleted:

@@ -30,7 +30,7 @@ var plantedBugs = []struct {
 			if err != nil && planted { reply, err = ask[*kmsg.WriteTxnMarkersResponse](ctx, c, paddings[0].Leader, request) }`,
 	}, "a marker took offset"},
 	{"the epoch is not raised after an unknown outcome", replayable.Edit{
-		File: "../appender/appender.go", Old: "if !a.fenced {", New: "if !a.fenced && !planted {",
+		File: "../appender/appender.go", Old: "if !a.fenced {\n\t\tcount = 1", New: "if !a.fenced && !planted {\n\t\tcount = 1",
 	}, "a marker took offset"},
 	{"the lease never runs out", replayable.Edit{
 		File: "../ownership/lease.go", Old: "return &Lease{", New: "if planted { length = time.Hour }\nreturn &Lease{",

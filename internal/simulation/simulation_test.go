@@ -37,9 +37,13 @@ func TestSeeds(t *testing.T) {
 	if failures > 0 {
 		t.Log("to replay one: go test ./internal/simulation -run TestReplay -v -seed N")
 	}
+	expected := []string{"claims of no lag checked", "records compared at the end", "failovers by stop", "failovers by promotion", "failbacks"}
 	for _, kind := range faultKinds {
-		if *seeds >= 300 && totals["fault: "+kind.name] == 0 {
-			t.Errorf("no seed injected the fault %q", kind.name)
+		expected = append(expected, "fault: "+kind.name)
+	}
+	for _, name := range expected {
+		if *seeds >= 300 && totals[name] == 0 {
+			t.Errorf("no seed has counted %q", name)
 		}
 	}
 }
