@@ -52,6 +52,8 @@ type groupPlan struct {
 	view *groupView
 	// reason says why the group is not wholly in step, if it is not.
 	reason string
+	// fault fails the round without holding up the group's other partitions, so that a promotion waits for a whole one.
+	fault error
 	// rows holds the memory that the plan has looked at, by topic, and changed the topics whose memory is to be stored.
 	rows    map[string]ledger.Row[ledger.GroupMemory]
 	changed map[string]bool
@@ -123,6 +125,7 @@ func (p *groupPlan) follow(tp lifecycle.TopicPartition, source groups.Commit, ha
 		return
 	case end.Err != nil:
 		p.hold(fmt.Sprintf("held back in partition %s, whose end on the destination cannot be read: %v", tp, end.Err))
+		p.fault = fmt.Errorf("reading the end of %s on the destination: %w", tp, end.Err)
 		return
 	}
 	target, exact := groups.Target(source, record.Value.Segments, end.Offset)

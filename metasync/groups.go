@@ -1,6 +1,7 @@
 package metasync
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -214,9 +215,10 @@ func (g *groupSync) commit(ctx context.Context, round Round, view groupView, pla
 		if errors.Is(plan.Err, groups.ErrActive) {
 			plan.Err, plan.reason = nil, activeOnDestination
 		}
-		if plan.Err != nil {
-			errs = multierr.Append(errs, fmt.Errorf("group %s: %w", plan.Name, plan.Err))
-		} else if plan.reason != "" {
+		if err := cmp.Or(plan.Err, plan.fault); err != nil {
+			errs = multierr.Append(errs, fmt.Errorf("group %s: %w", plan.Name, err))
+		}
+		if plan.Err == nil && plan.reason != "" {
 			report.skip("group "+plan.Name, plan.reason)
 		}
 	}

@@ -111,9 +111,10 @@ func (p Partition) Mirrored(end int64) Point {
 	switch {
 	case p.Stop != nil:
 		return p.Stop.Point
-	case p.Divergence != nil:
+	// A log that has lost its tail since may end below the fork or the join.
+	case p.Divergence != nil && p.Divergence.Fork.Destination <= end:
 		return p.Divergence.Fork
-	case p.Join != nil:
+	case p.Join != nil && p.Join.Destination <= end:
 		return p.Join.Point
 	}
 	source, _ := p.Segments.Position(end)

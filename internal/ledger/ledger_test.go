@@ -55,3 +55,12 @@ func TestADeadHostsFiguresStayAsStaleUntilThereAreNewer(t *testing.T) {
 		t.Error("a silent host's report is still current")
 	}
 }
+
+func TestThePositionIsNeverBeyondTheLog(t *testing.T) {
+	at := Point{Source: 20, Destination: 20}
+	for _, record := range []Partition{{Divergence: &Divergence{Fork: at}}, {Join: &Join{Point: at}}} {
+		if long, short := record.Mirrored(30), record.Mirrored(12); long != at || short != (Point{12, 12}) {
+			t.Errorf("%+v gives %v and %v", record, long, short)
+		}
+	}
+}
