@@ -163,6 +163,7 @@ func (e *engine) align(at located) (align.Result, error) {
 	if err := p.hints.awaitQuiet(extent.To, time.Now()); err != nil {
 		return align.Result{}, err
 	}
+	p.hints.checkLanding(log.TopicPartition, stored.Value, extent.To)
 	job.Extent, job.NewEpoch = extent.Range, p.hints.sequenceRefusals > 1 && p.hints.refusedAt == extent.To
 
 	var result align.Result

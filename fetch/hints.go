@@ -12,6 +12,8 @@ import (
 	"github.com/clustermirror/clustermirror/internal/appender"
 	"github.com/clustermirror/clustermirror/internal/cluster"
 	"github.com/clustermirror/clustermirror/internal/failure"
+	"github.com/clustermirror/clustermirror/internal/ledger"
+	"github.com/clustermirror/clustermirror/internal/route"
 )
 
 const (
@@ -54,6 +56,8 @@ type hints struct {
 	// chased is the end of the source by which the last stream measured how far it was behind the tombstones.
 	chased lifecycle.Reading
 
+	// landedLow is where a batch was acknowledged, below its place.
+	landedLow lifecycle.Range
 	// diverged is what a stream found, in case the logs do not show it.
 	diverged *align.Diverged
 
@@ -86,6 +90,16 @@ func (h *hints) mustCompare(task Task, step appender.Step) bool {
 	first := h.mayHaveTwin
 	h.mayHaveTwin = false
 	return first && step.Batch != nil && (step.NewEpoch || task.Translated && task.TombstoneRetention > 0)
+}
+
+// checkLanding tells a batch that went into a shortened log from one that was only taken for an
+// earlier one's twin. The source cannot always: it may have a hole where the batch now lies.
+func (h *hints) checkLanding(tp lifecycle.TopicPartition, record ledger.Partition, end int64) {
+	if low := h.landedLow; low.Len() > 0 && low.To == end {
+		fork := route.Cursor(record.Mirrored(low.From))
+		h.diverged = divergedAt(fork, failure.Diverged(tp, fork.Source, fmt.Sprintf("the destination lost its tail, and a batch for later offsets landed at %s", low)))
+	}
+	h.landedLow = lifecycle.Range{}
 }
 
 func (h *hints) maxBatchBytes(task Task, source int64) int {

@@ -42,6 +42,9 @@ func (h *hints) afterWrite(tp lifecycle.TopicPartition, step appender.Step, answ
 			h.refusedAt, h.sequenceRefusals = step.From.Destination, 0
 		}
 		h.sequenceRefusals++
+		if taken := (lifecycle.Range{From: answer.Offset, To: answer.Offset + step.Offsets()}); misplaced && taken.To != step.From.Destination {
+			h.landedLow = taken
+		}
 	case step.Route == route.Filler && errors.Is(err, kerr.InvalidRecord):
 		return fmt.Errorf("filler waits for the topic's cleanup.policy to be set to delete: %w", err)
 	case (oneOf(err, tooLarge) || oneOf(err, invalid)) && step.Offsets() > 1:

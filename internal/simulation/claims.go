@@ -172,9 +172,10 @@ func (l *leg) falseReport(c *copyState, topic mirror.TopicReport) string {
 		return ""
 	}
 	// A promotion has the source, and so no excuse.
-	if c.wrong != "" && !c.detected && l.plan.ending == disaster {
+	if c.stray && !c.detected && l.plan.ending == disaster {
 		if wrong := cmp.Or(l.compare(c, nil), l.lacking(c, c.stop.Position)); wrong != "" {
 			l.count("excused: stops that came before a stray's damage was detected", "%v: %s", c.partitionID, wrong)
+			c.wrong = wrong
 			return ""
 		}
 	}
