@@ -3,6 +3,7 @@ package align
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -13,6 +14,9 @@ import (
 	"github.com/clustermirror/clustermirror/internal/offsetmap"
 	"github.com/clustermirror/clustermirror/internal/route"
 )
+
+// errNothingServed is how a log shows that it ends in a hole, as after a lost tail or an old broker's cleaning.
+var errNothingServed = errors.New("the broker serves nothing")
 
 // mismatch is the first source offset at which the two logs disagree.
 type mismatch struct {
@@ -110,6 +114,9 @@ func Walk(ctx context.Context, side Side, offsets lifecycle.Range, visit func(sp
 			return err
 		}
 		spans, err := route.Scan(offset, fetched)
+		if len(fetched.Batches) == 0 && fetched.StableEnd > offset {
+			return fmt.Errorf("%w at offset %d, though its log goes on", errNothingServed, offset)
+		}
 		if len(spans) == 0 && err == nil {
 			return fmt.Errorf("offset %d is not readable yet", offset)
 		}
