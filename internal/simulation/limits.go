@@ -88,7 +88,8 @@ func (l *leg) lateWriteReported(c *copyState, topic mirror.TopicReport) bool {
 	if !slices.ContainsFunc(topic.Warnings, func(w string) bool { return strings.HasPrefix(w, warning) }) {
 		return false
 	}
-	if !c.heldIntoFailover {
+	// An end that a deposed leader gave can lie below a write that came in time.
+	if !c.heldIntoFailover && c.destination.staleUntil.IsZero() {
 		l.violated("%v: the failover warns of a late write, and there was none", c.partitionID)
 	}
 	c.landedLate = true
