@@ -9,6 +9,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"github.com/clustermirror/clustermirror/internal/align"
 	"github.com/clustermirror/clustermirror/internal/batch"
 	"github.com/clustermirror/clustermirror/internal/cluster"
 	"github.com/clustermirror/clustermirror/internal/parallel"
@@ -94,7 +95,7 @@ func (s *stopping) padHeadroom(ctx context.Context, partitions []*partitionPass)
 	target := func(p *partitionPass) int64 { return p.row.Value.Stop.Destination + p.topic.record.Stop.Headroom }
 	// A translated topic has no identical offsets to keep.
 	partitions = slices.DeleteFunc(partitions, func(p *partitionPass) bool {
-		return p.topic.record.Stop == nil || p.topic.record.Translated || p.extent.To >= target(p)
+		return p.topic.record.Stop == nil || p.topic.record.Translated || p.topic.record.Stop.Headroom == 0
 	})
 	if len(partitions) == 0 {
 		return
@@ -103,11 +104,16 @@ func (s *stopping) padHeadroom(ctx context.Context, partitions []*partitionPass)
 	tell := s.Countdown("padding the headroom")
 	for len(partitions) > 0 {
 		var left int64
-		ends := s.Client.Ends(ctx, logsOf(partitions)...)
+		highs, ends := s.Client.HighWatermarks(ctx, logsOf(partitions)...), s.Client.Ends(ctx, logsOf(partitions)...)
 		var paddings []cluster.Padding
 		partitions = slices.DeleteFunc(partitions, func(p *partitionPass) bool {
-			end := ends[p.log.TopicPartition]
-			if p.err = errors.Join(err, end.Err); p.err != nil || end.Offset >= target(p) {
+			high, end := highs[p.log.TopicPartition], ends[p.log.TopicPartition]
+			if p.err = errors.Join(err, high.Err, end.Err); p.err != nil || high.Offset >= target(p) {
+				return true
+			}
+			if end.Offset >= target(p) {
+				// A deposed leader keeps markers that will never be replicated.
+				p.err = align.ErrUnsettled
 				return true
 			}
 			left += target(p) - end.Offset

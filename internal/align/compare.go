@@ -15,8 +15,8 @@ import (
 	"github.com/clustermirror/clustermirror/internal/route"
 )
 
-// errNothingServed is how a log shows that it ends in a hole, as after a lost tail or an old broker's cleaning.
-var errNothingServed = errors.New("the broker serves nothing")
+// ErrNothingServed is how a log shows that it ends in a hole, as after a lost tail or an old broker's cleaning.
+var ErrNothingServed = errors.New("the broker serves nothing")
 
 // mismatch is the first source offset at which the two logs disagree.
 type mismatch struct {
@@ -115,7 +115,7 @@ func Walk(ctx context.Context, side Side, offsets lifecycle.Range, visit func(sp
 		}
 		spans, err := route.Scan(offset, fetched)
 		if len(fetched.Batches) == 0 && fetched.StableEnd > offset {
-			return fmt.Errorf("%w at offset %d, though its log goes on", errNothingServed, offset)
+			return fmt.Errorf("%w at offset %d, though its log goes on", ErrNothingServed, offset)
 		}
 		if len(spans) == 0 && err == nil {
 			return fmt.Errorf("offset %d is not readable yet", offset)

@@ -89,7 +89,7 @@ func (j Job) checkShared(ctx context.Context, record ledger.Partition, fork ledg
 	if differs, ok := errors.AsType[*mismatch](err); ok {
 		return divergedAt(record, failure.Diverged(j.Source.Log.TopicPartition, differs.offset, differs.what+", where they should share their past"), true)
 	}
-	if err != nil && !errors.Is(err, errNothingServed) {
+	if err != nil && !errors.Is(err, ErrNothingServed) {
 		return fmt.Errorf("comparing the shared past: %w", err)
 	}
 	return nil
@@ -107,7 +107,7 @@ func (j Job) proveShared(ctx context.Context, record ledger.Partition, fork ledg
 	if err := EachRecord(ctx, j.Destination, below, func(r batch.Record) error {
 		theirs[r.Offset] = digest{r.Timestamp, maphash.Bytes(seed, r.Body)}
 		return nil
-	}); err != nil && !errors.Is(err, errNothingServed) {
+	}); err != nil && !errors.Is(err, ErrNothingServed) {
 		return j.Source.unlessTooLarge(err)
 	}
 	below = lifecycle.Range{From: max(fork.Source-proofOffsets, source.From), To: min(fork.Source, source.To)}

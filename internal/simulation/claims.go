@@ -168,7 +168,11 @@ func (l *leg) falseReport(c *copyState, topic mirror.TopicReport) string {
 		return "its cleanup.policy is " + policy
 	}
 	// The mirror cannot know what a source has done since it lost its tail, and a stray's damage is reported as such.
-	if c.sourceLostTail || c.wrong != "" && c.detected && topic.Incomplete != "" {
+	if c.stray && c.detected && topic.Incomplete != "" {
+		c.wrong = cmp.Or(c.wrong, topic.Incomplete)
+		return ""
+	}
+	if c.sourceLostTail {
 		return ""
 	}
 	// A promotion has the source, and so no excuse.

@@ -35,7 +35,7 @@ func (l *leg) disaster(applications *load) {
 }
 
 // promote tries under faults, and then must succeed without them. It may lose nothing.
-func (l *leg) promote() {
+func (l *leg) promote() (done bool) {
 	l.awaitTopics()
 	l.failingOver = true
 	l.arm(l.plan.lease)
@@ -46,7 +46,9 @@ func (l *leg) promote() {
 	}
 	if l.attempt("promote", 3*l.plan.lease, l.oneIn(3), promote) != nil {
 		l.settle()
-		if err := l.attempt("promote", patience, false, promote); err != nil {
+		if err := l.attempt("promote", patience, false, promote); err != nil && l.promotionExcused(err) {
+			return false
+		} else if err != nil {
 			l.violated("with no fault left, the promotion failed: %v", err)
 		}
 	}
@@ -62,6 +64,7 @@ func (l *leg) promote() {
 			l.violated("%v: after the promotion %s", tp, wrong)
 		}
 	}
+	return true
 }
 
 // failBack lets applications work on the destination, and then mirrors it to the old source.

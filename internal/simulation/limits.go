@@ -41,8 +41,8 @@ func (l *leg) noteWrite(c *copyState, event change) {
 		limit = "a late marker, between a look and the next write"
 	case late && (!l.to.forgotAt.Before(event.sent) || !c.lostTailAt.Before(event.sent)):
 		limit = "a late write, after the broker forgot the producer"
-	case late && !c.lastWrite.After(event.sent) && l.plan.topic(c.Topic).kind == compacted:
-		limit = "a late batch of a compacted topic, between a look and the next write"
+	case late && !c.lastWrite.After(event.sent) && (c.translated || l.plan.topic(c.Topic).kind == compacted):
+		limit = "a late batch of a compacted or translated topic, between a look and the next write"
 	case c.lostTailAt.After(c.alignedAt):
 		limit = "a write to a broker that leads again without its tail"
 	}
@@ -110,4 +110,16 @@ func (l *leg) checkAfterStop(by *process, c *copyState, event change) {
 		l.count(fmt.Sprintf("excused: partitions that got a late %s from the %s after a failover", kindNames[event.Kind], by.role), "%v", event)
 	}
 	c.landedLate = true
+}
+
+// promotionExcused takes a promotion that believed a deposed leader of the source, and then said what it had stranded.
+func (l *leg) promotionExcused(err error) bool {
+	for _, tp := range l.partitions {
+		named := fmt.Sprintf("of partition %s-%d are stranded", tp.Topic, tp.Partition)
+		if !l.copies[tp].source.staleUntil.IsZero() && strings.Contains(err.Error(), named) {
+			l.count("excused: promotions that stranded records on a deposed leader's word, and said so", "%v", err)
+			return true
+		}
+	}
+	return false
 }

@@ -29,7 +29,9 @@ func (w *world) play() {
 		out.disaster(applications)
 	case promotion:
 		applications.stop()
-		out.promote()
+		if !out.promote() {
+			return
+		}
 	}
 	w.failBack(out)
 }
