@@ -18,6 +18,7 @@ import (
 	"github.com/clustermirror/clustermirror/internal/kafkaproxy"
 	"github.com/clustermirror/clustermirror/internal/kafkatest"
 	"github.com/clustermirror/clustermirror/internal/mirrortest"
+	"github.com/clustermirror/clustermirror/internal/topicconfig"
 	"github.com/clustermirror/clustermirror/mirror"
 )
 
@@ -178,8 +179,8 @@ func awaitAllCopied(host *mirrortest.Host, topics int) {
 // manyTopics are small on disk, and the brokers are the caller's alone.
 var manyTopics = kafkatest.Options{Tuned: true, Properties: map[string]string{"log.index.size.max.bytes": "4096"}}
 
-func TestStopOfThousandsOfTopicsIsKilledHalfway(t *testing.T) {
-	const count = 3000
+func TestStopOfManyTopicsIsKilledHalfway(t *testing.T) {
+	count := scaled(750, 3000)
 	a, b, name := siteOf(t, kafkatest.New(t, manyTopics)), siteOf(t, kafkatest.New(t, manyTopics)), "many"
 	topics := createMany(t, a, name, count)
 	writeToEach(t, a, topics, "mirrored")
@@ -192,7 +193,7 @@ func TestStopOfThousandsOfTopicsIsKilledHalfway(t *testing.T) {
 	dying, proxy := proxied(t, b)
 	var changes atomic.Int32
 	proxy.Intercept(func(request kafkaproxy.Request) kafkaproxy.Verdict {
-		if request.Key == kmsg.IncrementalAlterConfigs && changes.Add(1) == 6 {
+		if request.Key == kmsg.IncrementalAlterConfigs && int(changes.Add(1)) == (count/topicconfig.TopicsPerRequest+1)/2 {
 			return kafkaproxy.Rewrite(func(kmsg.Response) { kill() })
 		}
 		return kafkaproxy.Pass

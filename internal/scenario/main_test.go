@@ -25,3 +25,11 @@ func exitOn(err error) {
 		os.Exit(1)
 	}
 }
+
+// scaled gives a case's full size only on request, which would take CI over its time.
+func scaled[N int | int64](usual, full N) N {
+	if os.Getenv("CLUSTERMIRROR_SCALE") == "full" {
+		return full
+	}
+	return usual
+}
