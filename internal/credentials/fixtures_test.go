@@ -26,6 +26,8 @@ import (
 
 	"github.com/pavlo-v-chernykh/keystore-go/v4"
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/clustermirror/clustermirror/internal/kafkatest"
 )
 
 // secret is part of every password here, and must be in no message.
@@ -116,9 +118,7 @@ func save(t *testing.T, content string) string {
 // run gives the file OUT that a tool writes.
 func run(t *testing.T, tool string, arguments ...string) string {
 	t.Helper()
-	if _, err := exec.LookPath(tool); err != nil {
-		t.Skip(err)
-	}
+	kafkatest.Require(t, tool, "install a JDK and OpenSSL (Debian: default-jdk-headless, openssl)")
 	command := exec.CommandContext(t.Context(), tool, arguments...)
 	command.Dir = t.TempDir()
 	if output, err := command.CombinedOutput(); err != nil {

@@ -22,12 +22,8 @@ import (
 
 const traceVariable = "SIMULATION_TRACE"
 
-// TestSeedProcess is the process that plays one seed. It prints the result as its last line.
-func TestSeedProcess(t *testing.T) {
-	seed, ok := replayable.Seed()
-	if !ok {
-		t.Skip("only the other tests start this one")
-	}
+// playHere is the process that plays one seed. It prints the result as its last line.
+func playHere(t *testing.T, seed uint64) {
 	var out io.Writer
 	if os.Getenv(traceVariable) != "" {
 		out = os.Stdout
@@ -78,7 +74,7 @@ type outcome struct {
 func play(ctx context.Context, binary replayable.Binary, seed uint64, env ...string) outcome {
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
-	command := binary.Command(ctx, "TestSeedProcess", seed, env...)
+	command := binary.Command(ctx, "TestReplay", seed, env...)
 	output, err := command.CombinedOutput()
 	o := outcome{seed: seed, output: output}
 	if err == nil {

@@ -9,12 +9,14 @@ import (
 	"slices"
 	"testing"
 	"time"
+
+	"github.com/clustermirror/clustermirror/internal/simulation/replayable"
 )
 
 var (
 	seeds     = flag.Uint64("seeds", 300, "how many seeds TestSeeds plays")
 	firstSeed = flag.Uint64("first", 1, "the first of them")
-	replay    = flag.Uint64("seed", 0, "the seed that TestReplay plays with its trace")
+	replay    = flag.Uint64("seed", 1, "the seed that TestReplay plays with its trace")
 )
 
 func TestSeeds(t *testing.T) {
@@ -48,9 +50,11 @@ func TestSeeds(t *testing.T) {
 	}
 }
 
+// TestReplay is also what each seed's own process runs.
 func TestReplay(t *testing.T) {
-	if *replay == 0 {
-		t.Skip("give a seed with -seed")
+	if seed, inOwnProcess := replayable.Seed(); inOwnProcess {
+		playHere(t, seed)
+		return
 	}
 	o := play(t.Context(), build(t), *replay, traceVariable+"=1")
 	fmt.Printf("%s", o.output)

@@ -86,13 +86,6 @@ func TestMain(m *testing.M) {
 
 func wholeMatrix() bool { return os.Getenv(matrixVariable) != "" }
 
-func onlyInWholeMatrix(t *testing.T) {
-	t.Helper()
-	if !wholeMatrix() {
-		t.Skipf("set %s=all to run it", matrixVariable)
-	}
-}
-
 func siteOf(t *testing.T, cluster *kafkatest.Cluster) *mirrortest.Site {
 	t.Helper()
 	return mirrortest.NewSite(t, cluster.ClientOpts()...)

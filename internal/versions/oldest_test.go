@@ -28,8 +28,7 @@ var users = map[string]string{leastUser: "least-secret", appUser: "app-secret"}
 // oldCluster is two brokers of the oldest release, with an authorizer.
 type oldCluster struct{ *kafkatest.Cluster }
 
-func TestOldestWithTwoBrokers(t *testing.T) {
-	onlyInWholeMatrix(t)
+func testOldestWithTwoBrokers(t *testing.T) {
 	c := oldCluster{kafkatest.New(t, kafkatest.Options{Version: oldest.version, Brokers: 2, Users: users, Properties: map[string]string{
 		"unclean.leader.election.enable": "true",
 	}})}

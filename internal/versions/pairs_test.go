@@ -30,19 +30,21 @@ var oldFormatCases = map[string]func(pair){
 
 func TestPairs(t *testing.T) {
 	for _, source := range sources {
+		if source != oldest && !wholeMatrix() {
+			continue
+		}
 		t.Run(source.String(), func(t *testing.T) {
 			var a *kafkatest.Cluster
 			if source == oldest {
 				a = source.shared(t)
 			} else {
-				onlyInWholeMatrix(t)
 				a = kafkatest.New(t, source.options())
 			}
 			for _, destination := range destinations {
+				if destination != newest && !wholeMatrix() {
+					continue
+				}
 				t.Run(destination.String(), func(t *testing.T) {
-					if destination != newest {
-						onlyInWholeMatrix(t)
-					}
 					runCases(t, cases, source, a, destination.shared(t))
 					if source.oldFormats {
 						runCases(t, oldFormatCases, source, a, destination.shared(t))
@@ -51,10 +53,13 @@ func TestPairs(t *testing.T) {
 			}
 		})
 	}
+	if wholeMatrix() {
+		t.Run("oldest destination", testOldestDestination)
+		t.Run("oldest with two brokers", testOldestWithTwoBrokers)
+	}
 }
 
-func TestOldestDestination(t *testing.T) {
-	onlyInWholeMatrix(t)
+func testOldestDestination(t *testing.T) {
 	runCases(t, cases, newest, newest.shared(t), kafkatest.New(t, kafkatest.Options{Version: "2.8.2"}))
 }
 

@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/clustermirror/clustermirror/internal/kafkatest"
 )
 
 func awkwardFiles() []string {
@@ -34,9 +36,7 @@ func awkwardFiles() []string {
 
 func TestReadsWhatJavaReads(t *testing.T) {
 	t.Parallel()
-	if _, err := exec.LookPath("java"); err != nil || testing.Short() {
-		t.Skip("needs java, and no -short")
-	}
+	kafkatest.Require(t, "java", "install Java 17 or later (Debian: default-jdk-headless)")
 	files := awkwardFiles()
 	var input, complaints strings.Builder
 	for _, file := range files {
