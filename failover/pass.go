@@ -188,7 +188,7 @@ func (s *stopping) storePositions(ctx context.Context, partitions []*partitionPa
 			return nil
 		}
 		record.Stop = &ledger.StopMark{Point: at, End: p.extent.To, Fence: s.isSilent(p)}
-		record.Segments, record.Join, record.PadTo = record.Segments.Until(at.Destination), nil, 0
+		record.Segments, record.Join, record.PadTo = record.Segments.Through(at.Source, at.Destination), nil, 0
 		if record.Stop.Fence {
 			record.ProducerEpoch++
 		}

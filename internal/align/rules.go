@@ -11,7 +11,6 @@ import (
 	"github.com/clustermirror/clustermirror/internal/batch"
 	"github.com/clustermirror/clustermirror/internal/cluster"
 	"github.com/clustermirror/clustermirror/internal/ledger"
-	"github.com/clustermirror/clustermirror/internal/offsetmap"
 	"github.com/clustermirror/clustermirror/internal/route"
 )
 
@@ -40,9 +39,7 @@ func rewind(record ledger.Partition, end int64) (_ ledger.Partition, position in
 // no foreign write, and what is left of a stranded run still stands for no source offsets.
 func cutAdopted(record ledger.Partition, end int64) ledger.Partition {
 	if position, exact := record.Segments.Position(end); exact && (record.PadTo <= end || position < record.PadTo) {
-		if record.Segments = record.Segments.Until(end); !record.Segments.Continues(position, end) {
-			record.Segments = record.Segments.Extend(offsetmap.Segment{Source: position, Destination: end})
-		}
+		record.Segments = record.Segments.Through(position, end)
 		if record.PadTo > end {
 			record.PadTo = 0
 		}
@@ -67,13 +64,11 @@ func epochsBelow(epochs []ledger.EpochStart, position int64) []ledger.EpochStart
 // continueFrom has the source's records from the fork on follow the destination's end.
 // If the source is the one that is ahead, padding brings the offsets together again.
 func continueFrom(record ledger.Partition, fork ledger.Point, end int64, translated bool) ledger.Partition {
-	next := offsetmap.Segment{Source: fork.Source, Destination: end}
+	resume := end
 	if record.PadTo = 0; !translated && end < fork.Source {
-		record.PadTo, next.Destination = fork.Source, fork.Source
+		record.PadTo, resume = fork.Source, fork.Source
 	}
-	if record.Segments = record.Segments.Until(fork.Destination); !record.Segments.Continues(next.Source, next.Destination) {
-		record.Segments = record.Segments.Extend(next)
-	}
+	record.Segments = record.Segments.Through(fork.Source, fork.Destination).Through(fork.Source, resume)
 	record.SourceEpochs = epochsBelow(record.SourceEpochs, fork.Source)
 	record.Checkpoint, record.FillTo, record.Adopted = ledger.Checkpoint{End: end}, 0, true
 	record.Join, record.Divergence, record.Failure = nil, nil, nil
@@ -108,21 +103,23 @@ func forkOf(epochs []ledger.EpochStart, answer cluster.Offset) int64 {
 	return fork
 }
 
-// producerOf continues what the broker knows, so that a late twin of the last batch
-// cannot land as well. A broker that has forgotten the producer takes any sequence,
-// and then the one that the log shows is the twin's.
+// producerOf gives the identity that a late twin of the next batch has, so that only one of them can land.
+// That is the broker's, or the log's once the broker has forgotten the producer and takes any sequence.
+// But if a later epoch was reserved and never arrived, its first batch may still be on its way.
 func producerOf(record ledger.Partition, known map[int64]cluster.ProducerState, last header) batch.Producer {
-	id := record.ProducerIDs[len(record.ProducerIDs)-1]
-	if state, ok := known[id]; ok {
-		return batch.Producer{ID: id, Epoch: state.Epoch, Sequence: appender.NextSequence(state.LastSequence, 1)}
+	reserved := batch.Producer{ID: record.ProducerIDs[len(record.ProducerIDs)-1], Epoch: record.ProducerEpoch}
+	next := reserved
+	if state, ok := known[next.ID]; ok {
+		next.Epoch, next.Sequence = state.Epoch, appender.NextSequence(state.LastSequence, 1)
+	} else if last.offsets.Len() > 0 && last.producerID == next.ID {
+		if next.Epoch = last.epoch; !last.control {
+			next.Sequence = appender.NextSequence(last.sequence, last.offsets.Len())
+		}
 	}
-	switch {
-	case last.offsets.Len() == 0 || last.producerID != id:
-		return batch.Producer{ID: id, Epoch: record.ProducerEpoch}
-	case last.control:
-		return batch.Producer{ID: id, Epoch: last.epoch}
+	if next.Epoch < reserved.Epoch {
+		return reserved
 	}
-	return batch.Producer{ID: id, Epoch: last.epoch, Sequence: appender.NextSequence(last.sequence, last.offsets.Len())}
+	return next
 }
 
 // LeadIn gives the gap between the position and the source's start. Filler has to

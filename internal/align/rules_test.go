@@ -32,7 +32,7 @@ func TestForkOf(t *testing.T) {
 }
 
 func TestProducerOf(t *testing.T) {
-	record := ledger.Partition{ProducerIDs: []int64{5, 7}, ProducerEpoch: 9}
+	record := ledger.Partition{ProducerIDs: []int64{5, 7}, ProducerEpoch: 2}
 	data := header{offsets: span(10, 14), producerID: 7, epoch: 2, sequence: 20}
 	for name, test := range map[string]struct {
 		known map[int64]cluster.ProducerState
@@ -43,8 +43,10 @@ func TestProducerOf(t *testing.T) {
 		"it knows only a marker":         {map[int64]cluster.ProducerState{7: {Epoch: 2, LastSequence: -1}}, data, batch.Producer{ID: 7, Epoch: 2}},
 		"it forgot, the log has data":    {nil, data, batch.Producer{ID: 7, Epoch: 2, Sequence: 24}},
 		"it forgot, the log a marker":    {nil, header{offsets: span(14, 15), control: true, producerID: 7, epoch: 3}, batch.Producer{ID: 7, Epoch: 3}},
-		"the log has an earlier ID":      {nil, header{offsets: span(10, 14), producerID: 5, epoch: 32000}, batch.Producer{ID: 7, Epoch: 9}},
-		"it forgot, the log has nothing": {nil, header{}, batch.Producer{ID: 7, Epoch: 9}},
+		"the log has an earlier ID":      {nil, header{offsets: span(10, 14), producerID: 5, epoch: 32000}, batch.Producer{ID: 7, Epoch: 2}},
+		"it forgot, the log has nothing": {nil, header{}, batch.Producer{ID: 7, Epoch: 2}},
+		"a reserved epoch never arrived": {map[int64]cluster.ProducerState{7: {Epoch: 1, LastSequence: 23}}, data, batch.Producer{ID: 7, Epoch: 2}},
+		"nor does the log show it":       {nil, header{offsets: span(10, 14), producerID: 7, epoch: 1, sequence: 20}, batch.Producer{ID: 7, Epoch: 2}},
 	} {
 		if got := producerOf(record, test.known, test.last); got != test.want {
 			t.Errorf("%s: got %+v, want %+v", name, got, test.want)
@@ -157,6 +159,19 @@ func TestAMisplacedFence(t *testing.T) {
 		}
 		if r.misplacedFence(record) != test.misplaced {
 			t.Errorf("%s: misplaced is not %v", test.name, test.misplaced)
+		}
+	}
+}
+
+func TestStrandedRunsOnBothSidesStayApart(t *testing.T) {
+	// Source offsets 116 to 126 are stranded there, and the destination's own begin at 116 too.
+	stored := ledger.Partition{Segments: offsetmap.Map{{Source: 127, Destination: 116}}}
+	for end, resume := range map[int64]int64{120: 127, 140: 140} {
+		segments := continueFrom(stored, ledger.Point{Source: 127, Destination: 116}, end, false).Segments
+		run, _ := segments.Translate(118)
+		next, _ := segments.Translate(127)
+		if position, _ := segments.Position(118); run != 116 || next != resume || position != 127 {
+			t.Errorf("end %d: 118 goes to %d, 127 to %d, and the destination's 118 stands for %d", end, run, next, position)
 		}
 	}
 }

@@ -95,13 +95,17 @@ func (m Map) Inverse() Map {
 	return inverse
 }
 
-// Extend adds rising segments. They replace any that start at or after the
-// first of them on the source, and past MaxSegments the oldest are thinned.
+// Extend adds rising segments. They replace any that do not start before the
+// first of them, and past MaxSegments the oldest are thinned.
 func (m Map) Extend(segments ...Segment) Map {
 	if len(segments) == 0 {
 		return m
 	}
-	_, keep := m.covering(func(s Segment) bool { return s.Source >= segments[0].Source })
+	first := segments[0]
+	// One with the same source offset stays: it ends a run that only the source has.
+	_, keep := m.covering(func(s Segment) bool {
+		return s.Source > first.Source || s.Source == first.Source && s.Destination >= first.Destination
+	})
 	extended := slices.Concat(m[:keep], segments)
 	for len(extended) > MaxSegments {
 		extended = extended.thin()
@@ -125,4 +129,14 @@ func (m Map) thin() Map {
 func (m Map) Until(end int64) Map {
 	_, keep := m.covering(func(s Segment) bool { return s.Destination > end })
 	return m[:keep:keep]
+}
+
+// Through gives the map up to a point, and goes on from there. A run that only
+// one side has stays such a run, as far as it lies below the point.
+func (m Map) Through(source, destination int64) Map {
+	_, keep := m.covering(func(s Segment) bool { return s.Source > source || s.Destination > destination })
+	if m = m[:keep:keep]; m.Continues(source, destination) {
+		return m
+	}
+	return m.Extend(Segment{Source: source, Destination: destination})
 }

@@ -99,3 +99,18 @@ func TestExtendReplacesATruncatedPast(t *testing.T) {
 		t.Errorf("got %v, want %v", m, want)
 	}
 }
+
+func TestThroughKeepsWhatIsLeftOfARun(t *testing.T) {
+	// Only the source has its 10 to 19, and only the destination its 10 to 29.
+	m := Map{{Source: 20, Destination: 10}, {Source: 20, Destination: 30}}
+	for at, want := range map[Segment]Map{
+		{Source: 5, Destination: 5}:   {},
+		{Source: 15, Destination: 10}: {{Source: 15, Destination: 10}},
+		{Source: 20, Destination: 25}: {m[0], {Source: 20, Destination: 25}},
+		{Source: 25, Destination: 35}: m,
+	} {
+		if got := m.Through(at.Source, at.Destination); !slices.Equal(got, want) {
+			t.Errorf("through %v: got %v, want %v", at, got, want)
+		}
+	}
+}
