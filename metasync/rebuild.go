@@ -117,8 +117,6 @@ func (r rebuilding) save(ctx context.Context, old cluster.Topic) error {
 	}
 	client := r.round.destination()
 	saver := stranded.Saver{Client: client, MayWrite: r.round.mayWrite}
-	// Only a compacted log can end in a hole. Any other that serves nothing may just have slow tiered storage.
-	compacted := topicconfig.Load(r.snapshot.Topics[r.name].Value.Settings.Source).Compacts()
 	extents := align.Settled(ctx, client, old.Logs...)
 	records, count := make([]ledger.Partition, len(old.Logs)), 0
 	for i, log := range old.Logs {
@@ -131,10 +129,10 @@ func (r rebuilding) save(ctx context.Context, old cluster.Topic) error {
 		if records[i].Divergence != nil && records[i].Divergence.Doubtful {
 			ranges = []lifecycle.Range{extent.Range}
 		}
-		if err := stranded.Each(ctx, r.round.Mirror, side, ranges, func(record stranded.Record) error {
+		if err := stranded.Each(ctx, r.round.Mirror, side, r.snapshot.Topics[r.name].Value.Settings, ranges, func(record stranded.Record) error {
 			count++
 			return saver.Add(ctx, record)
-		}); err != nil && (!compacted || !errors.Is(err, align.ErrNothingServed)) {
+		}); err != nil {
 			return err
 		}
 	}

@@ -157,7 +157,8 @@ func eachInPlace(ctx context.Context, order control.Order, snapshot ledger.Snaps
 		}
 		err := errors.Join(row.Err, extent.Err)
 		if err == nil {
-			err = stranded.Each(ctx, order.Mirror, align.Side{Client: order.Client, Log: log}, stranded.Ranges(row.Value, extent.Range), visit)
+			side, settings := align.Side{Client: order.Client, Log: log}, snapshot.Topics[name].Value.Settings
+			err = stranded.Each(ctx, order.Mirror, side, settings, stranded.Ranges(row.Value, extent.Range), visit)
 		}
 		if err != nil {
 			return err

@@ -43,16 +43,22 @@ func (j Job) join(ctx context.Context, record ledger.Partition, source lifecycle
 
 	extra := lifecycle.Range{From: max(fork.Destination, j.Extent.From), To: j.Extent.To}
 	var stranded int64
-	if err := EachRecord(ctx, j.Destination, extra, func(batch.Record) error { stranded++; return nil }); err != nil {
+	err = EachRecord(ctx, j.Destination, extra, func(batch.Record) error { stranded++; return nil })
+	// Nobody writes to end such a hole, and it may be damage that hides records, so going on takes consent.
+	unserved := errors.Is(err, ErrNothingServed)
+	if err != nil && !unserved {
 		return record, fmt.Errorf("counting stranded records: %w", err)
 	}
 	shifts, err := j.shifts(ctx, fork, source)
 	if err != nil {
 		return record, err
 	}
-	if stranded > 0 || shifts {
+	if stranded > 0 || shifts || unserved {
 		taken := lifecycle.Range{From: fork.Destination, To: j.Extent.To}
 		found := failure.Stranded(tp, taken, stranded, lifecycle.Range{From: fork.Source, To: source.To}, shifts)
+		if unserved {
+			found.Detail += "; the destination serves nothing for its last offsets, as when compaction has removed them"
+		}
 		return record, &Diverged{ledger.Divergence{Fork: fork}, found}
 	}
 	return continueFrom(record, fork, j.Extent.To, j.Translated), nil

@@ -58,7 +58,7 @@ func Truncated(tp lifecycle.TopicPartition, copied lifecycle.Range, sourceEnd in
 func Stranded(tp lifecycle.TopicPartition, taken lifecycle.Range, records int64, delta lifecycle.Range, shifts bool) *lifecycle.Failure {
 	detail := fmt.Sprintf("the destination has %d stranded records in offsets %s, which the source does not have; the source's own new offsets are %s", records, taken, delta)
 	if records == 0 {
-		detail = fmt.Sprintf("the destination has markers or aborted records in offsets %s, which the source's records need; the source's own new offsets are %s", taken, delta)
+		detail = fmt.Sprintf("the destination has used offsets %s for markers, aborted records or holes; the source's own new offsets are %s", taken, delta)
 	}
 	effect := " (append shifts new records to higher offsets)"
 	if !shifts {

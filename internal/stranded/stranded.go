@@ -21,6 +21,7 @@ import (
 	"github.com/clustermirror/clustermirror/internal/ledger"
 	"github.com/clustermirror/clustermirror/internal/retry"
 	"github.com/clustermirror/clustermirror/internal/route"
+	"github.com/clustermirror/clustermirror/internal/topicconfig"
 )
 
 // Topic is where a rebuild saves stranded records, for good.
@@ -78,12 +79,14 @@ func recordOf(origin Origin, r batch.Record) Record {
 	return record
 }
 
-// Each shows visit the committed records in the ranges of a destination log.
-func Each(ctx context.Context, mirror string, side align.Side, ranges []lifecycle.Range, visit func(Record) error) error {
+// Each shows visit the committed records in the ranges of a destination log, whose topic has these settings.
+func Each(ctx context.Context, mirror string, side align.Side, settings ledger.Settings, ranges []lifecycle.Range, visit func(Record) error) error {
+	// Only a compacted log can end in a hole. Any other that serves nothing may just have slow tiered storage.
+	compacted := topicconfig.Load(settings.Source).Compacts()
 	for _, offsets := range ranges {
 		if err := align.EachRecord(ctx, side, offsets, func(r batch.Record) error {
 			return visit(recordOf(Origin{format, mirror, side.Log.TopicPartition, side.Log.TopicID, r.Offset}, r))
-		}); err != nil {
+		}); err != nil && (!compacted || !errors.Is(err, align.ErrNothingServed)) {
 			return fmt.Errorf("partition %s: %w", side.Log, err)
 		}
 	}
