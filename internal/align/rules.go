@@ -3,6 +3,7 @@ package align
 import (
 	"fmt"
 	"math"
+	"reflect"
 	"slices"
 	"time"
 
@@ -33,6 +34,13 @@ func rewind(record ledger.Partition, end int64) (_ ledger.Partition, position in
 	}
 	record.SourceEpochs = epochsBelow(record.SourceEpochs, position)
 	return record, position, exact
+}
+
+// onlyRewound reports whether an alignment has at most dropped segments and epochs. The store
+// keeps those until the next write, since the batch that they describe may still land.
+func onlyRewound(stored, aligned ledger.Partition) bool {
+	aligned.Segments, aligned.SourceEpochs = stored.Segments, stored.SourceEpochs
+	return reflect.DeepEqual(stored, aligned)
 }
 
 // cutAdopted is for a log that has lost records of other writers. What is left of them is

@@ -28,7 +28,9 @@ const (
 // an unknown outcome. After that it is thrown away.
 type Appender struct {
 	// Record is the partition's stored record, with any change that Prepare asked to store.
-	Record   ledger.Partition
+	Record ledger.Partition
+	// Unstored says that Record has changes which the store must have before the next write.
+	Unstored bool
 	Cursor   route.Cursor
 	Producer batch.Producer
 	// DataEnd is the offset after the last data batch, or 0.
@@ -37,7 +39,6 @@ type Appender struct {
 	// fenced is set once a marker has raised the epoch, which shuts out strays from before the alignment.
 	fenced          bool
 	sinceCheckpoint int64
-	unstored        bool
 	// chased is an end of the source that the cursor has yet to reach.
 	chased lifecycle.Reading
 }
@@ -85,7 +86,7 @@ func (a *Appender) Prepare(write route.Write, limits Limits) (Step, error) {
 			return Step{StoreFirst: a.sinceCheckpoint > 0}, err
 		}
 		if write.Kind == route.Hole && write.To.Source > a.Record.HolesEnd {
-			a.Record.HolesEnd, a.unstored = write.To.Source+holesAhead, true
+			a.Record.HolesEnd, a.Unstored = write.To.Source+holesAhead, true
 		}
 		if !a.fenced {
 			// A stray can push the fence past the gap, onto a record's offset. That must not pass for a hole.
@@ -96,7 +97,7 @@ func (a *Appender) Prepare(write route.Write, limits Limits) (Step, error) {
 		write.Batch.Stamp(a.Producer)
 	}
 	a.noteSegments(write)
-	step.StoreFirst, a.unstored = a.unstored, false
+	step.StoreFirst, a.Unstored = a.Unstored, false
 	return step, nil
 }
 
@@ -104,8 +105,8 @@ func (a *Appender) Prepare(write route.Write, limits Limits) (Step, error) {
 // skipped last, so that a restart does not take them for lost records.
 func (a *Appender) Rest() Step {
 	a.noteSegments(route.Write{From: a.Cursor})
-	step := Step{StoreFirst: a.unstored}
-	a.unstored = false
+	step := Step{StoreFirst: a.Unstored}
+	a.Unstored = false
 	return step
 }
 
@@ -129,11 +130,11 @@ func (a *Appender) preparePadding(step *Step, share int64) {
 		a.Record.ProducerEpoch++
 		a.Record.FenceBelow = step.To.Destination
 		a.Producer.Epoch, a.Producer.Sequence = a.Record.ProducerEpoch, 0
-		a.unstored = true
+		a.Unstored = true
 	}
 	if a.sinceCheckpoint >= checkpointMarkers {
 		a.Record.Checkpoint, a.sinceCheckpoint = ledger.Checkpoint{End: a.Cursor.Destination, DataEnd: a.DataEnd}, 0
-		a.unstored = true
+		a.Unstored = true
 	}
 	step.To = route.Cursor{Source: step.From.Source + count, Destination: step.From.Destination + count}
 	step.ReadEnd = count > 1 || !a.fenced
@@ -146,7 +147,7 @@ func (a *Appender) noteEpoch(write route.Write) {
 	}
 	epochs = epochs[max(0, len(epochs)+1-keptEpochs):]
 	a.Record.SourceEpochs = append(slices.Clone(epochs), ledger.EpochStart{Epoch: write.Epoch, Offset: write.From.Source})
-	a.unstored = true
+	a.Unstored = true
 }
 
 func (a *Appender) noteSegments(write route.Write) {
@@ -157,7 +158,7 @@ func (a *Appender) noteSegments(write route.Write) {
 	}
 	if len(segments) > 0 {
 		a.Record.Segments = a.Record.Segments.Extend(segments...)
-		a.unstored = true
+		a.Unstored = true
 	}
 }
 

@@ -29,7 +29,7 @@ func (a *Appender) NoteSource(end lifecycle.Reading, retention time.Duration) {
 	reached := a.Cursor.Source >= a.chased.Offset
 	if a.fresh() || reached {
 		if Due(a.Record.CompleteAsOf, a.chased.At, retention) {
-			a.Record.CompleteAsOf, a.unstored = a.chased.At.UTC(), true
+			a.Record.CompleteAsOf, a.Unstored = a.chased.At.UTC(), true
 		}
 		a.chased = end
 	}
