@@ -5,111 +5,190 @@ import (
 	"errors"
 	"fmt"
 	"log"
+	"maps"
 
 	"github.com/clustermirror/clustermirror/coordinator"
-	"github.com/clustermirror/clustermirror/coordinator/lifecycle"
-	"github.com/clustermirror/clustermirror/internal/cluster"
-	"github.com/clustermirror/clustermirror/internal/compare"
 )
 
-// bench is the two brokers that all runs share.
-type bench struct{ source, destination site }
-
-func startBench(ctx context.Context) (b bench, err error) {
-	log.Print("starting two brokers")
-	if b.source, err = startSite(ctx); err != nil {
-		return b, err
-	}
-	if b.destination, err = startSite(ctx); err != nil {
-		b.source.close()
-	}
-	return b, err
+// bench is the clusters and the MirrorMaker 2 that all runs share.
+type bench struct {
+	plan
+	source, destination site
+	mirrorMaker         *connectWorker
 }
 
-func (b bench) close() {
+// prepare starts what a trial needs and is not running yet.
+func (b *bench) prepare(ctx context.Context, t trial) (err error) {
+	if b.destination.kafka != nil && len(b.destination.kafka.BrokerIDs()) != int(t.Replicas) {
+		b.close()
+	}
+	if b.source.kafka != nil {
+		return nil
+	}
+	log.Printf("starting a source of 1 broker and a destination of %d", t.Replicas)
+	if b.source, err = startSite(ctx, 1); err == nil {
+		b.destination, err = startSite(ctx, t.Replicas)
+	}
+	return err
+}
+
+func (b *bench) close() {
+	b.mirrorMaker.close()
 	b.source.close()
 	b.destination.close()
+	*b = bench{plan: b.plan}
 }
 
-func (b bench) measure(ctx context.Context, w workload, p plan) (r result, err error) {
-	log.Printf("%s: preloading %d records", w.Name, w.Records)
-	r = result{workload: w, samples: make(map[copier][]sample)}
-	if r.volume, err = preload(ctx, b.source, w); err != nil {
-		return r, fmt.Errorf("preloading: %w", err)
+func (b *bench) measure(ctx context.Context, t trial) (r result, err error) {
+	r = result{trial: t, samples: make(map[entrant][]sample)}
+	if err := b.prepare(ctx, t); err != nil {
+		return r, err
 	}
-	// Round 0 is not counted: it warms up the brokers' compilers and the page cache.
-	for round := range p.runs + 1 {
-		for _, c := range []copier{byMirror, byLoop} {
-			s, err := b.copyOnce(ctx, task{Copier: c, Workload: w}, p)
+	var original digest
+	if !t.Live {
+		if r.volume, original, err = b.load(ctx, t); err != nil {
+			return r, fmt.Errorf("preloading: %w", err)
+		}
+	}
+	// Round 0 is not counted: it warms up the Java compilers and the page cache.
+	for round := range b.runs + 1 {
+		for _, e := range t.entrants {
+			// A stall is watched once, and only for its memory.
+			if e.Stall > 0 && round != 1 {
+				continue
+			}
+			s, err := b.copyOnce(ctx, task{Trial: t, Entrant: e}, original)
 			if err != nil {
-				return r, fmt.Errorf("the %s: %w", c, err)
+				return r, fmt.Errorf("%s: %w", e.Name, err)
 			}
-			label := "warm-up"
+			log.Printf("%s: round %d, %s: %.2f s, %.2f s of CPU, verified", t.Name, round, e.Name, s[seconds], s[cpuSeconds])
+			if e.Stall > 0 {
+				s = sample{peakMiB: s[peakMiB]}
+			}
 			if round > 0 {
-				label, r.samples[c] = fmt.Sprint("run ", round), append(r.samples[c], s)
+				r.samples[e] = append(r.samples[e], s)
 			}
-			log.Printf("%s: %s of the %s: %.2f s, %.2f s of CPU, verified", w.Name, label, c, s.Wall.Seconds(), s.CPU.Seconds())
 		}
 	}
-	if p.profile != "" {
-		path := p.profile + "-" + w.Name + ".prof"
-		if _, err := b.copyOnce(ctx, task{Copier: byMirror, Workload: w, Profile: path}, p); err != nil {
-			return r, fmt.Errorf("profiling: %w", err)
-		}
-		log.Printf("%s: wrote %s", w.Name, path)
+	if err := b.profileMirror(ctx, t, original); err != nil {
+		return r, fmt.Errorf("profiling: %w", err)
 	}
-	return r, b.source.deleteTopic(ctx, w.Name)
+	return r, b.source.deleteTopic(ctx, topic)
+}
+
+func (b *bench) load(ctx context.Context, t trial) (v volume, d digest, err error) {
+	log.Printf("%s: preloading %d records", t.Name, t.Log.Records)
+	if err = b.source.createTopic(ctx, topic, t.Log.Partitions); err == nil {
+		v, err = preload(ctx, b.source, t.Log)
+	}
+	if err == nil {
+		d, err = digestOf(ctx, b.source)
+	}
+	return v, d, err
+}
+
+// profileMirror profiles the trial's last entrant that is a mirror at work.
+func (b *bench) profileMirror(ctx context.Context, t trial, original digest) error {
+	profiled := task{Trial: t, Profile: b.profile + "-" + t.Name + ".prof"}
+	for _, e := range t.entrants {
+		if e.Copier == byMirror && e.Stall == 0 {
+			profiled.Entrant = e
+		}
+	}
+	if b.profile == "" || profiled.Entrant.Copier == "" {
+		return nil
+	}
+	_, err := b.copyOnce(ctx, profiled, original)
+	return err
 }
 
 // copyOnce starts from an empty destination, and leaves one.
-func (b bench) copyOnce(ctx context.Context, t task, p plan) (sample, error) {
-	ctx, cancel := context.WithTimeout(ctx, p.timeout)
+func (b *bench) copyOnce(ctx context.Context, t task, original digest) (s sample, err error) {
+	ctx, cancel := context.WithTimeout(ctx, b.timeout)
 	defer cancel()
-	if t.Copier == byLoop {
-		if err := b.destination.createTopic(ctx, t.Workload); err != nil {
-			return sample{}, err
-		}
+	if err := b.createTopics(ctx, t); err != nil {
+		return nil, err
 	}
 	t.Source, t.Destination = b.source.kafka.Addrs(), b.destination.kafka.Addrs()
-	s, err := spawn(ctx, t)
+	t.Brokers = append(b.source.processes(), b.destination.processes()...)
+	if s, err = b.dispatch(ctx, t); err != nil {
+		return nil, err
+	}
+	if t.Trial.Live {
+		if original, err = digestOf(ctx, b.source); err != nil {
+			return nil, err
+		}
+		defer func() { err = errors.Join(err, b.source.deleteTopic(ctx, topic)) }()
+	}
+	copied, err := digestOf(ctx, b.destination)
+	if err == nil {
+		err = original.check(copied, !t.Trial.Translated)
+	}
 	if err != nil {
-		return s, err
+		return nil, fmt.Errorf("verifying the copy: %w", err)
 	}
-	if err := b.verify(ctx, t.Workload); err != nil {
-		return s, fmt.Errorf("verifying the copy: %w", err)
+	if !t.Trial.Live {
+		s[speed] = float64(t.Trial.Log.Records+t.Trial.Log.Start) / s[seconds]
 	}
-	return s, errors.Join(b.destination.deleteTopic(ctx, t.Workload.Name), b.destination.deleteTopic(ctx, coordinator.DefaultTopic))
+	return s, errors.Join(b.destination.deleteTopic(ctx, topic), b.destination.deleteTopic(ctx, coordinator.DefaultTopic))
 }
 
-// verify expects identical offsets of both copiers, since no workload has gaps.
-func (b bench) verify(ctx context.Context, w workload) error {
-	// The site's own client has cached that the last copy was deleted.
-	fresh, err := cluster.Dial(b.destination.kafka.ClientOpts())
-	if err != nil {
-		return err
-	}
-	defer fresh.Close()
-	originals := compare.Source(b.source.client, b.source.kafka.ClientOpts()).Survey(ctx, w.Name)
-	copies := compare.Destination(fresh, b.destination.kafka.ClientOpts()).Survey(ctx, w.Name)
-	var equal int64
-	for partition := range w.Partitions {
-		tp := lifecycle.TopicPartition{Topic: w.Name, Partition: partition}
-		source, sourceErr := originals.Side(tp)
-		destination, destinationErr := copies.Side(tp)
-		if err := errors.Join(sourceErr, destinationErr); err != nil {
+// createTopics keeps the brokers' work on new logs out of every copier's time. Idle topics stay from run to run.
+func (b *bench) createTopics(ctx context.Context, t task) error {
+	for _, s := range []site{b.source, b.destination} {
+		if err := s.createTopic(ctx, topic, t.Trial.Log.Partitions); err != nil {
 			return err
 		}
-		found, err := compare.Job{Source: source, Destination: destination}.Run(ctx)
-		if err != nil {
-			return err
+		for name, partitions := range idleTopics(t.Entrant.Idle) {
+			if err := s.createTopic(ctx, name, partitions); err != nil {
+				return err
+			}
 		}
-		if d := found.Difference; d != nil {
-			return fmt.Errorf("%v at offset %d: %s", tp, d.SourceOffset, d.Detail)
-		}
-		equal += found.Compared
-	}
-	if equal != w.Records {
-		return fmt.Errorf("it has %d of %d records", equal, w.Records)
 	}
 	return nil
+}
+
+// dispatch has the task's copier do it, with whatever runs beside it.
+func (b *bench) dispatch(ctx context.Context, t task) (_ sample, err error) {
+	switch {
+	case t.Entrant.Copier == byMirrorMaker:
+		if b.mirrorMaker == nil {
+			if b.mirrorMaker, err = startConnectWorker(ctx, t.Destination); err != nil {
+				return nil, err
+			}
+		}
+		return b.mirrorMaker.copy(ctx, t, b.destination.client)
+	case t.Entrant.Linked:
+		link, err := startLink(t.Source[0], t.Entrant.RoundTrip)
+		if err != nil {
+			return nil, err
+		}
+		defer link.close()
+		t.Link = link.addr()
+	case t.Trial.Live:
+		return b.copyLive(ctx, t)
+	}
+	return spawn(ctx, t)
+}
+
+func (b *bench) copyLive(ctx context.Context, t task) (sample, error) {
+	ctx, fail := context.WithCancelCause(ctx)
+	defer fail(nil)
+	copied := make(chan sample, 1)
+	go func() {
+		s, err := spawn(ctx, t)
+		if copied <- s; err != nil {
+			fail(err)
+		}
+	}()
+	delays, err := measureDelay(ctx, b.source, b.destination, t.Trial.Log)
+	if err != nil {
+		fail(err)
+	}
+	s := <-copied
+	if err := context.Cause(ctx); err != nil {
+		return nil, err
+	}
+	maps.Copy(s, delays)
+	return s, nil
 }

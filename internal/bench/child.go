@@ -11,19 +11,15 @@ import (
 // taskVariable holds a task in JSON, and makes this program a child that does it.
 const taskVariable = "CLUSTERMIRROR_BENCH_TASK"
 
-// copier is one of the contestants.
-type copier string
-
-const (
-	byMirror copier = "mirror"
-	byLoop   copier = "loop"
-)
-
 // task is one copy.
 type task struct {
-	Copier              copier
-	Workload            workload
+	Trial               trial
+	Entrant             entrant
 	Source, Destination []string
+	// Link is the address of the proxy to the source, or empty.
+	Link string
+	// Brokers lists the processes of both clusters.
+	Brokers []int
 	// Profile is where to write a CPU profile, or empty.
 	Profile string
 }
@@ -60,7 +56,7 @@ func runChild(ctx context.Context, encoded string) error {
 		_, _ = os.Stdin.Read(make([]byte, 1))
 		cancel()
 	}()
-	copyAll := map[copier]func(context.Context, task) (sample, error){byMirror: copyByMirror, byLoop: copyByLoop}[t.Copier]
+	copyAll := map[copier]func(context.Context, task) (sample, error){byMirror: copyByMirror, byLoop: copyByLoop, byReplay: copyByReplay}[t.Entrant.Copier]
 	s, err := copyAll(ctx, t)
 	if err != nil {
 		return err

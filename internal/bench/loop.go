@@ -8,43 +8,40 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 )
 
-// loopBuffer is the mirror's default budget too.
-const loopBuffer = 128 << 20
+func partitionFetchBytes(w workload) int32 { return max(1<<20, 8<<20/w.Partitions) }
 
-// copyByLoop is what one would write with franz-go alone, tuned for catching up.
-// Fetching and producing overlap, and it keeps no checkpoint.
+// copyByLoop is what one would write with franz-go alone, tuned for catching up, or for
+// a short delay if the log is live. Fetching and producing overlap, and it keeps no checkpoint.
 func copyByLoop(ctx context.Context, t task) (sample, error) {
-	w, err := findWorkload(t.Workload.Name)
-	if err != nil {
-		return sample{}, err
+	w, linger := t.Trial.Log, 10*time.Millisecond
+	if t.Trial.Live {
+		linger = 0
 	}
 	consumer, err := kgo.NewClient(kgo.SeedBrokers(t.Source...),
-		kgo.FetchIsolationLevel(kgo.ReadCommitted()),
-		kgo.FetchMaxBytes(16<<20), kgo.FetchMaxPartitionBytes(max(1<<20, 8<<20/w.Partitions)))
+		kgo.FetchIsolationLevel(kgo.ReadCommitted()), kgo.FetchMaxBytes(16<<20), kgo.FetchMaxPartitionBytes(partitionFetchBytes(w)))
 	if err != nil {
-		return sample{}, err
+		return nil, err
 	}
 	defer consumer.Close()
 	// Idempotence is franz-go's default, and so are batches of up to 1 MB, the most that a broker takes.
 	producer, err := kgo.NewClient(kgo.SeedBrokers(t.Destination...),
 		kgo.RequiredAcks(kgo.AllISRAcks()), kgo.RecordPartitioner(kgo.ManualPartitioner()),
-		kgo.ProducerBatchCompression(w.codec), kgo.ProducerLinger(10*time.Millisecond),
-		kgo.MaxBufferedBytes(loopBuffer), kgo.MaxBufferedRecords(1<<20))
+		w.Codec.option(), kgo.ProducerLinger(linger), kgo.MaxBufferedBytes(bufferBytes), kgo.MaxBufferedRecords(1<<20))
 	if err != nil {
-		return sample{}, err
+		return nil, err
 	}
 	defer producer.Close()
 	_, _, err = producer.ProducerID(ctx)
 	if err = errors.Join(err, consumer.Ping(ctx)); err != nil {
-		return sample{}, err
+		return nil, err
 	}
 
-	watch, err := startStopwatch(t.Profile)
+	watch, err := startStopwatch(t)
 	if err != nil {
-		return sample{}, err
+		return nil, err
 	}
-	consumer.AddConsumeTopics(w.Name)
-	copyErr := pump(ctx, consumer, producer, t.Workload.Records)
+	consumer.AddConsumeTopics(topic)
+	copyErr := pump(ctx, consumer, producer, w.Records)
 	s, err := watch.stop()
 	return s, errors.Join(copyErr, err)
 }

@@ -1,5 +1,5 @@
-// Command bench times a mirror's catch-up on real Kafka, beside a plain
-// consume-and-produce loop. docs/performance.md describes the method.
+// Command bench times a mirror on real Kafka, beside a plain consume-and-produce
+// loop and MirrorMaker 2. docs/performance.md describes the method.
 package main
 
 import (
@@ -10,17 +10,18 @@ import (
 	"log"
 	"os"
 	"os/signal"
+	"strings"
 	"syscall"
 	"time"
 )
 
 // plan is what the flags ask for.
 type plan struct {
-	workloads []workload
-	runs      int
-	// profile begins the names of the CPU profiles, or is empty for none.
-	profile string
-	timeout time.Duration
+	trials []trial
+	runs   int
+	// profile begins the names of the CPU profiles, and chart names the chart. Each is empty for none.
+	profile, chart string
+	timeout        time.Duration
 }
 
 func main() {
@@ -41,31 +42,36 @@ func run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	b, err := startBench(ctx)
-	if err != nil {
-		return err
-	}
+	b := &bench{plan: p}
 	defer b.close()
-	for _, w := range p.workloads {
-		result, err := b.measure(ctx, w, p)
+	var charted []result
+	for _, t := range p.trials {
+		result, err := b.measure(ctx, t)
 		if err != nil {
-			return fmt.Errorf("%s: %w", w.Name, err)
+			return fmt.Errorf("%s: %w", t.Name, err)
 		}
-		fmt.Print(result)
+		if fmt.Print(result); t.charted {
+			charted = append(charted, result)
+		}
 	}
-	return nil
+	if p.chart == "" {
+		return nil
+	}
+	return os.WriteFile(p.chart, []byte(chart(charted)), 0o644)
 }
 
 func parseFlags() (p plan, err error) {
-	names := flag.String("workloads", workloadNames(), "a comma `list` of workloads")
-	size := flag.Float64("size", 1, "a `factor` for each workload's number of records")
+	names := flag.String("trials", trialNames(), "a comma `list` of trials")
+	copiers := flag.String("copiers", "mirror,loop,mm2,replay", "a comma `list` of copiers")
+	size := flag.Float64("size", 1, "a `factor` for each log's number of records")
 	flag.IntVar(&p.runs, "runs", 3, "timed runs of each copier, after one to warm up")
-	flag.StringVar(&p.profile, "cpuprofile", "", "write the mirror's CPU profile, from one more run, to `PREFIX`-WORKLOAD.prof")
+	flag.StringVar(&p.profile, "cpuprofile", "", "write the mirror's CPU profile, from one more run, to `PREFIX`-TRIAL.prof")
+	flag.StringVar(&p.chart, "chart", "", "draw the first four trials in an SVG `file`")
 	flag.DurationVar(&p.timeout, "timeout", 10*time.Minute, "the limit for one copy and its verification")
 	flag.Parse()
 	if flag.NArg() > 0 || p.runs < 1 || !(*size > 0) {
 		return p, errors.New("give only flags, with -runs and -size above 0")
 	}
-	p.workloads, err = pickWorkloads(*names, *size)
+	p.trials, err = pickTrials(*names, strings.Split(*copiers, ","), *size)
 	return p, err
 }

@@ -2,11 +2,13 @@ package main
 
 import (
 	"context"
-	"fmt"
-	"math/rand/v2"
 	"sync/atomic"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/clustermirror/clustermirror/internal/batch"
+	"github.com/clustermirror/clustermirror/internal/cluster"
 )
 
 // flushRecords are buffered before any is sent, so that batches are full however fast the broker is.
@@ -28,28 +30,25 @@ func (m *meter) OnProduceBatchWritten(_ kgo.BrokerMetadata, _ string, _ int32, b
 	m.storedBytes.Add(int64(batch.CompressedBytes))
 }
 
+// preload writes the workload into the source's empty topic.
 func preload(ctx context.Context, source site, w workload) (volume, error) {
-	if err := source.createTopic(ctx, w); err != nil {
-		return volume{}, err
+	if w.Transactional {
+		return preloadTransactions(ctx, source, w)
+	}
+	if w.Start > 0 {
+		if err := raiseStart(ctx, source, w); err != nil {
+			return volume{}, err
+		}
 	}
 	var written meter
-	client, err := kgo.NewClient(append(source.kafka.ClientOpts(),
-		kgo.WithHooks(&written), kgo.DefaultProduceTopic(w.Name), kgo.RecordPartitioner(kgo.ManualPartitioner()),
-		kgo.ProducerBatchCompression(w.codec), kgo.ProducerBatchMaxBytes(w.batchBytes),
-		kgo.ManualFlushing(), kgo.MaxBufferedRecords(2*flushRecords),
-	)...)
+	client, err := source.producer(w, kgo.WithHooks(&written), kgo.ManualFlushing(), kgo.MaxBufferedRecords(2*flushRecords))
 	if err != nil {
 		return volume{}, err
 	}
 	defer client.Close()
-	random := rand.New(rand.NewPCG(1, 2))
-	outcome := kgo.AbortingFirstErrPromise(client)
+	random, outcome := newRandom(), kgo.AbortingFirstErrPromise(client)
 	for i := int64(0); i < w.Records && ctx.Err() == nil; i++ {
-		client.Produce(ctx, &kgo.Record{
-			Partition: int32(i % int64(w.Partitions)),
-			Key:       fmt.Appendf(nil, "order-%d", i),
-			Value:     order(random, w.valueBytes),
-		}, outcome.Promise())
+		client.Produce(ctx, w.record(random, i), outcome.Promise())
 		if (i+1)%flushRecords == 0 || i+1 == w.Records {
 			// It fails only when ctx ends.
 			_ = client.Flush(ctx)
@@ -62,27 +61,52 @@ func preload(ctx context.Context, source site, w workload) (volume, error) {
 	return volume{written.batches.Load(), written.plainBytes.Load(), written.storedBytes.Load()}, err
 }
 
-var (
-	cities   = []string{"Lisbon", "Osaka", "Nairobi", "Toronto", "Lima", "Tallinn", "Auckland", "Chennai"}
-	products = []string{"kettle", "desk lamp", "notebook", "rain jacket", "headphones", "backpack", "bicycle pump", "teapot"}
-)
-
-// order makes JSON of exactly size bytes. Repeated names and random IDs make it compress as events do.
-func order(random *rand.Rand, size int) []byte {
-	const noteStart, noteEnd = `],"note":"`, `"}`
-	pick := func(words []string) string { return words[random.IntN(len(words))] }
-	value := fmt.Appendf(make([]byte, 0, size+128), `{"id":"%016x%016x","customer":%d,"city":"%s","status":"confirmed","items":[`,
-		random.Uint64(), random.Uint64(), random.IntN(1e6), pick(cities))
-	for separator := ""; ; separator = "," {
-		longer := fmt.Appendf(value, `%s{"sku":"%08x","name":"%s","quantity":%d,"unitPriceCents":%d,"currency":"EUR"}`,
-			separator, random.Uint32(), pick(products), 1+random.IntN(5), random.IntN(1e5))
-		if len(longer)+len(noteStart)+len(noteEnd) > size {
-			break
+// preloadTransactions writes the batches and markers itself, many times faster than a transaction coordinator would.
+func preloadTransactions(ctx context.Context, source site, w workload) (v volume, _ error) {
+	scripts, random := make([]script, w.Partitions), newRandom()
+	var builder batch.Builder
+	for i := range w.Records {
+		record := w.record(random, i)
+		if builder.Add(time.Now().UnixMilli(), batch.AppendBody(nil, record.Key, record.Value)); builder.Count() == transactionRecords {
+			next := &scripts[v.batches%int64(w.Partitions)]
+			*next = append(*next, builder.Finish(nil, batch.None), marker)
+			v.batches, v.plainBytes = v.batches+1, v.plainBytes+int64(builder.Size())
+			builder.Reset()
 		}
-		value = longer
 	}
-	for value = append(value, noteStart...); len(value) < size; {
-		value = append(append(value, pick(products)...), ' ')
+	v.storedBytes = v.plainBytes
+	return v, playOn(ctx, source, scripts)
+}
+
+func raiseStart(ctx context.Context, source site, w workload) error {
+	scripts := make([]script, w.Partitions)
+	for i := range scripts {
+		scripts[i] = fillerScript(w.Start)
 	}
-	return append(value[:size-len(noteEnd)], noteEnd...)
+	if err := playOn(ctx, source, scripts); err != nil {
+		return err
+	}
+	return trimTo(ctx, source.client, w.Start)
+}
+
+func playOn(ctx context.Context, s site, scripts []script) error {
+	p, err := newPlayer(ctx, s.kafka.Addrs(), scripts)
+	if err != nil {
+		return err
+	}
+	defer p.close()
+	return p.play(ctx)
+}
+
+func trimTo(ctx context.Context, client cluster.Client, start int64) error {
+	logs, err := logsOf(ctx, client, topic)
+	if err != nil {
+		return err
+	}
+	var cuts []cluster.Cut
+	for _, log := range logs {
+		cuts = append(cuts, cluster.Cut{Log: log, Before: start})
+	}
+	_, err = total(client.Trim(ctx, cuts...))
+	return err
 }

@@ -2,61 +2,139 @@ package main
 
 import (
 	"fmt"
+	"math"
 	"slices"
+	"strconv"
 	"strings"
-	"time"
+	"text/tabwriter"
 )
 
-// result is all timed runs of one workload.
-type result struct {
-	workload workload
-	volume   volume
-	samples  map[copier][]sample
+// figure is something that a run measures, and its column's title.
+type figure string
+
+const (
+	seconds       figure = "seconds"
+	speed         figure = "records/s"
+	cpuSeconds    figure = "CPU s"
+	brokerSeconds figure = "brokers' CPU s"
+	peakMiB       figure = "peak MiB"
+	allocations   figure = "allocations"
+	medianDelay   figure = "p50 ms"
+	tailDelay     figure = "p99 ms"
+	startSeconds  figure = "start-up s"
+	idleCPU       figure = "idle CPU %"
+	goroutines    figure = "goroutines"
+	connections   figure = "connections"
+)
+
+var columns = []figure{seconds, speed, cpuSeconds, brokerSeconds, peakMiB, allocations, medianDelay, tailDelay, startSeconds, idleCPU, goroutines, connections}
+
+// sample is what one copy cost.
+type sample map[figure]float64
+
+// target bounds an entrant's figure, or its ratio to another's. With no bound it is only shown.
+type target struct {
+	figure      figure
+	of, against entrant
+	bound       bound
 }
 
-func median[T ~int64](samples []sample, figure func(sample) T) T {
-	values := make([]T, len(samples))
-	for i, s := range samples {
-		values[i] = figure(s)
+type bound struct{ least, most float64 }
+
+func atLeast(least float64) bound { return bound{least: least} }
+func atMost(most float64) bound   { return bound{most: most} }
+
+func (b bound) judge(value float64) string {
+	verdict := map[bool]string{true: "met", false: "MISSED"}
+	switch {
+	case b.least > 0:
+		return fmt.Sprintf(" (at least %s: %s)", number(b.least), verdict[value >= b.least])
+	case b.most > 0:
+		return fmt.Sprintf(" (at most %s: %s)", number(b.most), verdict[value <= b.most])
+	}
+	return ""
+}
+
+// result is all timed runs of one trial.
+type result struct {
+	trial   trial
+	volume  volume
+	samples map[entrant][]sample
+}
+
+// values gives a figure's runs in rising order.
+func (r result) values(e entrant, f figure) (values []float64) {
+	for _, s := range r.samples[e] {
+		if value, measured := s[f]; measured {
+			values = append(values, value)
+		}
 	}
 	slices.Sort(values)
-	return (values[(len(values)-1)/2] + values[len(values)/2]) / 2
+	return values
 }
 
-// medians takes each figure's median on its own.
-func medians(samples []sample) sample {
-	return sample{
-		Wall:      median(samples, func(s sample) time.Duration { return s.Wall }),
-		CPU:       median(samples, func(s sample) time.Duration { return s.CPU }),
-		PeakBytes: median(samples, func(s sample) int64 { return s.PeakBytes }),
+func (r result) median(e entrant, f figure) (_ float64, measured bool) {
+	values := r.values(e, f)
+	if len(values) == 0 {
+		return 0, false
 	}
+	return (values[(len(values)-1)/2] + values[len(values)/2]) / 2, true
 }
 
 func (r result) String() string {
 	var text strings.Builder
-	w, v := r.workload, r.volume
-	fmt.Fprintf(&text, "\n%s: %d records in %d batches, %.0f MB, %.0f MB as stored; medians of %d runs\n",
-		w.Name, w.Records, v.batches, float64(v.plainBytes)/1e6, float64(v.storedBytes)/1e6, len(r.samples[byMirror]))
-	fmt.Fprintf(&text, "%-8s%9s%12s%9s%13s%13s%14s\n", "COPIER", "SECONDS", "RECORDS/S", "MB/S", "STORED-MB/S", "CPU-SECONDS", "PEAK-RSS-MIB")
-	for _, c := range []copier{byMirror, byLoop} {
-		s := medians(r.samples[c])
-		rate := func(amount int64) float64 { return float64(amount) / s.Wall.Seconds() }
-		fmt.Fprintf(&text, "%-8s%9.2f%12.0f%9.0f%13.0f%13.2f%14d\n",
-			c, s.Wall.Seconds(), rate(w.Records), rate(v.plainBytes)/1e6, rate(v.storedBytes)/1e6, s.CPU.Seconds(), s.PeakBytes>>20)
+	fmt.Fprintf(&text, "\n%s: %d records", r.trial.Name, r.trial.Log.Records)
+	if v := r.volume; v.batches > 0 {
+		fmt.Fprintf(&text, " in %d batches, %.0f MB, %.0f MB as stored", v.batches, float64(v.plainBytes)/1e6, float64(v.storedBytes)/1e6)
 	}
-	ours, loop := medians(r.samples[byMirror]), medians(r.samples[byLoop])
-	speed, cpu := loop.Wall.Seconds()/ours.Wall.Seconds(), ours.CPU.Seconds()/loop.CPU.Seconds()
-	fmt.Fprintf(&text, "speed: %.2f times the loop's%s\n", speed, judge("at least", w.target.leastSpeed, speed >= w.target.leastSpeed))
-	fmt.Fprintf(&text, "CPU:   %.2f times the loop's%s\n", cpu, judge("at most", w.target.mostCPU, cpu <= w.target.mostCPU))
+	text.WriteString("\n")
+	r.writeTable(&text)
+	for _, t := range r.trial.targets {
+		value, measured := r.median(t.of, t.figure)
+		subject := fmt.Sprintf("%s of %s", t.figure, t.of.Name)
+		if t.against != (entrant{}) {
+			other, both := r.median(t.against, t.figure)
+			value, measured, subject = value/other, measured && both, subject+" over "+t.against.Name
+		}
+		if measured {
+			fmt.Fprintf(&text, "  %s: %s%s\n", subject, number(value), t.bound.judge(value))
+		}
+	}
 	return text.String()
 }
 
-func judge(relation string, bound float64, met bool) string {
-	switch {
-	case bound == 0:
-		return ""
-	case met:
-		return fmt.Sprintf(" (target %s %v: met)", relation, bound)
+// writeTable gives medians, and the range of the times.
+func (r result) writeTable(text *strings.Builder) {
+	shown := slices.DeleteFunc(slices.Clone(columns), func(f figure) bool {
+		return !slices.ContainsFunc(r.trial.entrants, func(e entrant) bool { return len(r.values(e, f)) > 0 })
+	})
+	rows := []string{"\t"}
+	for _, f := range shown {
+		rows[0] += string(f) + "\t"
 	}
-	return fmt.Sprintf(" (target %s %v: MISSED)", relation, bound)
+	for _, e := range r.trial.entrants {
+		row := e.Name + "\t"
+		for _, f := range shown {
+			if median, measured := r.median(e, f); measured {
+				row += number(median)
+			}
+			if values := r.values(e, f); f == seconds && len(values) > 1 {
+				row += fmt.Sprintf(" (%s-%s)", number(values[0]), number(values[len(values)-1]))
+			}
+			row += "\t"
+		}
+		rows = append(rows, row)
+	}
+	table := tabwriter.NewWriter(text, 0, 0, 2, ' ', tabwriter.AlignRight)
+	// A strings.Builder never fails.
+	_, _ = fmt.Fprintln(table, strings.Join(rows, "\n"))
+	_ = table.Flush()
+}
+
+// number keeps three digits.
+func number(value float64) string {
+	if math.Abs(value) < 100 {
+		return strconv.FormatFloat(value, 'g', 3, 64)
+	}
+	return strconv.FormatFloat(value, 'f', 0, 64)
 }

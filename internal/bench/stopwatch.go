@@ -4,63 +4,113 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"runtime/metrics"
 	"runtime/pprof"
 	"strings"
 	"syscall"
 	"time"
 )
 
-// sample is what one copy cost.
-type sample struct {
-	Wall, CPU time.Duration
-	// PeakBytes is the highest resident size of the whole process, start-up included.
-	PeakBytes int64
-}
-
-// stopwatch measures this process from the end of its start-up.
+// stopwatch measures a copier from the end of its start-up.
 type stopwatch struct {
+	task task
+	// pid is the copier's process.
+	pid     int
 	began   time.Time
-	usage   syscall.Rusage
+	before  sample
 	profile *os.File
 }
 
-func startStopwatch(profile string) (w stopwatch, err error) {
-	if profile != "" {
-		if w.profile, err = os.Create(profile); err != nil {
+func startStopwatch(t task) (stopwatch, error) { return startStopwatchOn(t, os.Getpid()) }
+
+func startStopwatchOn(t task, pid int) (w stopwatch, err error) {
+	w = stopwatch{task: t, pid: pid}
+	if t.Profile != "" {
+		if w.profile, err = os.Create(t.Profile); err != nil {
 			return w, err
 		}
 		if err := pprof.StartCPUProfile(w.profile); err != nil {
 			return w, errors.Join(err, w.profile.Close())
 		}
 	}
+	w.before, err = w.counters()
 	w.began = time.Now()
-	err = syscall.Getrusage(syscall.RUSAGE_SELF, &w.usage)
 	return w, err
 }
 
 func (w stopwatch) stop() (sample, error) {
-	var usage syscall.Rusage
-	err := syscall.Getrusage(syscall.RUSAGE_SELF, &usage)
-	s := sample{Wall: time.Since(w.began), CPU: cpuTime(usage) - cpuTime(w.usage), PeakBytes: peakBytes(usage)}
+	elapsed := time.Since(w.began)
+	s, err := w.counters()
+	for figure := range s {
+		s[figure] -= w.before[figure]
+	}
+	peak, peakErr := peakBytes(w.pid)
+	s[seconds], s[peakMiB] = elapsed.Seconds(), float64(peak)/(1<<20)
 	if w.profile != nil {
 		pprof.StopCPUProfile()
 		err = errors.Join(err, w.profile.Close())
 	}
+	return s, errors.Join(err, peakErr)
+}
+
+// stopLate is for a stopwatch that was started when some offsets had been copied already. It scales the rest up to the whole.
+func (w stopwatch) stopLate(missed int64) (sample, error) {
+	s, err := w.stop()
+	whole := w.task.Trial.Log.ends()
+	if missed > whole/2 {
+		return nil, errors.New("most of the copy was over before the clock started: raise -size")
+	}
+	for figure := range s {
+		if figure != peakMiB {
+			s[figure] *= float64(whole) / float64(whole-missed)
+		}
+	}
 	return s, err
 }
 
-func cpuTime(usage syscall.Rusage) time.Duration {
-	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
+// counters reads the figures that only rise.
+func (w stopwatch) counters() (sample, error) {
+	own, err := cpuTime(w.pid)
+	s := sample{cpuSeconds: own.Seconds()}
+	for _, pid := range w.task.Brokers {
+		spent, brokerErr := cpuTime(pid)
+		s[brokerSeconds], err = s[brokerSeconds]+spent.Seconds(), errors.Join(err, brokerErr)
+	}
+	if w.pid == os.Getpid() {
+		objects := []metrics.Sample{{Name: "/gc/heap/allocs:objects"}}
+		metrics.Read(objects)
+		s[allocations] = float64(objects[0].Value.Uint64())
+	}
+	return s, err
 }
 
-// peakBytes prefers /proc, because on Linux a child's rusage starts with its parent's peak.
-func peakBytes(usage syscall.Rusage) int64 {
-	status, _ := os.ReadFile("/proc/self/status")
+// cpuTime gives a process's user and system time.
+func cpuTime(pid int) (time.Duration, error) {
+	if pid == os.Getpid() {
+		var usage syscall.Rusage
+		err := syscall.Getrusage(syscall.RUSAGE_SELF, &usage)
+		return time.Duration(usage.Utime.Nano() + usage.Stime.Nano()), err
+	}
+	const tick, fieldsBefore = 10 * time.Millisecond, 11
+	stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
+	if err != nil {
+		return 0, fmt.Errorf("the benchmark needs Linux: %w", err)
+	}
+	_, afterName, _ := strings.Cut(string(stat), ") ")
+	fields := strings.SplitN(afterName, " ", fieldsBefore+1)
+	var user, system time.Duration
+	_, err = fmt.Sscan(fields[len(fields)-1], &user, &system)
+	return (user + system) * tick, err
+}
+
+// peakBytes gives a process's highest resident size. A child's rusage would start with its parent's.
+func peakBytes(pid int) (int64, error) {
+	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
+	if err != nil {
+		return 0, err
+	}
 	_, rest, _ := strings.Cut(string(status), "VmHWM:")
 	var kibibytes int64
-	if _, err := fmt.Sscan(rest, &kibibytes); err == nil {
-		return kibibytes << 10
-	}
-	// macOS counts in bytes.
-	return usage.Maxrss
+	_, err = fmt.Sscan(rest, &kibibytes)
+	return kibibytes << 10, err
 }

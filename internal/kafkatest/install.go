@@ -98,7 +98,7 @@ func (i *installation) build(ctx context.Context, version string) (err error) {
 	}
 	defer multierr.AppendFunc(&err, guard.close)
 
-	if err := i.resolveJars(ctx, guard, version); err != nil {
+	if i.classpath, err = resolveJars(ctx, guard, i.release.artifact(), version, i.release.moreDependencies()); err != nil {
 		return err
 	}
 	if i.release.hasKRaft() {
@@ -112,18 +112,18 @@ func (i *installation) build(ctx context.Context, version string) (err error) {
 	return os.WriteFile(i.classpathFile(), []byte(i.classpath), 0o644)
 }
 
-func (i *installation) resolveJars(ctx context.Context, g *guard, version string) error {
-	pom, output := filepath.Join(i.dir, "pom.xml"), filepath.Join(g.dir, "classpath")
-	if err := os.WriteFile(pom, fmt.Appendf(nil, pomTemplate, i.release.artifact(), version, i.release.moreDependencies()), 0o644); err != nil {
-		return err
+// resolveJars has Maven fetch one of Kafka's artifacts, and returns its class path.
+func resolveJars(ctx context.Context, g *guard, artifact, version, moreDependencies string) (string, error) {
+	pom, output := filepath.Join(g.dir, "pom.xml"), filepath.Join(g.dir, "classpath")
+	if err := os.WriteFile(pom, fmt.Appendf(nil, pomTemplate, artifact, version, moreDependencies), 0o644); err != nil {
+		return "", err
 	}
 	const goal = "org.apache.maven.plugins:maven-dependency-plugin:3.6.1:build-classpath"
 	if err := g.run(ctx, "mvn", "-B", "-q", "-f", pom, goal, "-Dmdep.outputFile="+output); err != nil {
-		return err
+		return "", err
 	}
 	classpath, err := os.ReadFile(output)
-	i.classpath = strings.TrimSpace(string(classpath))
-	return err
+	return strings.TrimSpace(string(classpath)), err
 }
 
 func (i *installation) formatTemplate(ctx context.Context, g *guard) error {

@@ -1,0 +1,161 @@
+package main
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+)
+
+// trial is one source log, those who copy it, and what the mirror must reach.
+type trial struct {
+	Name string
+	Log  workload
+	// Replicas is the number of destination brokers, each of which has every partition.
+	Replicas int16
+	// Translated puts the topic in topics.translated.
+	Translated bool
+	// Live has the log written while it is copied.
+	Live bool
+
+	entrants []entrant
+	targets  []target
+	// charted trials are the headline.
+	charted bool
+}
+
+// copier is a way to copy.
+type copier string
+
+const (
+	byMirror      copier = "mirror"
+	byLoop        copier = "loop"
+	byMirrorMaker copier = "mm2"
+	// byReplay has its writes ready in memory, so it shows what the destination can take.
+	byReplay copier = "replay"
+)
+
+// entrant is a copier under some conditions.
+type entrant struct {
+	Name   string
+	Copier copier
+	// Linked sends the source's traffic through a proxy that adds RoundTrip. The clock then starts at the first write.
+	Linked    bool
+	RoundTrip time.Duration
+	// Stall is for how long the destination takes no batch at first.
+	Stall time.Duration
+	// Idle is the number of empty partitions that are mirrored as well.
+	Idle int32
+}
+
+var (
+	ours        = entrant{Name: "mirror", Copier: byMirror}
+	loop        = entrant{Name: "loop", Copier: byLoop}
+	mirrorMaker = entrant{Name: "mm2", Copier: byMirrorMaker}
+	replay      = entrant{Name: "replay", Copier: byReplay}
+	stalled     = entrant{Name: "mirror, stalled", Copier: byMirror, Stall: 4 * time.Second}
+	near        = entrant{Name: "mirror, 0 ms", Copier: byMirror, Linked: true}
+	far         = entrant{Name: "mirror, 100 ms", Copier: byMirror, Linked: true, RoundTrip: 100 * time.Millisecond}
+	among500    = entrant{Name: "mirror, 500", Copier: byMirror, Idle: 499}
+	among5000   = entrant{Name: "mirror, 5,000", Copier: byMirror, Idle: 4999}
+)
+
+const (
+	// bufferBytes is the mirror's default budget, and what the others get too.
+	bufferBytes = 128 << 20
+	mostMiB     = bufferBytes>>20 + 100
+)
+
+// headline is a race of all copiers. Each pair of bounds is against the loop and against MirrorMaker 2.
+func headline(name string, log workload, leastSpeed, mostCPU [2]float64) trial {
+	return trial{
+		Name: name, Log: log, Replicas: 1, charted: true, entrants: []entrant{ours, loop, mirrorMaker, replay, stalled},
+		targets: []target{
+			{speed, ours, loop, atLeast(leastSpeed[0])}, {speed, ours, mirrorMaker, atLeast(leastSpeed[1])},
+			{cpuSeconds, ours, loop, atMost(mostCPU[0])}, {cpuSeconds, ours, mirrorMaker, atMost(mostCPU[1])},
+			{figure: speed, of: ours, against: replay},
+			{figure: peakMiB, of: ours, bound: atMost(mostMiB)}, {figure: peakMiB, of: stalled, bound: atMost(mostMiB)},
+		},
+	}
+}
+
+func padded(replicas int16, transactions int64) trial {
+	return trial{
+		Name: fmt.Sprint("transactions-", replicas), Replicas: replicas,
+		Log:      workload{Partitions: 1, Records: transactions * transactionRecords, ValueBytes: 300, Transactional: true},
+		entrants: []entrant{ours, replay}, targets: []target{{speed, ours, replay, atLeast(0.8)}},
+	}
+}
+
+func translated(replicas int16) trial {
+	return trial{
+		Name: fmt.Sprint("translated-", replicas), Replicas: replicas, Translated: true,
+		Log:      workload{Partitions: 12, Records: 96_000 * transactionRecords, ValueBytes: 300, Transactional: true},
+		entrants: []entrant{ours, loop}, targets: []target{{speed, ours, loop, atLeast(1)}},
+	}
+}
+
+func orders(partitions int32, records int64, codec codec, batchBytes int32) workload {
+	return workload{Partitions: partitions, Records: records, Codec: codec, ValueBytes: 1000, BatchBytes: batchBytes}
+}
+
+var trials = []trial{
+	headline("lz4-256k", orders(12, 1_500_000, lz4, 256<<10), [2]float64{2.5, 5}, [2]float64{1. / 6, 1. / 14}),
+	headline("zstd-16k", orders(12, 1_000_000, zstd, 16<<10), [2]float64{1.7, 2}, [2]float64{1. / 5, 1. / 7}),
+	headline("plain-16k", orders(12, 1_000_000, plain, 16<<10), [2]float64{1.2, 2}, [2]float64{2. / 3, 1. / 4}),
+	// Two records do not fit in a batch.
+	headline("one-record", workload{Partitions: 1, Records: 1_000_000, ValueBytes: 300, BatchBytes: 512}, [2]float64{1, 4}, [2]float64{1, 1. / 7}),
+	padded(1, 5000),
+	translated(1),
+	{
+		Name: "filler", Replicas: 1, Log: workload{Partitions: 1, Start: 60_000_000, Records: 1, ValueBytes: 300, BatchBytes: 512},
+		entrants: []entrant{ours, replay}, targets: []target{{speed, ours, replay, atLeast(0.8)}},
+	},
+	{
+		Name: "delay", Replicas: 1, Live: true, Log: orders(12, 6*liveRate, lz4, 256<<10),
+		entrants: []entrant{ours, loop}, targets: []target{{medianDelay, ours, loop, atMost(1)}, {tailDelay, ours, loop, atMost(1)}},
+	},
+	{
+		Name: "distance", Replicas: 1, Log: orders(12, 2_000_000, lz4, 256<<10),
+		entrants: []entrant{near, far}, targets: []target{{speed, far, near, atLeast(0.7)}, {figure: peakMiB, of: far, bound: atMost(mostMiB)}},
+	},
+	{
+		Name: "partitions", Replicas: 1, Log: orders(1, 1_000_000, lz4, 256<<10),
+		entrants: []entrant{ours, among500, among5000},
+		targets: []target{
+			{startSeconds, among5000, among500, atMost(10)}, {idleCPU, among5000, among500, atMost(10)}, {peakMiB, among5000, among500, atMost(10)},
+			// These leave a tenth for noise.
+			{goroutines, among5000, among500, atMost(1.1)}, {connections, among5000, among500, atMost(1.1)},
+			{speed, among500, ours, atLeast(0.9)}, {speed, among5000, ours, atLeast(0.9)},
+			{figure: peakMiB, of: among5000, bound: atMost(mostMiB)},
+		},
+	},
+	padded(3, 2000),
+	translated(3),
+}
+
+func trialNames() string {
+	var names []string
+	for _, t := range trials {
+		names = append(names, t.Name)
+	}
+	return strings.Join(names, ",")
+}
+
+// pickTrials scales each log by size, and leaves out the entrants of other copiers.
+func pickTrials(names string, copiers []string, size float64) (picked []trial, _ error) {
+	for name := range strings.SplitSeq(names, ",") {
+		i := slices.IndexFunc(trials, func(t trial) bool { return t.Name == name })
+		if i < 0 {
+			return nil, fmt.Errorf("there is no trial %q: choose from %s", name, trialNames())
+		}
+		t := trials[i]
+		t.Log = t.Log.scaled(size)
+		t.entrants = slices.DeleteFunc(slices.Clone(t.entrants), func(e entrant) bool { return !slices.Contains(copiers, string(e.Copier)) })
+		if len(t.entrants) == 0 {
+			return nil, fmt.Errorf("trial %s has none of the copiers %s", name, strings.Join(copiers, ","))
+		}
+		picked = append(picked, t)
+	}
+	return picked, nil
+}

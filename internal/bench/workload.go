@@ -1,0 +1,95 @@
+package main
+
+import (
+	"fmt"
+	"math/rand/v2"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+)
+
+const (
+	// topic is the one that is copied, and idlePrefix begins the names of those that stay empty.
+	topic      = "orders"
+	idlePrefix = "idle-"
+	// transactionRecords is the size of a small transaction.
+	transactionRecords = 10
+)
+
+// workload describes the source's topic.
+type workload struct {
+	Partitions int32
+	Records    int64
+	// Start is the first offset of each partition.
+	Start      int64
+	Codec      codec
+	ValueBytes int
+	// BatchBytes bounds a batch before compression.
+	BatchBytes int32
+	// Transactional makes each batch a small transaction, with its marker.
+	Transactional bool
+}
+
+type codec int
+
+const (
+	plain codec = iota
+	lz4
+	zstd
+)
+
+// String gives the name in Kafka's configs.
+func (c codec) String() string { return [...]string{"none", "lz4", "zstd"}[c] }
+
+func (c codec) option() kgo.Opt {
+	return kgo.ProducerBatchCompression([...]kgo.CompressionCodec{kgo.NoCompression(), kgo.Lz4Compression(), kgo.ZstdCompression()}[c])
+}
+
+// scaled keeps the partitions and the transactions equal.
+func (w workload) scaled(size float64) workload {
+	unit := int64(w.Partitions)
+	if w.Transactional {
+		unit *= transactionRecords
+	}
+	w.Records, w.Start = max(1, int64(float64(w.Records)*size)/unit)*unit, int64(float64(w.Start)*size)
+	return w
+}
+
+// ends gives the sum of the partitions' end offsets.
+func (w workload) ends() int64 {
+	ends := w.Start*int64(w.Partitions) + w.Records
+	if w.Transactional {
+		ends += w.Records / transactionRecords
+	}
+	return ends
+}
+
+func newRandom() *rand.Rand { return rand.New(rand.NewPCG(1, 2)) }
+
+func (w workload) record(random *rand.Rand, i int64) *kgo.Record {
+	return &kgo.Record{Topic: topic, Partition: int32(i % int64(w.Partitions)), Key: fmt.Appendf(nil, "order-%d", i), Value: order(random, w.ValueBytes)}
+}
+
+var (
+	cities   = []string{"Lisbon", "Osaka", "Nairobi", "Toronto", "Lima", "Tallinn", "Auckland", "Chennai"}
+	products = []string{"kettle", "desk lamp", "notebook", "rain jacket", "headphones", "backpack", "bicycle pump", "teapot"}
+)
+
+// order makes JSON of exactly size bytes. Repeated names and random IDs make it compress as events do.
+func order(random *rand.Rand, size int) []byte {
+	const noteStart, noteEnd = `],"note":"`, `"}`
+	pick := func(words []string) string { return words[random.IntN(len(words))] }
+	value := fmt.Appendf(make([]byte, 0, size+128), `{"id":"%016x%016x","customer":%d,"city":"%s","status":"confirmed","items":[`,
+		random.Uint64(), random.Uint64(), random.IntN(1e6), pick(cities))
+	for separator := ""; ; separator = "," {
+		longer := fmt.Appendf(value, `%s{"sku":"%08x","name":"%s","quantity":%d,"unitPriceCents":%d,"currency":"EUR"}`,
+			separator, random.Uint32(), pick(products), 1+random.IntN(5), random.IntN(1e5))
+		if len(longer)+len(noteStart)+len(noteEnd) > size {
+			break
+		}
+		value = longer
+	}
+	for value = append(value, noteStart...); len(value) < size; {
+		value = append(append(value, pick(products)...), ' ')
+	}
+	return append(value[:size-len(noteEnd)], noteEnd...)
+}
