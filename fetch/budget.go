@@ -21,7 +21,8 @@ type budget struct {
 // holds one for long, and for more than its own share.
 func (b *budget) mayPin(bytes int64) bool { return b.pinned.Load()+bytes <= b.limit/3 }
 
-func newBudget(limit int64) *budget { return &budget{limit: limit} }
+// newBudget uses about half of a large allowance, since Go's collector lets as much garbage pile up as there is in use.
+func newBudget(allowed int64) *budget { return &budget{limit: min(allowed, allowed/2+20<<20)} }
 
 // reserve waits until the bytes fit, and reports whether ctx is still live.
 func (b *budget) reserve(ctx context.Context, bytes int64) bool {

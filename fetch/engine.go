@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kgo"
 	"golang.org/x/sync/semaphore"
 	"golang.org/x/time/rate"
 
@@ -24,18 +25,19 @@ const lanesPerBroker = 3
 var errLeaseLost = errors.New("this host no longer holds the mirror's lease")
 
 // engine is the built-in Pool. Its goroutines follow brokers, not partitions: a
-// reader for each source broker and a writer for each destination broker.
+// crew of readers for each source broker and a writer for each destination broker.
 type engine struct {
 	config  Config
 	book    ledger.Book
 	limiter *rate.Limiter
 	memory  *budget
-	// Lanes take turns with large batches, and so do aligners.
-	largeWrites route.Large
-	largeTails  *semaphore.Weighted
-	// source and destination serve alignment and checks, fetcher the readers, and lanes the writers.
-	source, destination, fetcher cluster.Client
-	lanes                        [lanesPerBroker]cluster.Client
+	shaping route.Shared
+	// Aligners take turns with large batches.
+	largeTails *semaphore.Weighted
+	// source and destination serve alignment and checks, fetchers the readers, and lanes the writers.
+	source, destination cluster.Client
+	fetchers            [1 + busyReaders]cluster.Client
+	lanes               [lanesPerBroker]cluster.Client
 
 	ctx     context.Context
 	cancel  context.CancelFunc
@@ -49,7 +51,7 @@ type engine struct {
 	partitions map[lifecycle.TopicPartition]*partition
 	due        []*partition
 	aligners   map[brokerPair]*aligners
-	readers    map[int32]*reader
+	crews      map[int32]*crew
 	writers    map[int32]*writer
 }
 
@@ -74,19 +76,17 @@ func NewPool(ctx context.Context, config Config) (Pool, error) {
 		suspicion:  retry.NewSignal(),
 		partitions: make(map[lifecycle.TopicPartition]*partition),
 		aligners:   make(map[brokerPair]*aligners),
-		readers:    make(map[int32]*reader),
+		crews:      make(map[int32]*crew),
 		writers:    make(map[int32]*writer),
 	}
 	e.ctx, e.cancel = context.WithCancel(ctx)
-	for _, client := range e.clients() {
-		options := config.Destination
-		if client == &e.source || client == &e.fetcher {
-			options = config.Source
-		}
-		var err error
-		if *client, err = cluster.Dial(options); err != nil {
-			e.Close()
-			return nil, err
+	for s, options := range [...][]kgo.Opt{config.Source, config.Destination} {
+		for _, client := range e.clients(side(s)) {
+			var err error
+			if *client, err = cluster.Dial(options); err != nil {
+				e.Close()
+				return nil, err
+			}
 		}
 	}
 	e.running.Go(e.dispatch)
@@ -95,10 +95,13 @@ func NewPool(ctx context.Context, config Config) (Pool, error) {
 	return e, nil
 }
 
-func (e *engine) clients() []*cluster.Client {
-	clients := []*cluster.Client{&e.source, &e.fetcher, &e.destination}
-	for i := range e.lanes {
-		clients = append(clients, &e.lanes[i])
+func (e *engine) clients(s side) []*cluster.Client {
+	clients, copying := []*cluster.Client{&e.source}, e.fetchers[:]
+	if s == destinationSide {
+		clients, copying = []*cluster.Client{&e.destination}, e.lanes[:]
+	}
+	for i := range copying {
+		clients = append(clients, &copying[i])
 	}
 	return clients
 }
@@ -174,7 +177,7 @@ func (e *engine) Close() {
 		e.retire(p)
 	}
 	e.mu.Unlock()
-	for _, client := range e.clients() {
+	for _, client := range append(e.clients(sourceSide), e.clients(destinationSide)...) {
 		if client.Client != nil {
 			client.Close()
 		}

@@ -103,11 +103,15 @@ func (h *hints) checkLanding(tp lifecycle.TopicPartition, record ledger.Partitio
 }
 
 func (h *hints) maxBatchBytes(task Task, source int64) int {
-	switch {
-	case source < h.narrowUntil:
+	if source < h.narrowUntil {
 		return h.narrowBytes
-	case task.MaxBatchBytes > 0:
-		return int(task.MaxBatchBytes)
+	}
+	return task.maxBatchBytes()
+}
+
+func (t Task) maxBatchBytes() int {
+	if t.MaxBatchBytes > 0 {
+		return int(t.MaxBatchBytes)
 	}
 	return defaultBatchBytes
 }

@@ -20,8 +20,10 @@ import (
 
 const (
 	// A round is full at this many bytes or partitions.
-	roundBytes      = 4 << 20
+	roundBytes      = 2 << 20
 	roundPartitions = 500
+	// worthARequest is the size below which a broker spends more on a request than on its batches.
+	worthARequest = 16 << 10
 	// roundMarkers keeps a request to about 10 ms, and with it what can land after its client has gone.
 	roundMarkers = 1000
 )
@@ -41,7 +43,7 @@ func (e *engine) writerFor(broker int32) *writer {
 		w := &writer{engine: e, streams: make(map[*stream]bool), wake: retry.NewSignal()}
 		e.writers[broker] = w
 		for _, client := range e.lanes {
-			e.running.Go((&lane{writer: w, client: client, shaper: route.NewShaper(&e.largeWrites)}).run)
+			e.running.Go((&lane{writer: w, client: client, shaper: route.NewShaper(&e.shaping)}).run)
 		}
 		e.running.Go(w.watchEnds)
 	}
@@ -60,6 +62,8 @@ type lane struct {
 	*writer
 	client cluster.Client
 	shaper *route.Shaper
+	// company counts the broker's streams that had something to write when the round began.
+	company int
 }
 
 // attempt is one stream's part in a round.
@@ -90,16 +94,19 @@ func (l *lane) run() {
 		sent := time.Now()
 		l.send(round)
 		l.finish(round, sent)
+		// The client may yet read, and send, a batch that it has given up on.
+		l.shaper.Reclaim(!slices.ContainsFunc(round, func(a attempt) bool { return a.unanswered }))
 	}
 }
 
-// take claims a lane's share of the ready streams, so that the lanes' requests overlap.
+// take claims a lane's share of the ready streams, so that the lanes' requests overlap, or more if their writes are small.
 func (l *lane) take() []attempt {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	share := min(roundPartitions, (len(l.ready)+l.taken+lanesPerBroker-1)/lanesPerBroker)
+	l.company = len(l.ready) + l.taken
+	share := (l.company + lanesPerBroker - 1) / lanesPerBroker
 	round := make([]attempt, 0, share)
-	for len(l.ready) > 0 && len(round) < share {
+	for bytes := 0; len(l.ready) > 0 && len(round) < roundPartitions && (len(round) < share || bytes < worthARequest); {
 		s := l.ready[0]
 		l.ready[0], l.ready = nil, l.ready[1:]
 		s.ready = false
@@ -107,7 +114,7 @@ func (l *lane) take() []attempt {
 			s.partition.busy = true
 			s.queue, s.inbox = join(s.queue, s.inbox), nil
 			s.appender.NoteSource(s.partition.source, s.partition.task.TombstoneRetention)
-			round = append(round, attempt{stream: s})
+			round, bytes = append(round, attempt{stream: s}), bytes+s.lastWrite
 		}
 	}
 	l.taken += len(round)
@@ -122,7 +129,7 @@ func (l *lane) shape(round []attempt) {
 	bytes := 0
 	for i := 0; i < len(round) && bytes < roundBytes; i++ {
 		a := &round[i]
-		a.step, a.pending, a.err = a.stream.next(l.shaper, len(round), limits)
+		a.step, a.pending, a.err = a.stream.next(l.shaper, l.company, limits)
 		bytes += len(a.step.Batch)
 	}
 }
@@ -240,6 +247,7 @@ func (l *lane) finish(round []attempt, sent time.Time) {
 		s, p, cursor := a.stream, a.stream.partition, a.stream.appender.Cursor
 		if a.acknowledged {
 			p.destination = lifecycle.Reading{Offset: cursor.Destination, At: sent}
+			s.lastWrite = len(a.step.Batch)
 			s.tally(a.step.Route)
 			l.count(a.step)
 			l.noteHole(p, a.step)

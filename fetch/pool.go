@@ -3,7 +3,7 @@
 // A mirror builds its [Pool] with [NewPool] unless told otherwise. A host can
 // pass a [Factory] of its own that changes the [Config], or wraps the result.
 //
-// To follow one batch, read reader.go (fetch and scan), stream.go (queue and
+// To follow one batch, read reader.go (fetch), delivery.go (scan), stream.go (queue and
 // shape), lane.go (send) and outcome.go (what each answer means).
 package fetch
 

@@ -31,15 +31,20 @@ type stream struct {
 	listed bool
 	// starvedSince is set while fetches that have room bring none of the records that the source has.
 	starvedSince time.Time
-	inbox        []route.Span
-	parcels      []parcel
-	queuedBytes  int64
+	// fed is when a fetch last brought records, and streak counts those that did so in quick succession.
+	fed         time.Time
+	streak      int
+	inbox       []route.Span
+	parcels     []parcel
+	queuedBytes int64
 	// ending is set when nothing more will be fetched. It takes effect once the queue is written.
 	ending error
 	// broken takes effect as soon as no write is in flight.
 	broken        error
 	ready         bool
 	mostlyPadding int
+	// lastWrite is the size of the last batch that was sent.
+	lastWrite int
 
 	// The lane that has the partition uses these without the lock.
 	queue    []route.Span
@@ -86,8 +91,7 @@ func (e *engine) attach(at located, aligned align.Result) {
 		s.ending = errAgain
 		return
 	}
-	s.reader = e.readerFor(at.logs[sourceSide].Leader)
-	s.reader.add(s)
+	e.crewFor(at.logs[sourceSide].Leader).admit(s)
 }
 
 // detach ends a stream and gives back its memory.

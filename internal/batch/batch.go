@@ -58,6 +58,9 @@ func (b Batch) Magic() int8 { return int8(b[magicAt]) }
 // is the LAST inner offset, as the first is unknown until it is decompressed.
 func (b Batch) BaseOffset() int64 { return b.int64At(baseOffsetAt) }
 
+// SetBaseOffset gives a built batch its place. The CRC does not cover that.
+func (b Batch) SetBaseOffset(offset int64) { b.putInt64(baseOffsetAt, offset) }
+
 // LastOffset is the last offset that the batch covers. Compaction may have
 // removed that record.
 func (b Batch) LastOffset() int64 {
@@ -175,13 +178,26 @@ func (b Batch) Stamp(p Producer) {
 	if b.isLegacy() {
 		return
 	}
+	if len(b) <= patchAbove {
+		b.setProducer(p)
+		b.seal()
+		return
+	}
+	before := b[:HeaderSize].checksum()
+	b.setProducer(p)
+	change := afterZeros(before^b[:HeaderSize].checksum(), len(b)-HeaderSize)
+	b.putInt32(crcAt, b.int32At(crcAt)^int32(change))
+}
+
+func (b Batch) seal() { b.putInt32(crcAt, int32(b.checksum())) }
+
+func (b Batch) setProducer(p Producer) {
 	b.putInt64(baseOffsetAt, 0)
 	b.putInt32(leaderEpochAt, -1)
 	b[attributesAt+1] &^= transactionalBit
 	b.putInt64(producerIDAt, p.ID)
 	binary.BigEndian.PutUint16(b[producerEpochAt:], uint16(p.Epoch))
 	b.putInt32(baseSequenceAt, p.Sequence)
-	binary.BigEndian.PutUint32(b[crcAt:], b.checksum())
 }
 
 func (b Batch) isLegacy() bool { return b[magicAt] < currentMagic }

@@ -5,7 +5,8 @@ import "encoding/binary"
 // Builder builds one dense v2 batch with CreateTime timestamps. The zero value
 // is ready. It is for one goroutine at a time, starts none and needs no closing.
 type Builder struct {
-	records       []byte
+	// plain is the batch without compression, once it has a record.
+	plain         []byte
 	count         int32
 	baseTimestamp int64
 	maxTimestamp  int64
@@ -14,22 +15,23 @@ type Builder struct {
 
 // Reset empties the builder for the next batch.
 func (w *Builder) Reset() {
-	w.records, w.count = recycle(w.records), 0
+	w.plain, w.count = recycle(w.plain), 0
 }
 
 // Add copies in the next record. The body is a [Record.Body].
 func (w *Builder) Add(timestamp int64, body []byte) {
 	if w.count == 0 {
 		w.baseTimestamp, w.maxTimestamp = timestamp, timestamp
+		w.plain = append(w.plain[:0], make([]byte, HeaderSize)...)
 	}
 	w.maxTimestamp = max(w.maxTimestamp, timestamp)
 
 	const attributes = 0
-	out := binary.AppendVarint(w.records, int64(w.recordLength(timestamp, body)))
+	out := binary.AppendVarint(w.plain, int64(w.recordLength(timestamp, body)))
 	out = append(out, attributes)
 	out = binary.AppendVarint(out, w.timestampDelta(timestamp))
 	out = binary.AppendVarint(out, int64(w.count))
-	w.records = append(out, body...)
+	w.plain = append(out, body...)
 	w.count++
 }
 
@@ -38,7 +40,7 @@ func (w *Builder) Count() int32 { return w.count }
 
 // Size is the batch's size without compression, header included. Finish never
 // returns more.
-func (w *Builder) Size() int { return HeaderSize + len(w.records) }
+func (w *Builder) Size() int { return max(HeaderSize, len(w.plain)) }
 
 // SizeWith is what Size would be after Add with the same arguments.
 func (w *Builder) SizeWith(timestamp int64, body []byte) int {
@@ -50,16 +52,29 @@ func (w *Builder) SizeWith(timestamp int64, body []byte) int {
 // uses c only if that is smaller. The builder keeps its records, so Finish may
 // be called again. Brokers refuse a batch with no records.
 func (w *Builder) Finish(dst []byte, c Codec) Batch {
-	var header [HeaderSize]byte
-	out, ok := w.deflater.deflate(append(dst[:0], header[:]...), w.records, c)
+	records := w.plain[min(HeaderSize, len(w.plain)):]
+	out, ok := w.deflater.deflate(append(dst[:0], make([]byte, HeaderSize)...), records, c)
 	if !ok || len(out) >= w.Size() {
-		out, c = append(out[:HeaderSize], w.records...), None
+		out, c = append(out[:HeaderSize], records...), None
 	}
+	return w.describe(out, c)
+}
+
+// Use is Reset with a buffer to build in.
+func (w *Builder) Use(buffer []byte) { w.plain, w.count = buffer[:0], 0 }
+
+// Take is Finish with no compression and no copy, for at least one record. The builder gives up its buffer, and is left empty.
+func (w *Builder) Take() Batch {
+	defer w.Use(nil)
+	return w.describe(w.plain, None)
+}
+
+// describe fills in the header.
+func (w *Builder) describe(b Batch, c Codec) Batch {
 	baseTimestamp, maxTimestamp := w.baseTimestamp, w.maxTimestamp
 	if w.count == 0 {
 		baseTimestamp, maxTimestamp = -1, -1
 	}
-	b := Batch(out)
 	b.putInt32(lengthAt, int32(len(b)-prefixSize))
 	b[magicAt] = currentMagic
 	b[attributesAt+1] = byte(c)
@@ -67,7 +82,8 @@ func (w *Builder) Finish(dst []byte, c Codec) Batch {
 	b.putInt64(baseTimestampAt, baseTimestamp)
 	b.putInt64(maxTimestampAt, maxTimestamp)
 	b.putInt32(countAt, w.count)
-	b.Stamp(Producer{ID: -1, Epoch: -1, Sequence: -1})
+	b.setProducer(Producer{ID: -1, Epoch: -1, Sequence: -1})
+	b.seal()
 	return b
 }
 

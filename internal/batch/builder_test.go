@@ -57,3 +57,21 @@ func TestFiller(t *testing.T) {
 	}
 	wantRecords(t, "filler", consume(t, batch.Filler(1000)), want)
 }
+
+func TestAStampKeepsTheCRCTrueAndDamageVisible(t *testing.T) {
+	const patchAbove = 8 << 10
+	for _, size := range []int{10, patchAbove, patchAbove + 1, 77_777, 1<<20 + 3} {
+		var w batch.Builder
+		w.Add(1, batch.AppendBody(nil, nil, make([]byte, size)))
+		b := w.Take()
+		b.Stamp(batch.Producer{ID: int64(size), Epoch: 3, Sequence: 99})
+		if _, _, err := batch.Next(b); err != nil || b.ProducerID() != int64(size) || w.Count() != 0 {
+			t.Errorf("a value of %d bytes: %v", size, err)
+		}
+		b[len(b)-2]++
+		b.Stamp(batch.Producer{ID: 1})
+		if _, _, err := batch.Next(b); err == nil && len(b) > patchAbove {
+			t.Errorf("a value of %d bytes was damaged, and the stamp hides that", size)
+		}
+	}
+}

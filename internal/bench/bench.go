@@ -57,7 +57,7 @@ func (b *bench) measure(ctx context.Context, t trial) (r result, err error) {
 			if e.Stall > 0 && round != 1 {
 				continue
 			}
-			s, err := b.copyOnce(ctx, task{Trial: t, Entrant: e}, original)
+			s, err := b.copyOnce(ctx, task{Trial: t, Entrant: e, StoredBytes: r.volume.storedBytes}, original)
 			if err != nil {
 				return r, fmt.Errorf("%s: %w", e.Name, err)
 			}
@@ -77,11 +77,10 @@ func (b *bench) measure(ctx context.Context, t trial) (r result, err error) {
 }
 
 func (b *bench) load(ctx context.Context, t trial) (v volume, d digest, err error) {
+	ctx, cancel := context.WithTimeout(ctx, b.timeout)
+	defer cancel()
 	log.Printf("%s: preloading %d records", t.Name, t.Log.Records)
-	if err = b.source.createTopic(ctx, topic, t.Log.Partitions); err == nil {
-		v, err = preload(ctx, b.source, t.Log)
-	}
-	if err == nil {
+	if v, err = preload(ctx, b.source, t.Log); err == nil {
 		d, err = digestOf(ctx, b.source)
 	}
 	return v, d, err

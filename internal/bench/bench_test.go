@@ -23,7 +23,7 @@ func TestRecordsAreJSONOfTheStatedSize(t *testing.T) {
 }
 
 func TestReportJudgesMedians(t *testing.T) {
-	r := result{trial: trials[0], volume: volume{plainBytes: 1e9}, samples: map[entrant][]sample{
+	r := result{trial: headline("test", workload{}, [2]float64{2.5, 5}, [2]float64{1. / 6, 1. / 14}), volume: volume{plainBytes: 1e9}, samples: map[entrant][]sample{
 		ours: {{speed: 1, cpuSeconds: 3}, {speed: 90, cpuSeconds: 1}, {speed: 18, cpuSeconds: 4}},
 		loop: {{speed: 5, cpuSeconds: 10}, {speed: 7, cpuSeconds: 10}},
 	}}

@@ -16,6 +16,7 @@ type task struct {
 	Trial               trial
 	Entrant             entrant
 	Source, Destination []string
+	StoredBytes         int64
 	// Link is the address of the proxy to the source, or empty.
 	Link string
 	// Brokers lists the processes of both clusters.

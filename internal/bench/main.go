@@ -66,7 +66,7 @@ func parseFlags() (p plan, err error) {
 	size := flag.Float64("size", 1, "a `factor` for each log's number of records")
 	flag.IntVar(&p.runs, "runs", 3, "timed runs of each copier, after one to warm up")
 	flag.StringVar(&p.profile, "cpuprofile", "", "write the mirror's CPU profile, from one more run, to `PREFIX`-TRIAL.prof")
-	flag.StringVar(&p.chart, "chart", "", "draw the first four trials in an SVG `file`")
+	flag.StringVar(&p.chart, "chart", "", "draw the trials that have MirrorMaker 2 in an SVG `file`")
 	flag.DurationVar(&p.timeout, "timeout", 10*time.Minute, "the limit for one copy and its verification")
 	flag.Parse()
 	if flag.NArg() > 0 || p.runs < 1 || !(*size > 0) {

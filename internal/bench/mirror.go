@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"os"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -11,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/clustermirror/clustermirror/fetch"
+	"github.com/clustermirror/clustermirror/internal/retry"
 	"github.com/clustermirror/clustermirror/mirror"
 )
 
@@ -93,6 +95,8 @@ func (m *subject) measure(ctx context.Context, began time.Time) (sample, error) 
 	if err != nil {
 		return nil, err
 	}
+	// The first round of each metadata sync is start-up too.
+	retry.Wait(ctx, time.Second, nil)
 	s, err := m.measureCopy(ctx, busy)
 	if err != nil {
 		return nil, err
@@ -103,6 +107,9 @@ func (m *subject) measure(ctx context.Context, began time.Time) (sample, error) 
 
 // measureCopy counts the partitions' alignment, unless the source is far away.
 func (m *subject) measureCopy(ctx context.Context, busy []fetch.Task) (sample, error) {
+	if err := warmMemory(m.task); err != nil {
+		return nil, err
+	}
 	var missed int64
 	if m.task.Entrant.Linked {
 		m.Pool.Assign(busy)
@@ -111,7 +118,7 @@ func (m *subject) measureCopy(ctx context.Context, busy []fetch.Task) (sample, e
 		}
 		missed = m.written.Load()
 	}
-	watch, err := startStopwatch(m.task)
+	watch, err := startStopwatchOn(m.task, os.Getpid())
 	if err != nil {
 		return nil, err
 	}

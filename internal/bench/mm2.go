@@ -74,7 +74,7 @@ func connectorConfig(t task) map[string]string {
 		"producer.override.compression.type":                      t.Trial.Log.Codec.String(),
 		"producer.override.batch.size":                            fmt.Sprint(256 << 10), "producer.override.linger.ms": "10",
 		"producer.override.buffer.memory": fmt.Sprint(bufferBytes / 2), "producer.override.max.request.size": fmt.Sprint(4 << 20),
-		"producer.override.send.buffer.bytes": "-1",
+		"producer.override.send.buffer.bytes": "-1", "producer.override.compression.zstd.level": "1",
 	}
 }
 
@@ -82,6 +82,9 @@ func connectorConfig(t task) map[string]string {
 func (w *connectWorker) copy(ctx context.Context, t task, destination cluster.Client) (_ sample, err error) {
 	logs, err := logsOf(ctx, destination, topic)
 	if err != nil {
+		return nil, err
+	}
+	if err := warmMemory(t); err != nil {
 		return nil, err
 	}
 	w.runs++

@@ -69,8 +69,8 @@ func scriptOf(spans []route.Span, w workload) (s script, _ error) {
 	if w.Start > 0 {
 		s = fillerScript(w.Start)
 	}
-	shaper := route.NewShaper(new(route.Large))
-	rules := route.Rules{MaxBatchBytes: 1 << 20, Company: max(1, int(w.Partitions)/playerConnections)}
+	shaper := route.NewShaper(new(route.Shared))
+	rules := route.Rules{MaxBatchBytes: 1 << 20, Company: int(w.Partitions)}
 	for at := (route.Cursor{Source: w.Start, Destination: w.Start}); len(spans) > 0; spans = route.Consume(spans, at.Source) {
 		write, err := shaper.Next(spans, at, rules)
 		if err != nil {
@@ -79,7 +79,7 @@ func scriptOf(spans []route.Span, w workload) (s script, _ error) {
 		if at = write.To; write.Route == route.Padding {
 			s = append(s, slices.Repeat(script{marker}, int(write.Offsets()))...)
 		} else {
-			s = append(s, slices.Clone(write.Batch))
+			s = append(s, write.Batch)
 		}
 	}
 	return s, nil

@@ -28,7 +28,7 @@ func startSite(ctx context.Context, brokers int16) (site, error) {
 		"log.segment.delete.delay.ms": "0",
 		// These are Kafka's defaults, which the test clusters lower.
 		"num.network.threads": "3", "num.io.threads": "8", "broker.heartbeat.interval.ms": "2000", "broker.session.timeout.ms": "9000",
-		"log.cleaner.backoff.ms": "15000", "producer.id.expiration.check.interval.ms": "600000",
+		"log.index.size.max.bytes": "10485760", "log.cleaner.backoff.ms": "15000", "producer.id.expiration.check.interval.ms": "600000",
 	}})
 	if err != nil {
 		return site{}, err

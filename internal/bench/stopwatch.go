@@ -21,7 +21,26 @@ type stopwatch struct {
 	profile *os.File
 }
 
-func startStopwatch(t task) (stopwatch, error) { return startStopwatchOn(t, os.Getpid()) }
+// warmMemory writes and drops a file as large as the copy. A virtual machine gives free memory back to
+// its host within seconds, and the broker would pay for getting it again, the more the longer a copier's start-up.
+func warmMemory(t task) error {
+	file, err := os.CreateTemp("", "bench-")
+	if err != nil {
+		return err
+	}
+	block := make([]byte, 1<<20)
+	for left := t.StoredBytes + bufferBytes; left > 0 && err == nil; left -= int64(len(block)) {
+		_, err = file.Write(block)
+	}
+	return errors.Join(err, os.Remove(file.Name()), file.Close())
+}
+
+func startStopwatch(t task) (stopwatch, error) {
+	if err := warmMemory(t); err != nil {
+		return stopwatch{}, err
+	}
+	return startStopwatchOn(t, os.Getpid())
+}
 
 func startStopwatchOn(t task, pid int) (w stopwatch, err error) {
 	w = stopwatch{task: t, pid: pid}

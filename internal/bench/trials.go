@@ -90,7 +90,7 @@ func padded(replicas int16, transactions int64) trial {
 func translated(replicas int16) trial {
 	return trial{
 		Name: fmt.Sprint("translated-", replicas), Replicas: replicas, Translated: true,
-		Log:      workload{Partitions: 12, Records: 96_000 * transactionRecords, ValueBytes: 300, Transactional: true},
+		Log:      workload{Partitions: 12, Records: 60_000 * transactionRecords, ValueBytes: 300, Transactional: true},
 		entrants: []entrant{ours, loop}, targets: []target{{speed, ours, loop, atLeast(1)}},
 	}
 }
@@ -99,12 +99,8 @@ func orders(partitions int32, records int64, codec codec, batchBytes int32) work
 	return workload{Partitions: partitions, Records: records, Codec: codec, ValueBytes: 1000, BatchBytes: batchBytes}
 }
 
+// trials begins with those that send the most requests, which warm up the brokers for the rest.
 var trials = []trial{
-	headline("lz4-256k", orders(12, 1_500_000, lz4, 256<<10), [2]float64{2.5, 5}, [2]float64{1. / 6, 1. / 14}),
-	headline("zstd-16k", orders(12, 1_000_000, zstd, 16<<10), [2]float64{1.7, 2}, [2]float64{1. / 5, 1. / 7}),
-	headline("plain-16k", orders(12, 1_000_000, plain, 16<<10), [2]float64{1.2, 2}, [2]float64{2. / 3, 1. / 4}),
-	// Two records do not fit in a batch.
-	headline("one-record", workload{Partitions: 1, Records: 1_000_000, ValueBytes: 300, BatchBytes: 512}, [2]float64{1, 4}, [2]float64{1, 1. / 7}),
 	padded(1, 5000),
 	translated(1),
 	{
@@ -115,12 +111,16 @@ var trials = []trial{
 		Name: "delay", Replicas: 1, Live: true, Log: orders(12, 6*liveRate, lz4, 256<<10),
 		entrants: []entrant{ours, loop}, targets: []target{{medianDelay, ours, loop, atMost(1)}, {tailDelay, ours, loop, atMost(1)}},
 	},
+	headline("lz4-256k", orders(12, 1_200_000, lz4, 256<<10), [2]float64{2.5, 5}, [2]float64{1. / 6, 1. / 14}),
+	headline("zstd-16k", orders(12, 600_000, zstd, 16<<10), [2]float64{1.7, 2}, [2]float64{1. / 5, 1. / 7}),
+	headline("plain-16k", orders(12, 600_000, plain, 16<<10), [2]float64{1.2, 2}, [2]float64{2. / 3, 1. / 4}),
+	headline("one-record", workload{Partitions: 1, Records: 1_500_000, ValueBytes: 300, Unbatched: true}, [2]float64{1, 4}, [2]float64{1, 1. / 7}),
 	{
-		Name: "distance", Replicas: 1, Log: orders(12, 2_000_000, lz4, 256<<10),
+		Name: "distance", Replicas: 1, Log: orders(12, 1_500_000, lz4, 256<<10),
 		entrants: []entrant{near, far}, targets: []target{{speed, far, near, atLeast(0.7)}, {figure: peakMiB, of: far, bound: atMost(mostMiB)}},
 	},
 	{
-		Name: "partitions", Replicas: 1, Log: orders(1, 1_000_000, lz4, 256<<10),
+		Name: "partitions", Replicas: 1, Log: orders(1, 600_000, lz4, 256<<10),
 		entrants: []entrant{ours, among500, among5000},
 		targets: []target{
 			{startSeconds, among5000, among500, atMost(10)}, {idleCPU, among5000, among500, atMost(10)}, {peakMiB, among5000, among500, atMost(10)},

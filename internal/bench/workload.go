@@ -25,6 +25,8 @@ type workload struct {
 	ValueBytes int
 	// BatchBytes bounds a batch before compression.
 	BatchBytes int32
+	// Unbatched gives each record a batch of its own.
+	Unbatched bool
 	// Transactional makes each batch a small transaction, with its marker.
 	Transactional bool
 }
@@ -41,7 +43,8 @@ const (
 func (c codec) String() string { return [...]string{"none", "lz4", "zstd"}[c] }
 
 func (c codec) option() kgo.Opt {
-	return kgo.ProducerBatchCompression([...]kgo.CompressionCodec{kgo.NoCompression(), kgo.Lz4Compression(), kgo.ZstdCompression()}[c])
+	const fastest = 1
+	return kgo.ProducerBatchCompression([...]kgo.CompressionCodec{kgo.NoCompression(), kgo.Lz4Compression(), kgo.ZstdCompression().WithLevel(fastest)}[c])
 }
 
 // scaled keeps the partitions and the transactions equal.

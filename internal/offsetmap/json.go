@@ -3,22 +3,27 @@ package offsetmap
 import (
 	"encoding/json"
 	"fmt"
+	"strconv"
 )
 
 // MarshalJSON writes each segment as its distance from the one before, on the
 // source and on the destination, with a third number, 1, if it is thinned.
 // Distances keep a full map to a few bytes a segment.
 func (m Map) MarshalJSON() ([]byte, error) {
-	steps := make([][]int64, len(m))
+	text := append(make([]byte, 0, 2+10*len(m)), '[')
 	var previous Segment
 	for i, segment := range m {
-		steps[i] = []int64{segment.Source - previous.Source, segment.Destination - previous.Destination}
-		if segment.Thinned {
-			steps[i] = append(steps[i], 1)
+		if i > 0 {
+			text = append(text, ',')
 		}
-		previous = segment
+		text = strconv.AppendInt(append(text, '['), segment.Source-previous.Source, 10)
+		text = strconv.AppendInt(append(text, ','), segment.Destination-previous.Destination, 10)
+		if segment.Thinned {
+			text = append(text, ",1"...)
+		}
+		text, previous = append(text, ']'), segment
 	}
-	return json.Marshal(steps)
+	return append(text, ']'), nil
 }
 
 // UnmarshalJSON reads what MarshalJSON wrote, and refuses a map that does not rise.

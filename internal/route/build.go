@@ -1,6 +1,8 @@
 package route
 
 import (
+	"slices"
+
 	"github.com/clustermirror/clustermirror/internal/batch"
 	"github.com/clustermirror/clustermirror/internal/offsetmap"
 )
@@ -32,12 +34,20 @@ func (s *Shaper) build(spans []Span, at Cursor, rules Rules) (Write, error) {
 			break
 		}
 	}
-	write.Batch = s.builder.Finish(nil, codec)
-	if len(write.Batch) > rules.MaxBatchBytes {
-		// Only a lone record can be over, and the broker is its judge.
-		write.Batch = s.builder.Finish(write.Batch, strongest(codec))
-	}
+	write.Batch = s.finish(codec, rules)
 	return write, nil
+}
+
+func (s *Shaper) finish(codec batch.Codec, rules Rules) batch.Batch {
+	buffer := s.borrow()
+	if codec == batch.None {
+		defer s.builder.Use(slices.Grow((*buffer)[:0], s.builder.Size()))
+		*buffer = s.builder.Take()
+	} else if *buffer = s.builder.Finish(*buffer, codec); len(*buffer) > rules.MaxBatchBytes {
+		// Only a lone record can be over, and the broker is its judge.
+		*buffer = s.builder.Finish(*buffer, strongest(codec))
+	}
+	return *buffer
 }
 
 // addRecords adds a span's records to the write for as long as they can follow.

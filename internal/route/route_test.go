@@ -3,6 +3,8 @@ package route
 import (
 	"errors"
 	"math/rand/v2"
+	"reflect"
+	"slices"
 	"testing"
 
 	"github.com/clustermirror/clustermirror/internal/batch"
@@ -62,7 +64,7 @@ func TestTheCheapestCorrectRoute(t *testing.T) {
 		if test.rules.MaxBatchBytes == 0 {
 			test.rules.MaxBatchBytes = 1 << 20
 		}
-		write, err := NewShaper(new(Large)).Next(spans, test.at, test.rules)
+		write, err := NewShaper(new(Shared)).Next(spans, test.at, test.rules)
 		if err != nil || write.Route != test.route || write.To != test.to {
 			t.Errorf("%s: got route %d to %v and error %v, want route %d to %v", test.name, write.Route, write.To, err, test.route, test.to)
 		}
@@ -80,11 +82,83 @@ func TestScanStopsAtABadBatch(t *testing.T) {
 	}
 }
 
-func TestPassThroughAllocatesNothing(t *testing.T) {
-	spans, _ := Scan(0, fetched(encode(batchtest.Spec{Codec: batch.Zstd}, 1000, 0, 1, 2, 3)))
-	shaper := NewShaper(new(Large))
-	if allocations := testing.AllocsPerRun(10, func() { _, _ = shaper.Next(spans, Cursor{}, Rules{MaxBatchBytes: 1 << 20}) }); allocations > 0 {
-		t.Errorf("%v allocations", allocations)
+func TestPassThroughAllocatesNothingForARecord(t *testing.T) {
+	allocations := func(records int64) float64 {
+		var offsets []int64
+		for offset := range records {
+			offsets = append(offsets, offset)
+		}
+		log, shaper := fetched(encode(batchtest.Spec{Codec: batch.Zstd}, 1000, offsets...)), NewShaper(new(Shared))
+		return testing.AllocsPerRun(10, func() {
+			spans, _ := Scan(0, log)
+			write, _ := shaper.Next(spans, Cursor{}, Rules{MaxBatchBytes: 1 << 20})
+			if write.Batch.Stamp(batch.Producer{ID: 1}); write.Route != PassThrough {
+				t.Fatalf("got route %d", write.Route)
+			}
+		})
+	}
+	// The one is the fetch's list of spans.
+	if few, many := allocations(1), allocations(100); few != 1 || many != 1 {
+		t.Errorf("%v allocations for one record, and %v for 100", few, many)
+	}
+}
+
+func TestABatchIsNotOverwrittenUntilItIsReclaimedAsUnread(t *testing.T) {
+	shaper := NewShaper(new(Shared))
+	merge := func(recordBytes int) batch.Batch {
+		spans, _ := Scan(0, fetched(encode(batchtest.Spec{}, recordBytes, 0), encode(batchtest.Spec{}, recordBytes, 1)))
+		write, _ := shaper.Next(spans, Cursor{}, Rules{MaxBatchBytes: 1 << 20})
+		return write.Batch
+	}
+	merge(90)
+	shaper.Reclaim(true)
+	first := merge(80)
+	want := slices.Clone(first)
+	merge(70)
+	shaper.Reclaim(false)
+	merge(60)
+	if merge(50); !slices.Equal(first, want) {
+		t.Error("a batch that may still be sent has changed")
+	}
+}
+
+func TestCondenseKeepsEveryRecordAtItsOffset(t *testing.T) {
+	var batches [][]byte
+	for offset := range int64(40) {
+		batches = append(batches, encode(batchtest.Spec{}, int(offset), 10+2*offset, 11+2*offset))
+	}
+	records := func(spans []Span) (all []batch.Record) {
+		for i, span := range spans {
+			b, _, err := batch.Next(span.Batch)
+			if err != nil || b.BaseOffset() != span.From || b.LastOffset()+1 != span.To || i > 0 && spans[i-1].To != span.From {
+				t.Fatalf("span %d is %+v, with error %v", i, span, err)
+			}
+			reader := batch.NewReader(0)
+			_ = reader.Reset(b)
+			for record, ok := reader.Next(); ok; record, ok = reader.Next() {
+				all = append(all, record)
+			}
+		}
+		return all
+	}
+	spans, _ := Scan(10, fetched(batches...))
+	condensed, _, ok := Condense(spans, 2000)
+	if !ok || len(condensed) != 3 || !reflect.DeepEqual(records(condensed), records(spans)) {
+		t.Errorf("got %d spans, or other records", len(condensed))
+	}
+
+	miscounted := encode(batchtest.Spec{}, 9, 90)
+	miscounted[batch.HeaderSize]++
+	for name, odd := range map[string]Span{
+		"a gap":            {Kind: Transactional, From: 90, To: 91},
+		"another epoch":    {Epoch: 1, From: 90, To: 91, Batch: encode(batchtest.Spec{}, 9, 90)},
+		"a hole":           {From: 90, To: 93, Batch: encode(batchtest.Spec{}, 9, 90, 92)},
+		"a start inside":   {From: 90, To: 91, Batch: encode(batchtest.Spec{}, 9, 89, 90)},
+		"a damaged record": {From: 90, To: 91, Batch: miscounted},
+	} {
+		if _, _, ok := Condense(append(slices.Clone(spans), odd), 2000); ok {
+			t.Errorf("%s was condensed", name)
+		}
 	}
 }
 
@@ -93,7 +167,7 @@ func TestLargeBatchesAreOpenedOnlyIfTheyMustBe(t *testing.T) {
 		records := []batchtest.Record{{Offset: first, Value: make([]byte, valueBytes)}, {Offset: first + 1}}
 		return Span{From: first, To: first + 2, Batch: batchtest.Encode(batchtest.Spec{Magic: 2, Codec: batch.Zstd, Records: records})}
 	}
-	shaper, rules := NewShaper(new(Large)), Rules{MaxBatchBytes: 1 << 20}
+	shaper, rules := NewShaper(new(Shared)), Rules{MaxBatchBytes: 1 << 20}
 	for _, test := range []struct {
 		valueBytes int
 		from       int64

@@ -34,7 +34,9 @@ const NoEpoch = -1
 
 // Span is the source offsets from From up to To.
 type Span struct {
-	Kind     Kind
+	Kind Kind
+	// Merged marks a batch that Condense has made.
+	Merged   bool
 	Epoch    int32
 	From, To int64
 	// Batch is set for Data. It may start before From.
@@ -45,7 +47,7 @@ type Span struct {
 // at that offset. With an error it also gives the spans before the bad batch.
 // A fetch may end inside any batch but its first.
 func Scan(offset int64, fetched cluster.Fetched) ([]Span, error) {
-	var spans []Span
+	spans := make([]Span, 0, expectedSpans(fetched.Batches))
 	aborted := newAbortedSet(fetched.Aborted)
 	for rest := fetched.Batches; len(rest) > 0; {
 		b, after, err := batch.Next(rest)
@@ -87,6 +89,21 @@ func Scan(offset int64, fetched cluster.Fetched) ([]Span, error) {
 		offset = end
 	}
 	return spans, nil
+}
+
+// expectedSpans counts the entries by their lengths alone, so that a reply of tiny batches takes one allocation.
+func expectedSpans(batches []byte) (count int) {
+	for afterMarker := false; ; {
+		size, ok := batch.DeclaredSize(batches)
+		if !ok || size > len(batches) {
+			return count
+		}
+		// Markers in a row become one span.
+		if size != cluster.MarkerBytes || !afterMarker {
+			count++
+		}
+		batches, afterMarker = batches[size:], size == cluster.MarkerBytes
+	}
 }
 
 // The CRC does not cover a batch's base offset, so a damaged one shows only in this way.

@@ -64,7 +64,7 @@ type Rules struct {
 	// Translated closes gaps where other topics pad them.
 	Translated    bool
 	MaxBatchBytes int
-	// Company counts the partitions that share the request, this one too.
+	// Company counts the partitions that have a write for the same broker, this one too.
 	Company int
 }
 
@@ -75,7 +75,7 @@ func (r Rules) small(b batch.Batch) bool {
 	if b.Codec() == batch.None {
 		return len(b) < 128<<10
 	}
-	return len(b) < max(1<<10, 32<<10/max(1, r.Company))
+	return len(b) < max(1<<10, 16<<10/max(1, r.Company))
 }
 
 // Shaper makes writes. It keeps buffers, and nothing about any partition.
@@ -83,15 +83,40 @@ type Shaper struct {
 	reader  *batch.Reader
 	builder batch.Builder
 	filler  batch.Batch
-	large   *Large
+	shared  *Shared
+	// lent holds the buffers of the batches that were made since the last Reclaim.
+	lent []*batch.Batch
 }
 
-// Large is where Shapers take turns with the batches that inflate to more than is usual. The zero Large is ready for use.
-type Large struct{ turn sync.Mutex }
+// Shared is what the Shapers of one mirror have in common. The zero Shared is ready for use.
+type Shared struct {
+	// large is where they take turns with the batches that inflate to more than is usual.
+	large sync.Mutex
+	spare sync.Pool
+}
 
 // NewShaper returns a Shaper for one goroutine.
-func NewShaper(large *Large) *Shaper {
-	return &Shaper{reader: batch.NewReader(UsualInflatedBytes), large: large}
+func NewShaper(shared *Shared) *Shaper {
+	return &Shaper{reader: batch.NewReader(UsualInflatedBytes), shared: shared}
+}
+
+func (s *Shaper) borrow() *batch.Batch {
+	buffer, found := s.shared.spare.Get().(*batch.Batch)
+	if !found {
+		buffer = new(batch.Batch)
+	}
+	s.lent = append(s.lent, buffer)
+	return buffer
+}
+
+// Reclaim lets go of the batches that were made so far. If nothing reads them any more, later ones may overwrite them.
+func (s *Shaper) Reclaim(unread bool) {
+	for i, buffer := range s.lent {
+		if s.lent[i] = nil; unread && cap(*buffer) <= 2*maxBuiltBytes {
+			s.shared.spare.Put(buffer)
+		}
+	}
+	s.lent = s.lent[:0]
 }
 
 // Next gives the write that starts at the cursor, which lies in the first span.
@@ -114,13 +139,17 @@ func (s *Shaper) Next(spans []Span, at Cursor, rules Rules) (Write, error) {
 		// It was opened only to be merged.
 		return passThrough(head, at), nil
 	}
-	s.large.turn.Lock()
-	defer s.large.turn.Unlock()
-	return (&Shaper{reader: batch.NewReader(MaxInflatedBytes)}).build(spans[:1], at, rules)
+	s.shared.large.Lock()
+	defer s.shared.large.Unlock()
+	return (&Shaper{reader: batch.NewReader(MaxInflatedBytes), shared: s.shared}).build(spans[:1], at, rules)
 }
 
 func passThrough(span Span, at Cursor) Write {
-	return Write{Route: PassThrough, Epoch: span.Epoch, Batch: span.Batch, From: at, To: Cursor{span.To, at.Destination + span.To - at.Source}}
+	write := Write{Route: PassThrough, Epoch: span.Epoch, Batch: span.Batch, From: at, To: Cursor{span.To, at.Destination + span.To - at.Source}}
+	if span.Merged {
+		write.Route = Merge
+	}
+	return write
 }
 
 // whole reports whether the destination would take the batch as it is.
@@ -170,8 +199,10 @@ func (s *Shaper) fill(span Span, at Cursor, rules Rules) Write {
 	if s.filler == nil || int64(s.filler.Count()) != count {
 		s.filler = batch.Filler(int32(count))
 	}
+	buffer := s.borrow()
+	*buffer = append((*buffer)[:0], s.filler...)
 	return Write{
-		Route: Filler, Kind: Trimmed, Epoch: NoEpoch, Batch: append(batch.Batch(nil), s.filler...),
+		Route: Filler, Kind: Trimmed, Epoch: NoEpoch, Batch: *buffer,
 		From: at, To: Cursor{at.Source + count, at.Destination + count},
 	}
 }
