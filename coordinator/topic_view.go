@@ -4,7 +4,9 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
+	"sort"
 	"strings"
 )
 
@@ -28,6 +30,7 @@ type topicView struct {
 	holes     int   // how often offsets were found missing
 
 	winners    map[string]topicRecord
+	sorted     []string                // the keys of winners in order, or nil once they have changed
 	garbage    map[string]struct{}     // record keys that still need a tombstone
 	unreadable map[string]topicProblem // by record key
 	claims     map[string]*topicClaim  // this process's writes in progress
@@ -72,6 +75,7 @@ func (v *topicView) apply(offset int64, recordKey string, recordValue []byte) {
 	if recordValue == nil {
 		if attempt, ok := parseTopicAttempt(recordKey); ok && v.winners[attempt.key].topicAttempt == attempt {
 			delete(v.winners, attempt.key)
+			v.sorted = nil
 		}
 		return
 	}
@@ -93,7 +97,9 @@ func (v *topicView) contest(record topicRecord) {
 		v.garbage[record.recordKey()] = struct{}{}
 		return
 	}
-	v.winners[record.key] = record
+	if v.winners[record.key] = record; !exists {
+		v.sorted = nil
+	}
 	if claim := v.claims[record.key]; claim != nil && claim.generation == record.generation && claim.holes == v.holes {
 		claim.winner = record.version
 	}
@@ -121,13 +127,18 @@ func (v *topicView) list(prefix string) ([]Entry, error) {
 	if err := v.checkReadable(matches); err != nil {
 		return nil, err
 	}
-	var entries []Entry
-	for key, winner := range v.winners {
-		if matches(key) && !winner.deleted {
+	if v.sorted == nil {
+		v.sorted = slices.Sorted(maps.Keys(v.winners))
+	}
+	first, _ := slices.BinarySearch(v.sorted, prefix)
+	keys := v.sorted[first:]
+	keys = keys[:sort.Search(len(keys), func(i int) bool { return !matches(keys[i]) })]
+	entries := make([]Entry, 0, len(keys))
+	for _, key := range keys {
+		if winner := v.winners[key]; !winner.deleted {
 			entries = append(entries, winner.entry())
 		}
 	}
-	slices.SortFunc(entries, func(a, b Entry) int { return strings.Compare(a.Key, b.Key) })
 	return entries, nil
 }
 

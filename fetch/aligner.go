@@ -139,7 +139,8 @@ func (e *engine) align(at located) (align.Result, error) {
 	p, log := at.partition, at.logs[destinationSide]
 	job := align.Job{
 		Source: align.Side{Client: e.source, Log: at.logs[sourceSide]}, Destination: align.Side{Client: e.destination, Log: log},
-		Records: e.book.Partitions, Translated: p.task.Translated, MayWrite: e.mayWrite, LargeBatches: e.largeTails,
+		Records: e.book.Partitions, Translated: p.task.Translated, Compacted: p.task.TombstoneRetention > 0,
+		MayWrite: e.mayWrite, LargeBatches: e.largeTails,
 	}
 	stored, err := align.Load(e.ctx, e.book.Partitions, log)
 	if err != nil {

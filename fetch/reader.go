@@ -85,6 +85,10 @@ func (r *reader) fetchOnce() (fetched bool, err error) {
 	r.mu.Lock()
 	size := min(maxFetchBytes, r.memory.limit/int64(3*busyReaders*len(r.crews))+1, r.replyLimit/2)
 	r.mu.Unlock()
+	if r == r.crew.quiet {
+		// It holds its reservation through every empty poll.
+		size /= 4
+	}
 	if size = r.throttledSize(size); !r.memory.reserve(r.ctx, size) {
 		return false, nil
 	}

@@ -19,7 +19,7 @@ type position struct {
 }
 
 func (p *position) Sync(ctx context.Context, round Round) (report Report, err error) {
-	if p.snapshot, err = round.book().Read(ctx, p.snapshot); err != nil || len(round.Topics) == 0 {
+	if p.snapshot, err = round.ledger().Book(round.Mirror).Read(ctx, p.snapshot); err != nil || len(round.Topics) == 0 {
 		return report, err
 	}
 	source, _, topics, err := round.describeIntact(ctx, p.snapshot, round.Topics, &report)

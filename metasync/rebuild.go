@@ -172,6 +172,7 @@ func (r rebuilding) inspect(ctx context.Context, destination align.Side, extent 
 	err := align.Job{
 		Source: align.Side{Client: r.round.source(), Log: r.source.Logs[destination.Log.Partition]}, Destination: destination,
 		Extent: extent.Range, Translated: r.snapshot.Topics[r.name].Value.Translated,
+		Compacted: topicconfig.Load(r.snapshot.Topics[r.name].Value.Settings.Source).Compacts(),
 	}.Inspect(ctx, row.Value)
 	if found, ok := errors.AsType[*align.Diverged](err); ok {
 		row.Value.Divergence, err = &found.Divergence, nil

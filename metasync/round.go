@@ -19,7 +19,7 @@ func (r Round) destination() cluster.Client {
 }
 
 func (r Round) ledger() ledger.Ledger { return ledger.Open(r.Store, r.DestinationClusterID) }
-func (r Round) book() ledger.Book     { return r.ledger().Book(r.Mirror) }
+func (r Round) book() ledger.Book     { return r.ledger().Book(r.Mirror).WithoutReports() }
 
 func (r Round) mayWrite() error {
 	if !r.Held() {

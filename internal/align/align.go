@@ -81,6 +81,8 @@ type Job struct {
 	// Extent is the destination's settled log.
 	Extent     lifecycle.Range
 	Translated bool
+	// Compacted says that a log can end in a hole.
+	Compacted bool
 	// NewEpoch starts a new producer epoch, for a broker that refuses the sequence it seems to know.
 	NewEpoch bool
 	// MayWrite returns an error once the lease is gone.
@@ -211,7 +213,7 @@ func (j Job) producer(ctx context.Context, record *ledger.Partition, last header
 		if err != nil {
 			return batch.Producer{}, fmt.Errorf("getting a producer ID on the destination: %w", err)
 		}
-		record.ProducerIDs, record.ProducerEpoch = append(slices.Clone(record.ProducerIDs), id), 0
+		record.ProducerIDs, record.ProducerEpoch, record.BatchEpoch = append(slices.Clone(record.ProducerIDs), id), 0, 0
 		return batch.Producer{ID: id}, nil
 	}
 	known, err := j.Destination.Client.Producers(ctx, j.Destination.Log)
@@ -222,7 +224,7 @@ func (j Job) producer(ctx context.Context, record *ledger.Partition, last header
 	record.ProducerEpoch = max(record.ProducerEpoch, producer.Epoch)
 	if j.NewEpoch {
 		record.ProducerEpoch++
-		producer.Epoch, producer.Sequence = record.ProducerEpoch, 0
+		record.BatchEpoch, producer.Epoch, producer.Sequence = record.ProducerEpoch, record.ProducerEpoch, 0
 	}
 	return producer, nil
 }

@@ -45,7 +45,7 @@ func (j Job) join(ctx context.Context, record ledger.Partition, source lifecycle
 	var stranded int64
 	err = EachRecord(ctx, j.Destination, extra, func(batch.Record) error { stranded++; return nil })
 	// Nobody writes to end such a hole, and it may be damage that hides records, so going on takes consent.
-	unserved := errors.Is(err, ErrNothingServed)
+	unserved := j.Compacted && errors.Is(err, ErrNothingServed)
 	if err != nil && !unserved {
 		return record, fmt.Errorf("counting stranded records: %w", err)
 	}

@@ -113,10 +113,9 @@ func forkOf(epochs []ledger.EpochStart, answer cluster.Offset) int64 {
 
 // producerOf gives the identity that a late twin of the next batch has, so that only one of them can land.
 // That is the broker's, or the log's once the broker has forgotten the producer and takes any sequence.
-// But if a later epoch was reserved and never arrived, its first batch may still be on its way.
+// But if a later epoch was to begin with a batch that never arrived, that one may still be on its way.
 func producerOf(record ledger.Partition, known map[int64]cluster.ProducerState, last header) batch.Producer {
-	reserved := batch.Producer{ID: record.ProducerIDs[len(record.ProducerIDs)-1], Epoch: record.ProducerEpoch}
-	next := reserved
+	next := batch.Producer{ID: record.ProducerIDs[len(record.ProducerIDs)-1], Epoch: record.ProducerEpoch}
 	if state, ok := known[next.ID]; ok {
 		next.Epoch, next.Sequence = state.Epoch, appender.NextSequence(state.LastSequence, 1)
 	} else if last.offsets.Len() > 0 && last.producerID == next.ID {
@@ -124,8 +123,8 @@ func producerOf(record ledger.Partition, known map[int64]cluster.ProducerState, 
 			next.Sequence = appender.NextSequence(last.sequence, last.offsets.Len())
 		}
 	}
-	if next.Epoch < reserved.Epoch {
-		return reserved
+	if next.Epoch < record.BatchEpoch {
+		return batch.Producer{ID: next.ID, Epoch: record.BatchEpoch}
 	}
 	return next
 }

@@ -32,7 +32,7 @@ func TestForkOf(t *testing.T) {
 }
 
 func TestProducerOf(t *testing.T) {
-	record := ledger.Partition{ProducerIDs: []int64{5, 7}, ProducerEpoch: 2}
+	record := ledger.Partition{ProducerIDs: []int64{5, 7}, ProducerEpoch: 9, BatchEpoch: 2}
 	data := header{offsets: span(10, 14), producerID: 7, epoch: 2, sequence: 20}
 	for name, test := range map[string]struct {
 		known map[int64]cluster.ProducerState
@@ -43,9 +43,9 @@ func TestProducerOf(t *testing.T) {
 		"it knows only a marker":         {map[int64]cluster.ProducerState{7: {Epoch: 2, LastSequence: -1}}, data, batch.Producer{ID: 7, Epoch: 2}},
 		"it forgot, the log has data":    {nil, data, batch.Producer{ID: 7, Epoch: 2, Sequence: 24}},
 		"it forgot, the log a marker":    {nil, header{offsets: span(14, 15), control: true, producerID: 7, epoch: 3}, batch.Producer{ID: 7, Epoch: 3}},
-		"the log has an earlier ID":      {nil, header{offsets: span(10, 14), producerID: 5, epoch: 32000}, batch.Producer{ID: 7, Epoch: 2}},
-		"it forgot, the log has nothing": {nil, header{}, batch.Producer{ID: 7, Epoch: 2}},
-		"a reserved epoch never arrived": {map[int64]cluster.ProducerState{7: {Epoch: 1, LastSequence: 23}}, data, batch.Producer{ID: 7, Epoch: 2}},
+		"the log has an earlier ID":      {nil, header{offsets: span(10, 14), producerID: 5, epoch: 32000}, batch.Producer{ID: 7, Epoch: 9}},
+		"it forgot, the log has nothing": {nil, header{}, batch.Producer{ID: 7, Epoch: 9}},
+		"an epoch's first batch is late": {map[int64]cluster.ProducerState{7: {Epoch: 1, LastSequence: 23}}, data, batch.Producer{ID: 7, Epoch: 2}},
 		"nor does the log show it":       {nil, header{offsets: span(10, 14), producerID: 7, epoch: 1, sequence: 20}, batch.Producer{ID: 7, Epoch: 2}},
 	} {
 		if got := producerOf(record, test.known, test.last); got != test.want {

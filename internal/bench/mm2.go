@@ -9,6 +9,7 @@ import (
 	"io"
 	"log"
 	"net/http"
+	"os"
 	"strings"
 	"time"
 
@@ -85,6 +86,10 @@ func (w *connectWorker) copy(ctx context.Context, t task, destination cluster.Cl
 		return nil, err
 	}
 	if err := warmMemory(t); err != nil {
+		return nil, err
+	}
+	// This resets the peak resident size, to what the heap has kept from earlier runs.
+	if err := os.WriteFile(fmt.Sprintf("/proc/%d/clear_refs", w.PID()), []byte("5"), 0); err != nil {
 		return nil, err
 	}
 	w.runs++

@@ -116,11 +116,11 @@ var trials = []trial{
 	headline("plain-16k", orders(12, 600_000, plain, 16<<10), [2]float64{1.2, 2}, [2]float64{2. / 3, 1. / 4}),
 	headline("one-record", workload{Partitions: 1, Records: 1_500_000, ValueBytes: 300, Unbatched: true}, [2]float64{1, 4}, [2]float64{1, 1. / 7}),
 	{
-		Name: "distance", Replicas: 1, Log: orders(12, 1_500_000, lz4, 256<<10),
+		Name: "distance", Replicas: 1, Log: orders(12, 2_000_000, lz4, 256<<10),
 		entrants: []entrant{near, far}, targets: []target{{speed, far, near, atLeast(0.7)}, {figure: peakMiB, of: far, bound: atMost(mostMiB)}},
 	},
 	{
-		Name: "partitions", Replicas: 1, Log: orders(1, 600_000, lz4, 256<<10),
+		Name: "partitions", Replicas: 1, Log: orders(1, 1_000_000, lz4, 256<<10),
 		entrants: []entrant{ours, among500, among5000},
 		targets: []target{
 			{startSeconds, among5000, among500, atMost(10)}, {idleCPU, among5000, among500, atMost(10)}, {peakMiB, among5000, among500, atMost(10)},

@@ -73,8 +73,9 @@ func (l Ledger) Holders(ctx context.Context) (map[string]Holder, error) {
 
 // Book is the state of one mirror.
 type Book struct {
-	store  coordinator.Store
-	prefix string
+	store        coordinator.Store
+	prefix       string
+	skipsReports bool
 	// Topics is keyed by topic.
 	Topics Table[Topic]
 	// Partitions is keyed by PartitionName.
@@ -117,6 +118,12 @@ func (l Ledger) Book(mirror string) Book {
 	}
 }
 
+// WithoutReports gives a Book whose snapshots leave out the reports, which are large and change all the time.
+func (b Book) WithoutReports() Book {
+	b.skipsReports = true
+	return b
+}
+
 // PartitionName is a partition's name in Book.Partitions.
 func PartitionName(tp lifecycle.TopicPartition) string {
 	return tp.Topic + "/" + strconv.Itoa(int(tp.Partition))
@@ -143,14 +150,17 @@ func (b Book) Read(ctx context.Context, earlier Snapshot) (Snapshot, error) {
 	if control.Err != nil {
 		return Snapshot{}, control.Err
 	}
-	return Snapshot{
+	snapshot := Snapshot{
 		Topics:      b.Topics.pick(entries, earlier.Topics),
 		Partitions:  b.Partitions.pick(entries, earlier.Partitions),
 		Hosts:       b.Hosts.pick(entries, earlier.Hosts),
-		Reports:     b.Reports.pick(entries, earlier.Reports),
 		Protections: b.Protections.pick(entries, earlier.Protections),
 		Control:     control.Value,
-	}, nil
+	}
+	if !b.skipsReports {
+		snapshot.Reports = b.Reports.pick(entries, earlier.Reports)
+	}
+	return snapshot, nil
 }
 
 // Stored gives a partition's record. One that was left by an earlier destination

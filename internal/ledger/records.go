@@ -77,6 +77,8 @@ type Partition struct {
 	ProducerIDs []int64 `json:"producerIds"`
 	// ProducerEpoch is the highest epoch that the current ID may have sent.
 	ProducerEpoch int16 `json:"producerEpoch"`
+	// BatchEpoch is the latest epoch that was begun with a batch, where others begin with a marker.
+	BatchEpoch int16 `json:"batchEpoch,omitempty"`
 	// FenceBelow is the destination offset at which the gap ends whose first marker raised the epoch last.
 	FenceBelow int64         `json:"fenceBelow,omitempty"`
 	Segments   offsetmap.Map `json:"segments,omitempty"`

@@ -75,7 +75,7 @@ func (t Table[T]) List(ctx context.Context) (map[string]Row[T], error) {
 	return t.Refresh(ctx, nil)
 }
 
-// Refresh lists a table, and decodes only what changed since an earlier listing.
+// Refresh lists a table, and decodes only what changed since an earlier listing, which it may give again.
 func (t Table[T]) Refresh(ctx context.Context, earlier map[string]Row[T]) (map[string]Row[T], error) {
 	entries, err := t.store.List(ctx, t.prefix)
 	if err != nil {
@@ -86,6 +86,9 @@ func (t Table[T]) Refresh(ctx context.Context, earlier map[string]Row[T]) (map[s
 
 // pick decodes this table's entries, taking unchanged ones from an earlier listing.
 func (t Table[T]) pick(entries []coordinator.Entry, earlier map[string]Row[T]) map[string]Row[T] {
+	if earlier != nil && t.unchanged(entries, earlier) {
+		return earlier
+	}
 	rows := make(map[string]Row[T], len(earlier))
 	for _, entry := range entries {
 		name, ours := strings.CutPrefix(entry.Key, t.prefix)
@@ -99,6 +102,18 @@ func (t Table[T]) pick(entries []coordinator.Entry, earlier map[string]Row[T]) m
 		rows[name] = row
 	}
 	return rows
+}
+
+func (t Table[T]) unchanged(entries []coordinator.Entry, earlier map[string]Row[T]) bool {
+	count := 0
+	for _, entry := range entries {
+		if name, ours := strings.CutPrefix(entry.Key, t.prefix); ours {
+			if count++; earlier[name].Version != entry.Version {
+				return false
+			}
+		}
+	}
+	return count == len(earlier)
 }
 
 // Put replaces the expected version, or returns coordinator.ErrConflict.

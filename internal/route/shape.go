@@ -112,7 +112,8 @@ func (s *Shaper) borrow() *batch.Batch {
 // Reclaim lets go of the batches that were made so far. If nothing reads them any more, later ones may overwrite them.
 func (s *Shaper) Reclaim(unread bool) {
 	for i, buffer := range s.lent {
-		if s.lent[i] = nil; unread && cap(*buffer) <= 2*maxBuiltBytes {
+		// Were large buffers kept for small batches, a round of many partitions would in time hold a large one for each.
+		if s.lent[i] = nil; unread && cap(*buffer) <= min(2*maxBuiltBytes, max(16<<10, 4*len(*buffer))) {
 			s.shared.spare.Put(buffer)
 		}
 	}
