@@ -33,6 +33,7 @@ var (
 
 // Store holds the durable state of mirrors as opaque, versioned values. Every
 // host and every admin client of a mirror must use the same one.
+// It never gains a method: extras come as optional interfaces.
 //
 // An implementation must keep these rules:
 //

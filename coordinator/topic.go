@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
 	"slices"
 	"sync"
 
@@ -62,15 +61,15 @@ func WithTopic(name string) TopicOption {
 // creates. The default, also meant by 0, is three, or the number of live
 // brokers if that is less. A write needs all replicas but one, so with fewer
 // than three the loss of one disk can lose state.
-func WithReplicationFactor(n int) TopicOption {
-	return topicOption(func(c *topicConfig) { c.replicationFactor = n })
+func WithReplicationFactor(n int16) TopicOption {
+	return topicOption(func(c *topicConfig) { c.replicationFactor = int(n) })
 }
 
 func (c topicConfig) validate() error {
 	if c.name == "" {
 		return errors.New("the topic's name is empty")
 	}
-	if c.replicationFactor < 0 || c.replicationFactor > math.MaxInt16 {
+	if c.replicationFactor < 0 {
 		return fmt.Errorf("replication factor %d is out of range", c.replicationFactor)
 	}
 	return nil

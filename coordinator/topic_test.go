@@ -145,7 +145,7 @@ func TestTopicStoreCreatesTheTopicOnlyToWrite(t *testing.T) {
 			created <- request.(*kmsg.CreateTopicsRequest).Topics[0]
 			return nil, nil, false
 		})
-		s := openTopicStore(t, opts, WithTopic("state"), WithReplicationFactor(test.option))
+		s := openTopicStore(t, opts, WithTopic("state"), WithReplicationFactor(int16(test.option)))
 		wantStoreError(t, errorOf(s.Get(storeContext(t), "k")), ErrNotFound)
 		wantStoreError(t, errorOf(s.Swap(storeContext(t), "k", 1, nil)), ErrConflict)
 		if cluster.TopicInfo("state") != nil {

@@ -3,6 +3,9 @@
 //
 // Most programs call these through mirror.Admin. Failing back needs nothing from
 // here: it is a mirror in the other direction, which finds the position that a stop has stored.
+//
+// To follow a stop, read stop.go (take the topics from the hosts) and pass.go (the order
+// of the steps), which calls positions.go, markers.go, commits.go and unlock.go in turn.
 package failover
 
 import (
@@ -35,14 +38,14 @@ type Request struct {
 	DryRun bool
 	// Actor and Reason go into the history.
 	Actor, Reason string
-	// Progress, if set, is told of each step and how far it has come. A total of 0 is unknown.
-	Progress func(step string, done, total int64)
+	// OnStep, if set, is told of each step and how far it has come.
+	OnStep func(lifecycle.Step)
 }
 
 func (r Request) order() control.Order {
 	return control.Order{
 		Client: cluster.Client{Client: r.Destination}, Ledger: ledger.Open(r.Store, r.DestinationClusterID),
-		Mirror: r.Mirror, Patterns: r.Topics, DryRun: r.DryRun, Actor: r.Actor, Reason: r.Reason, Progress: r.Progress,
+		Mirror: r.Mirror, Patterns: r.Topics, DryRun: r.DryRun, Actor: r.Actor, Reason: r.Reason, OnStep: r.OnStep,
 	}
 }
 

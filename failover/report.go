@@ -13,9 +13,6 @@ import (
 	"github.com/clustermirror/clustermirror/internal/parallel"
 )
 
-// groupsKind is metasync.KindGroups.
-const groupsKind = "groups"
-
 // groupsAtStop gives what the group sync last said of the topics. It says nothing
 // of topics that it had left before, so a run that goes on with a stop takes the first run's.
 func groupsAtStop(snapshot ledger.Snapshot, names []string) lifecycle.SyncStatus {
@@ -28,7 +25,7 @@ func groupsAtStop(snapshot ledger.Snapshot, names []string) lifecycle.SyncStatus
 	case stored != nil && (stopping || !has(func(topic ledger.Topic) bool { return !topic.Ended() })):
 		return *stored
 	case live:
-		return snapshot.Syncs()[groupsKind]
+		return snapshot.Syncs()[lifecycle.SyncGroups]
 	}
 	return lifecycle.SyncStatus{}
 }

@@ -124,43 +124,6 @@ func (s *stopping) unmarked(name string) bool {
 		slices.ContainsFunc(s.snapshot.PartitionsOf(name), func(tp lifecycle.TopicPartition) bool { return s.snapshot.Stored(tp).Value.Stop == nil }))
 }
 
-// assess keeps what the hosts last said of a topic, which they forget once it is stopped.
-func (s *stopping) assess(name string) *ledger.TopicStop {
-	topic := s.snapshot.Topics[name].Value
-	if !topic.Ready && topic.Stop != nil {
-		// The positions are still those of the stop before.
-		stop := *topic.Stop
-		stop.Incomplete, stop.Lossless = "it was started again and never got going, so it lacks all that the source has taken since the stop before", false
-		return &stop
-	}
-	stop := &ledger.TopicStop{At: time.Now().UTC(), Headroom: s.headroom}
-	for _, tp := range s.snapshot.PartitionsOf(name) {
-		seen := s.reported[tp].Source
-		stop.SourceEnds = append(stop.SourceEnds, lifecycle.Reading{Offset: seen.Offset, At: seen.At})
-		stop.Incomplete = cmp.Or(stop.Incomplete, incomplete(tp, topic, s.snapshot.Partition(tp), s.reported[tp].Failure))
-	}
-	if len(stop.SourceEnds) == 0 {
-		stop.Incomplete = "it was never copied"
-	}
-	return stop
-}
-
-func incomplete(tp lifecycle.TopicPartition, topic ledger.Topic, stored ledger.Row[ledger.Partition], reported *lifecycle.Failure) string {
-	switch failed := cmp.Or(topic.Failure, stored.Value.Failure, reported); {
-	case failed != nil:
-		return fmt.Sprintf("partition %d was FAILED (%s: %s)", tp.Partition, failed.Cause, failed.Detail)
-	case topic.Rebuild != nil:
-		return "it was being rebuilt"
-	case !topic.Ready || !stored.Exists():
-		return fmt.Sprintf("partition %d was never copied", tp.Partition)
-	case stored.Value.FillTo > 0:
-		return fmt.Sprintf("partition %d was still being filled, and has none of its records", tp.Partition)
-	case topic.State != lifecycle.Mirroring:
-		return "it was paused, and lacks the records and commits that the source has taken since"
-	}
-	return ""
-}
-
 // finish makes passes over the topics that are still STOPPING.
 func (s *stopping) finish(ctx context.Context, names []string) error {
 	var last error

@@ -18,23 +18,15 @@ func divergedAt(at route.Cursor, found *lifecycle.Failure) *align.Diverged {
 	return &align.Diverged{Divergence: ledger.Divergence{Fork: ledger.Point(at)}, Failure: found}
 }
 
-// policyFor gives the remedy for a divergence, or none to halt.
-func policyFor(divergence ledger.Divergence, configured lifecycle.Policy) lifecycle.Policy {
-	if divergence.Policy != "" || divergence.Doubtful || configured == lifecycle.Halt {
-		return divergence.Policy
-	}
-	return configured
-}
-
 // halt stores a divergence with its policy, since retention could remove the evidence.
 // If the store is away, the next alignment finds the same and tries again.
 func (e *engine) halt(job align.Job, stored ledger.Row[ledger.Partition], found *align.Diverged) error {
 	record, divergence := stored.Value, found.Divergence
 	if earlier := record.Divergence; earlier != nil && divergence.Policy == "" && earlier.Policy == lifecycle.Append {
 		// Appending has brought an earlier fork to light, and the consent covers that too.
-		divergence.Policy = policyFor(divergence, lifecycle.Append)
+		divergence.Policy = divergence.PolicyUnder(lifecycle.Append)
 	}
-	divergence.Policy = policyFor(divergence, e.config.Policy)
+	divergence.Policy = divergence.PolicyUnder(e.config.Policy)
 	record.Divergence, record.Failure = &divergence, found.Failure
 	if !reflect.DeepEqual(record, stored.Value) {
 		if _, err := job.Store(e.ctx, stored.Version, record); err != nil {

@@ -22,8 +22,6 @@ import (
 // A broker serves each connection in turn, so each lane has a client of its own.
 const lanesPerBroker = 3
 
-var errLeaseLost = errors.New("this host no longer holds the mirror's lease")
-
 // engine is the built-in Pool. Its goroutines follow brokers, not partitions: a
 // crew of readers for each source broker and a writer for each destination broker.
 type engine struct {
@@ -186,7 +184,7 @@ func (e *engine) Close() {
 
 func (e *engine) mayWrite() error {
 	if e.ctx.Err() != nil || !e.config.Held() {
-		return errLeaseLost
+		return lifecycle.ErrLeaseLost
 	}
 	return nil
 }

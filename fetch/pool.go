@@ -20,7 +20,7 @@ import (
 
 // Pool copies the partitions that a host owns. It lives for one unbroken lease:
 // when that is lost the mirror closes it, and builds another later.
-// Its methods may be called from several goroutines.
+// Its methods may be called from several goroutines. It never gains one: extras come as optional interfaces.
 type Pool interface {
 	// Assign starts to copy partitions that the pool does not have yet. It does not block.
 	Assign(tasks []Task)

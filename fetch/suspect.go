@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/clustermirror/clustermirror/internal/align"
 	"github.com/clustermirror/clustermirror/internal/appender"
 	"github.com/clustermirror/clustermirror/internal/cluster"
 	"github.com/clustermirror/clustermirror/internal/failure"
@@ -65,7 +66,7 @@ func (e *engine) probe(p *partition, log cluster.Log, offset int64) error {
 	if err != nil {
 		return failure.Corrupt(tp, offset, err)
 	}
-	err = fmt.Errorf("the source serves nothing at offset %d, though its log goes on to %d", offset, fetched.StableEnd)
+	err = fmt.Errorf("on the source, %w", align.NothingServed(offset, fetched))
 	if p.task.TombstoneRetention > 0 {
 		// Padding would bury the records, were they there after all.
 		return fmt.Errorf("%w: either its log is damaged, or compaction has removed the last records and copying goes on with the next new one", err)

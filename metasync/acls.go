@@ -29,7 +29,7 @@ type ACLRules struct {
 	Admins []string
 }
 
-// NewACLs gives the synchronizer of [KindACLs]. It needs the topic rules to hold
+// NewACLs gives the synchronizer of [lifecycle.SyncACLs]. It needs the topic rules to hold
 // back a grant until the topics that it covers are read-only and free of filler.
 func NewACLs(rules ACLRules, topics TopicRules) (Synchronizer, error) {
 	filter, filterErr := acl.NewFilter(rules.Include, rules.Exclude)

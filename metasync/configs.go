@@ -20,7 +20,7 @@ import (
 // recheckAfter is how long the destination's defaults and refusals are taken to hold.
 const recheckAfter = 10 * time.Minute
 
-// NewConfigs gives the synchronizer of [KindConfigs]. Besides following the source,
+// NewConfigs gives the synchronizer of [lifecycle.SyncConfigs]. Besides following the source,
 // it switches a compacted topic's cleanup off while filler is written to it.
 func NewConfigs(rules TopicRules) (Synchronizer, error) {
 	compiled, err := rules.compile()

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/clustermirror/clustermirror/coordinator/lifecycle"
 	"github.com/clustermirror/clustermirror/internal/demo"
 	"github.com/clustermirror/clustermirror/metasync"
 	"github.com/clustermirror/clustermirror/mirror"
@@ -16,7 +17,7 @@ type schemas struct{ synced chan<- string }
 func (s schemas) Sync(ctx context.Context, round metasync.Round) (metasync.Report, error) {
 	for _, topic := range round.Topics {
 		if !round.Held() {
-			return metasync.Report{}, metasync.ErrLeaseLost
+			return metasync.Report{}, lifecycle.ErrLeaseLost
 		}
 		select {
 		case s.synced <- topic:

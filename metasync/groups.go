@@ -22,7 +22,7 @@ import (
 // Patterns are RE2 expressions that must match a whole name, and exclusion wins.
 type GroupRules struct{ Include, Exclude []string }
 
-// NewGroups gives the synchronizer of [KindGroups].
+// NewGroups gives the synchronizer of [lifecycle.SyncGroups].
 func NewGroups(rules GroupRules) (Synchronizer, error) {
 	filter, err := pattern.NewFilter(rules.Include, rules.Exclude)
 	if err != nil {

@@ -14,7 +14,7 @@ import (
 	"github.com/clustermirror/clustermirror/internal/topicconfig"
 )
 
-// NewLogStart gives the synchronizer of [KindLogStart]. The destination's start follows
+// NewLogStart gives the synchronizer of [lifecycle.SyncLogStart]. The destination's start follows
 // the source's once that has stood for the delay, which begins anew on another host.
 func NewLogStart(delay time.Duration) Synchronizer { return &logStart{delay: delay} }
 

@@ -10,7 +10,7 @@ import (
 	"github.com/clustermirror/clustermirror/internal/ledger"
 )
 
-// NewPosition gives the synchronizer of [KindPosition], for a consumer group on the source that no consumer uses.
+// NewPosition gives the synchronizer of [lifecycle.SyncPosition], for a consumer group on the source that no consumer uses.
 func NewPosition(group string) Synchronizer { return &position{group: group} }
 
 type position struct {

@@ -23,7 +23,7 @@ func (r Round) book() ledger.Book     { return r.ledger().Book(r.Mirror).Without
 
 func (r Round) mayWrite() error {
 	if !r.Held() {
-		return ErrLeaseLost
+		return lifecycle.ErrLeaseLost
 	}
 	return nil
 }

@@ -6,7 +6,6 @@ package metasync
 
 import (
 	"context"
-	"errors"
 	"log/slog"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -15,29 +14,7 @@ import (
 	"github.com/clustermirror/clustermirror/coordinator/lifecycle"
 )
 
-// Kind names a kind of sync in options and in status.
-type Kind string
-
-// The built-in kinds.
-const (
-	// KindTopics finds topics on the source, and creates and grows them on the destination.
-	KindTopics Kind = "topics"
-	// KindConfigs keeps topic configs in step.
-	KindConfigs Kind = "configs"
-	// KindLogStart deletes from the destination what the source has deleted, after a delay.
-	KindLogStart Kind = "log-start"
-	// KindGroups keeps the positions of consumer, Streams and share groups in step.
-	KindGroups Kind = "groups"
-	// KindACLs keeps ACLs in step, and mirror topics read-only.
-	KindACLs Kind = "acls"
-	// KindPosition commits the mirror's position to a consumer group on the source. It is off by default.
-	KindPosition Kind = "position"
-)
-
-// ErrLeaseLost is what a round returns when [Round.Held] turns false.
-var ErrLeaseLost = errors.New("this host no longer holds the mirror's lease")
-
-// Synchronizer brings one kind of metadata in step.
+// Synchronizer brings one kind of metadata in step. It never gains a method: extras come as optional interfaces.
 type Synchronizer interface {
 	// Sync does one round, and must return soon after ctx ends. Rounds of one
 	// Synchronizer never overlap, but another host may have run some in between.

@@ -15,7 +15,7 @@ import (
 	"github.com/clustermirror/clustermirror/internal/pattern"
 )
 
-// NewTopics gives the synchronizer of [KindTopics]. A topic is copied only once this has made it ready.
+// NewTopics gives the synchronizer of [lifecycle.SyncTopics]. A topic is copied only once this has made it ready.
 func NewTopics(rules TopicRules) (Synchronizer, error) {
 	compiled, err := rules.compile()
 	if err != nil {

@@ -20,12 +20,18 @@ type (
 	Progress = lifecycle.Progress
 	// Bottleneck is what keeps a partition from catching up.
 	Bottleneck = lifecycle.Bottleneck
+	// Step is what a long call is doing.
+	Step = lifecycle.Step
+	// SyncKind names a kind of metadata sync.
+	SyncKind = lifecycle.SyncKind
 	// SyncStatus is how one kind of metadata sync stands.
 	SyncStatus = lifecycle.SyncStatus
 	// Skipped is something that a metadata sync left undone on purpose.
 	Skipped = lifecycle.Skipped
 	// Policy says what to do about a divergence.
 	Policy = lifecycle.Policy
+	// Action is what a Transition records.
+	Action = lifecycle.Action
 	// Transition is one entry of a mirror's history.
 	Transition = lifecycle.Transition
 	// TransitionError is an action that a topic's state does not allow.
@@ -42,6 +48,26 @@ const (
 	Stopping     = lifecycle.Stopping
 	Stopped      = lifecycle.Stopped
 	Failed       = lifecycle.Failed
+)
+
+// What can keep a partition from catching up.
+const (
+	BySource          = lifecycle.BySource
+	ByOpenTransaction = lifecycle.ByOpenTransaction
+	ByRateLimit       = lifecycle.ByRateLimit
+	ByDestination     = lifecycle.ByDestination
+	ByPadding         = lifecycle.ByPadding
+	ByFiller          = lifecycle.ByFiller
+)
+
+// The built-in kinds of metadata sync.
+const (
+	SyncTopics   = lifecycle.SyncTopics
+	SyncConfigs  = lifecycle.SyncConfigs
+	SyncLogStart = lifecycle.SyncLogStart
+	SyncGroups   = lifecycle.SyncGroups
+	SyncACLs     = lifecycle.SyncACLs
+	SyncPosition = lifecycle.SyncPosition
 )
 
 // The divergence policies.

@@ -15,23 +15,22 @@ import (
 	"github.com/clustermirror/clustermirror/internal/ledger"
 	"github.com/clustermirror/clustermirror/internal/pattern"
 	"github.com/clustermirror/clustermirror/internal/rehearsal"
-	"github.com/clustermirror/clustermirror/metasync"
 )
 
 // stateTimeout bounds the reading of a whole store, which would retry for ever.
 const stateTimeout = time.Minute
 
 // Check tells what running the mirror would meet, and changes nothing on either cluster or in the store.
-// It needs no host, and may run beside one. With patterns it covers the source's topics that they
+// It needs no host, and may run beside one. With [OnTopics] it covers the source's topics that
 // match, as [Admin.Start] would take them, and otherwise the mirror's. A paused or stopped topic is checked as if it were not.
 //
-// What is wrong with the clusters is in the result. The error is for a bad pattern, or for ctx.
-func (m *Mirror) Check(ctx context.Context, topics ...string) (Preflight, error) {
-	asked, err := pattern.Compile(topics)
+// What is wrong with the clusters is in the result. The error is for a bad option, or for ctx.
+func (m *Mirror) Check(ctx context.Context, options ...ActionOption) (Preflight, error) {
+	act, err := newAction(m.name, options)
 	if err != nil {
-		return Preflight{}, invalid("a topic pattern", "is bad: %v", err)
+		return Preflight{}, err
 	}
-	c := &check{Mirror: m, patterns: topics, asked: asked, notes: make(rehearsal.Notes)}
+	c := &check{Mirror: m, patterns: act.Patterns, asked: act.selected, notes: make(rehearsal.Notes)}
 	if c.from, c.to, err = m.openSites(); err != nil {
 		return Preflight{}, err
 	}
@@ -66,7 +65,7 @@ type check struct {
 	before, after ledger.Snapshot
 	notes         rehearsal.Notes
 	// syncErrors are the rehearsals' own, by kind. A missing right often explains them better.
-	syncErrors map[metasync.Kind]error
+	syncErrors map[SyncKind]error
 
 	topics []*topicCheck
 	result Preflight
@@ -83,6 +82,7 @@ type topicCheck struct {
 	grows bool
 	// maxBatchBytes is the destination's limit, or 0 if it is unknown.
 	maxBatchBytes int
+	compacted     bool
 }
 
 func (c *check) find(findings ...Finding) { c.result.Findings = append(c.result.Findings, findings...) }
@@ -91,7 +91,7 @@ func (t *topicCheck) find(findings ...Finding) { t.Findings = append(t.Findings,
 
 func (c *check) covers(topic string) bool { return len(c.asked) == 0 || c.asked.Match(topic) }
 
-func (c *check) syncs(kind metasync.Kind) bool {
+func (c *check) syncs(kind SyncKind) bool {
 	return slices.ContainsFunc(c.schedules, func(s schedule) bool { return s.kind == kind })
 }
 
@@ -185,9 +185,9 @@ func (c *check) rehearse(ctx context.Context) {
 		SourceClusterID: c.source.ClusterID, DestinationClusterID: c.destination.ClusterID,
 		Draft: c.draft, SourceStore: c.from.store, Covers: c.covers, Logger: c.config.logger,
 	}
-	c.syncErrors = make(map[metasync.Kind]error)
+	c.syncErrors = make(map[SyncKind]error)
 	// Configs come first, while the draft has only topics that exist.
-	for _, kind := range []metasync.Kind{metasync.KindConfigs, metasync.KindTopics, metasync.KindACLs} {
+	for _, kind := range []SyncKind{SyncConfigs, SyncTopics, SyncACLs} {
 		i := slices.IndexFunc(c.schedules, func(s schedule) bool { return s.kind == kind })
 		if i < 0 {
 			continue

@@ -30,8 +30,8 @@ func (t *topicCheck) sumUp(outlooks []logOutlook, c config) {
 			unread = append(unread, o)
 		case o.failure != nil:
 			finding := failureFinding(o.failure)
-			if finding.Aspect == AspectDivergence && c.policy != Halt && !o.doubtful {
-				finding = warning(AspectDivergence, "%s: %s; divergence.policy=%s will reconcile that", TopicPartition{Topic: t.Topic, Partition: o.partition}, o.failure.Detail, c.policy)
+			if policy := o.divergence.PolicyUnder(c.policy); finding.Aspect == AspectDivergence && policy != "" {
+				finding = warning(AspectDivergence, "%s: %s; divergence.policy=%s will reconcile that", TopicPartition{Topic: t.Topic, Partition: o.partition}, o.failure.Detail, policy)
 			}
 			t.find(finding)
 		}

@@ -14,12 +14,11 @@ import (
 	"github.com/clustermirror/clustermirror/internal/parallel"
 	"github.com/clustermirror/clustermirror/internal/pattern"
 	"github.com/clustermirror/clustermirror/internal/rights"
-	"github.com/clustermirror/clustermirror/metasync"
 )
 
 func (c *check) checkGroups(ctx context.Context) {
 	purposes := map[string]string{ownership.GroupName(c.name): "for its hosts to share the partitions"}
-	if c.syncs(metasync.KindGroups) {
+	if c.syncs(SyncGroups) {
 		for _, name := range c.syncedGroups(ctx) {
 			purposes[name] = "to sync its position"
 		}

@@ -32,8 +32,9 @@ type logOutlook struct {
 	// failure is why the copy would halt, and stranded what it would halt for.
 	failure  *Failure
 	stranded Range
-	doubtful bool
-	err      error
+	// divergence is set if failure is one.
+	divergence ledger.Divergence
+	err        error
 }
 
 func (c *check) checkLogs(ctx context.Context) {
@@ -133,7 +134,7 @@ func (c *check) lookAhead(ctx context.Context, t *topicCheck, tp TopicPartition)
 
 // inspect does the reading half of an alignment, and gives the place from which the copy would go on.
 func (c *check) inspect(ctx context.Context, t *topicCheck, from align.Side, outlook *logOutlook) (at route.Cursor, empty bool, err error) {
-	job := align.Job{Source: from, Destination: align.Side{Client: c.to.client}, Records: c.book().Partitions, Translated: t.Translated}
+	job := align.Job{Source: from, Destination: align.Side{Client: c.to.client}, Records: c.book().Partitions, Translated: t.Translated, Compacted: t.compacted}
 	if job.Destination.Log, err = c.destination.Log(from.Log.TopicPartition); err != nil {
 		return at, false, err
 	}
@@ -155,7 +156,7 @@ func (c *check) inspect(ctx context.Context, t *topicCheck, from align.Side, out
 	err = job.Inspect(ctx, stored.Value)
 	if diverged, ok := errors.AsType[*align.Diverged](err); ok {
 		outlook.stranded = Range{From: max(diverged.Fork.Destination, job.Extent.From), To: job.Extent.To}
-		at, outlook.doubtful = route.Cursor(diverged.Fork), diverged.Doubtful
+		at, outlook.divergence = route.Cursor(diverged.Fork), diverged.Divergence
 	}
 	if failed, ok := errors.AsType[*lifecycle.Failure](err); ok {
 		outlook.failure, err = failed, nil

@@ -19,7 +19,6 @@ import (
 	"github.com/clustermirror/clustermirror/internal/rights"
 	"github.com/clustermirror/clustermirror/internal/statetopic"
 	"github.com/clustermirror/clustermirror/internal/topicconfig"
-	"github.com/clustermirror/clustermirror/metasync"
 )
 
 type operation = kmsg.ACLOperation
@@ -191,7 +190,7 @@ func (c *check) checkDestinationTopics(ctx context.Context) {
 	}
 	for _, t := range c.topics {
 		needed := []operation{opRead, opWrite, opDescribeConfigs, opAlterConfigs}
-		if c.syncs(metasync.KindLogStart) || t.Cost != nil && t.Cost.Filler > 0 || c.config.policy == Rebuild {
+		if c.syncs(SyncLogStart) || t.Cost != nil && t.Cost.Filler > 0 || c.config.policy == Rebuild {
 			needed = append(needed, opDelete)
 		}
 		if t.grows {
@@ -234,7 +233,7 @@ func (c *check) checkMarkers(ctx context.Context) {
 
 // checkACLRights reports whether it has found one missing.
 func (c *check) checkACLRights(ctx context.Context) (found bool) {
-	if !c.syncs(metasync.KindACLs) {
+	if !c.syncs(SyncACLs) {
 		return false
 	}
 	_, err := acl.List(ctx, c.to.client)

@@ -12,7 +12,7 @@ import (
 
 	"github.com/clustermirror/clustermirror/internal/failure"
 	"github.com/clustermirror/clustermirror/internal/pattern"
-	"github.com/clustermirror/clustermirror/metasync"
+	"github.com/clustermirror/clustermirror/internal/topicconfig"
 )
 
 func (c *check) listTopics(ctx context.Context) {
@@ -42,6 +42,7 @@ func (c *check) outlook(name string) *topicCheck {
 	t := &topicCheck{refusal: note.Err, maxBatchBytes: int(c.after.Topics[name].Value.Settings.MaxBatchBytes), TopicCheck: TopicCheck{
 		Topic: name, Partitions: int32(len(c.source.Topics[name].Logs)), Translated: c.after.Topics[name].Value.Translated, Plan: PlanCopy,
 	}}
+	t.compacted = topicconfig.Load(c.after.Topics[name].Value.Settings.Source).Compacts()
 	switch {
 	case before.Err != nil:
 		t.refusal = failure.Unreadable(failure.Whole(name), before.Err)
@@ -60,10 +61,10 @@ func (c *check) outlook(name string) *topicCheck {
 	}
 	switch protection := note.Protection; {
 	case t.refusal != nil:
-	case !c.syncs(metasync.KindACLs):
+	case !c.syncs(SyncACLs):
 		t.ReadOnly = Detected
 		t.find(warning(AspectReadOnly, "a foreign write is detected but not prevented: ACL sync is off"))
-	case protection == nil && c.syncErrors[metasync.KindACLs] == nil:
+	case protection == nil && c.syncErrors[SyncACLs] == nil:
 		t.find(warning(AspectReadOnly, "not known before the first run: the mirror has rights that no ACL gives it, as a super user or by allow.everyone.if.no.acl.found"))
 	case protection == nil:
 	case protection.Enforced:

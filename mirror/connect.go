@@ -38,7 +38,7 @@ func openSite(config ClusterConfig, store coordinator.Store, replicas int16) (*s
 	if store == nil {
 		var options []coordinator.TopicOption
 		if replicas > 0 {
-			options = append(options, coordinator.WithReplicationFactor(int(replicas)))
+			options = append(options, coordinator.WithReplicationFactor(replicas))
 		}
 		s.owned = coordinator.NewTopicStore(cluster.Options(config.options), options...)
 		s.store = s.owned

@@ -2,17 +2,18 @@ package mirror
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"time"
 
 	"github.com/clustermirror/clustermirror/internal/retry"
-	"github.com/clustermirror/clustermirror/metasync"
 )
 
 // Event is a [StateChanged], [Diverged], [RecordsLost] or [SyncFailed]. Later releases may add kinds.
 type Event interface {
 	// Origin gives what all kinds share.
 	Origin() EventOrigin
+	isEvent()
 }
 
 // EventOrigin says of which mirror an event tells, and when this host noticed it.
@@ -24,6 +25,8 @@ type EventOrigin struct {
 // Origin implements [Event].
 func (o EventOrigin) Origin() EventOrigin { return o }
 
+func (EventOrigin) isEvent() {}
+
 // StateChanged tells of any of the mirror's partitions, on every host. States are sampled about
 // four times a second, so a briefer one may be passed over. From is empty for the first that a run sees.
 type StateChanged struct {
@@ -32,6 +35,14 @@ type StateChanged struct {
 	From, To State
 	// Failure is set if To is FAILED.
 	Failure *Failure
+}
+
+// String gives the partition and its new state, with any failure.
+func (e StateChanged) String() string {
+	if e.Failure != nil {
+		return fmt.Sprintf("%s is %s: %v", e.TopicPartition, e.To, e.Failure)
+	}
+	return fmt.Sprintf("%s is %s", e.TopicPartition, e.To)
 }
 
 // Diverged tells that the destination holds what the source does not. Only the host that finds it sends it.
@@ -50,10 +61,15 @@ type RecordsLost struct {
 	Offsets Range
 }
 
+// String gives the partition and the offsets.
+func (e RecordsLost) String() string {
+	return fmt.Sprintf("%s has lost offsets %s", e.TopicPartition, e.Offsets)
+}
+
 // SyncFailed tells of a round of metadata sync that ended in an error, on the host that ran it.
 type SyncFailed struct {
 	EventOrigin
-	Kind metasync.Kind
+	Kind SyncKind
 	Err  error
 }
 

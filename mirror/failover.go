@@ -28,7 +28,7 @@ func (a *Admin) request(act action) failover.Request {
 	return failover.Request{
 		Destination: a.site.client.Client, DestinationClusterID: a.site.id, Store: a.site.store,
 		Mirror: act.Mirror, Topics: act.Patterns, Headroom: act.headroom, Quiet: act.quiet,
-		DryRun: act.DryRun, Actor: act.Actor, Reason: act.Reason, Progress: act.Progress,
+		DryRun: act.DryRun, Actor: act.Actor, Reason: act.Reason, OnStep: act.OnStep,
 	}
 }
 

@@ -48,7 +48,7 @@ type config struct {
 	groups             metasync.GroupRules
 	acls               metasync.ACLRules
 	// synchronizers holds those that the host has added, replaced or, with a nil one, switched off.
-	synchronizers map[metasync.Kind]schedule
+	synchronizers map[SyncKind]schedule
 }
 
 func configure[O Option](options []O) (config, error) {
@@ -63,7 +63,7 @@ func configure[O Option](options []O) (config, error) {
 		groupsInterval:   time.Second,
 		groups:           metasync.GroupRules{Include: []string{".*"}},
 		acls:             metasync.ACLRules{Include: []string{".*"}},
-		synchronizers:    make(map[metasync.Kind]schedule),
+		synchronizers:    make(map[SyncKind]schedule),
 	}
 	var errs error
 	for _, o := range options {
@@ -153,8 +153,8 @@ func WithDivergencePolicy(policy Policy) Option {
 	})
 }
 
-// WithBufferMemory bounds the bytes that are fetched and not yet written
-// (buffer.memory). The default is 128 MiB, and the least 1 MiB.
+// WithBufferMemory bounds the bytes that are fetched and not yet written, with the garbage that they leave
+// for Go's collector (buffer.memory). The default is 128 MiB, and the least 1 MiB.
 func WithBufferMemory(bytes int64) Option {
 	return atLeast("buffer.memory", bytes, 1<<20, func(c *config) *int64 { return &c.bufferMemory })
 }

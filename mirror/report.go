@@ -74,7 +74,7 @@ func (r *reporter) recordFailures(ctx context.Context, progress []Progress) erro
 			entry.Reason = changed[0].Failure.Error()
 		}
 		for _, p := range changed {
-			entry.Subjects = append(entry.Subjects, p.String())
+			entry.Subjects = append(entry.Subjects, p.TopicPartition.String())
 		}
 		if err := r.host.book.Record(ctx, entry); err != nil {
 			return err

@@ -10,7 +10,6 @@ import (
 	"github.com/clustermirror/clustermirror/internal/control"
 	"github.com/clustermirror/clustermirror/internal/failure"
 	"github.com/clustermirror/clustermirror/internal/ledger"
-	"github.com/clustermirror/clustermirror/metasync"
 )
 
 // Status is how a mirror stands, across all of its hosts.
@@ -114,7 +113,7 @@ func statusOf(name string, snapshot ledger.Snapshot, read time.Time) Status {
 	now := time.Now()
 	status := Status{Mirror: name, At: read, Hosts: snapshot.LiveHosts(now), Syncs: sortedSyncs(maps.Values(snapshot.Syncs()))}
 	reported := snapshot.Reported(now)
-	_, guarding := snapshot.Syncs()[string(metasync.KindACLs)]
+	_, guarding := snapshot.Syncs()[SyncACLs]
 	for topicName := range snapshot.Protections {
 		if !snapshot.Topics[topicName].Exists() {
 			status.StateTopic = topicStatus(topicName, snapshot, guarding)

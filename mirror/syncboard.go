@@ -17,35 +17,35 @@ const maxSkipped = 100
 // syncBoard holds the outcome of each kind's rounds on this host.
 type syncBoard struct {
 	mu     sync.Mutex
-	byKind map[metasync.Kind]SyncStatus
+	byKind map[SyncKind]SyncStatus
 	// synced is ledger.Report.Synced.
-	synced map[string]int64
+	synced map[SyncKind]int64
 }
 
-func newSyncBoard() *syncBoard { return &syncBoard{byKind: make(map[metasync.Kind]SyncStatus)} }
+func newSyncBoard() *syncBoard { return &syncBoard{byKind: make(map[SyncKind]SyncStatus)} }
 
 // run notes which kinds the host is running now. None of them has had a good round yet.
 func (b *syncBoard) run(schedules []schedule) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.synced = make(map[string]int64)
+	b.synced = make(map[SyncKind]int64)
 	for _, s := range schedules {
-		b.synced[string(s.kind)] = -1
+		b.synced[s.kind] = -1
 	}
 }
 
 // note reports whether the round failed in a way that the one before did not.
-func (b *syncBoard) note(kind metasync.Kind, barrier int64, began time.Time, report metasync.Report, err error) (isNews bool) {
+func (b *syncBoard) note(kind SyncKind, barrier int64, began time.Time, report metasync.Report, err error) (isNews bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	status := b.byKind[kind]
-	status.Kind = string(kind)
+	status.Kind = kind
 	if err != nil {
 		text := clip(err.Error())
 		isNews = text != status.LastError || status.LastSuccess.After(status.LastErrorAt)
 		status.LastError, status.LastErrorAt = text, time.Now()
 	} else {
-		status.LastSuccess, b.synced[string(kind)] = began, barrier
+		status.LastSuccess, b.synced[kind] = began, barrier
 	}
 	if err == nil || len(report.Skipped) > 0 {
 		skipped := slices.SortedFunc(slices.Values(report.Skipped), func(a, b Skipped) int { return cmp.Compare(a.Subject, b.Subject) })

@@ -80,7 +80,7 @@ func (s *syncing) repeat(ctx context.Context, h *host, schedule schedule, round 
 		if isNews := h.syncs.note(schedule.kind, s.barrier, began, report, err); isNews {
 			round.Logger.Warn("a sync failed and will be retried", "error", err)
 		}
-		if report.Changes > 0 && schedule.kind == metasync.KindTopics {
+		if report.Changes > 0 && schedule.kind == SyncTopics {
 			h.keeper.Refresh()
 		}
 		delay := schedule.interval - time.Since(began)

@@ -17,7 +17,7 @@ const minInterval = 10 * time.Millisecond
 
 // schedule is one kind of sync and how often it runs.
 type schedule struct {
-	kind         metasync.Kind
+	kind         SyncKind
 	synchronizer metasync.Synchronizer
 	interval     time.Duration
 }
@@ -26,24 +26,24 @@ type schedule struct {
 func (c config) schedules() ([]schedule, error) {
 	chosen := maps.Clone(c.synchronizers)
 	// Filler needs its temporary configs even when the source's are not followed.
-	if s, changed := chosen[metasync.KindConfigs]; changed && s.synchronizer == nil {
+	if s, changed := chosen[SyncConfigs]; changed && s.synchronizer == nil {
 		c.topics.FreezeConfigs = true
-		delete(chosen, metasync.KindConfigs)
+		delete(chosen, SyncConfigs)
 	}
 	if c.positionGroup != "" {
-		chosen[metasync.KindPosition] = schedule{synchronizer: metasync.NewPosition(c.positionGroup), interval: c.groupsInterval}
+		chosen[SyncPosition] = schedule{synchronizer: metasync.NewPosition(c.positionGroup), interval: c.groupsInterval}
 		c.groups.Exclude = append(slices.Clone(c.groups.Exclude), regexp.QuoteMeta(c.positionGroup))
 	}
 	topics, topicsErr := metasync.NewTopics(c.topics)
 	configs, configsErr := metasync.NewConfigs(c.topics)
 	groups, groupsErr := metasync.NewGroups(c.groups)
 	acls, aclsErr := metasync.NewACLs(c.acls, c.topics)
-	byKind := map[metasync.Kind]schedule{
-		metasync.KindTopics:   {synchronizer: topics, interval: c.metadataInterval},
-		metasync.KindConfigs:  {synchronizer: configs, interval: c.metadataInterval},
-		metasync.KindLogStart: {synchronizer: metasync.NewLogStart(c.topics.DestructiveDelay), interval: c.metadataInterval},
-		metasync.KindGroups:   {synchronizer: groups, interval: c.groupsInterval},
-		metasync.KindACLs:     {synchronizer: acls, interval: c.metadataInterval},
+	byKind := map[SyncKind]schedule{
+		SyncTopics:   {synchronizer: topics, interval: c.metadataInterval},
+		SyncConfigs:  {synchronizer: configs, interval: c.metadataInterval},
+		SyncLogStart: {synchronizer: metasync.NewLogStart(c.topics.DestructiveDelay), interval: c.metadataInterval},
+		SyncGroups:   {synchronizer: groups, interval: c.groupsInterval},
+		SyncACLs:     {synchronizer: acls, interval: c.metadataInterval},
 	}
 	errs := multierr.Combine(topicsErr, configsErr, groupsErr, aclsErr)
 	for kind, s := range chosen {
@@ -63,7 +63,7 @@ func (c config) schedules() ([]schedule, error) {
 
 // WithSynchronizer adds a kind of metadata sync, or replaces a built-in kind.
 // It runs at the given interval on one of the mirror's hosts.
-func WithSynchronizer(kind metasync.Kind, interval time.Duration, synchronizer metasync.Synchronizer) Option {
+func WithSynchronizer(kind SyncKind, interval time.Duration, synchronizer metasync.Synchronizer) Option {
 	return option(func(c *config) error {
 		if kind == "" || synchronizer == nil || interval < minInterval {
 			return invalid("WithSynchronizer", "needs a kind, a synchronizer and an interval of at least %v", minInterval)
@@ -73,10 +73,10 @@ func WithSynchronizer(kind metasync.Kind, interval time.Duration, synchronizer m
 	})
 }
 
-// WithoutSync switches built-in kinds of sync off. Without [metasync.KindTopics] no new topic is
-// mirrored. Without [metasync.KindACLs] mirror topics are not made read-only either: to keep
-// that and copy no ACL, use [WithACLs] with no rule. [metasync.KindLogStart] is log.start.offset.sync.
-func WithoutSync(kinds ...metasync.Kind) Option {
+// WithoutSync switches built-in kinds of sync off. Without [SyncTopics] no new topic is
+// mirrored. Without [SyncACLs] mirror topics are not made read-only either: to keep
+// that and copy no ACL, use [WithACLs] with no rule. [SyncLogStart] is log.start.offset.sync.
+func WithoutSync(kinds ...SyncKind) Option {
 	kinds = slices.Clone(kinds)
 	return option(func(c *config) error {
 		for _, kind := range kinds {

@@ -5,7 +5,6 @@ import (
 	"sync"
 
 	"github.com/clustermirror/clustermirror/fetch"
-	"github.com/clustermirror/clustermirror/metasync"
 )
 
 // Totals counts what one [Mirror] value has done on this host, over all of its runs.
@@ -15,7 +14,7 @@ type Totals struct {
 	// CopyErrors counts the attempts at a partition that ended in a fault or a failure.
 	CopyErrors int64
 	// SyncErrors counts the rounds that ended in an error, by kind.
-	SyncErrors    map[metasync.Kind]int64
+	SyncErrors    map[SyncKind]int64
 	DroppedEvents int64
 }
 
@@ -28,7 +27,7 @@ type totals struct {
 }
 
 func newTotals() *totals {
-	return &totals{counts: Totals{Written: make(map[fetch.Route]Volume), SyncErrors: make(map[metasync.Kind]int64)}}
+	return &totals{counts: Totals{Written: make(map[fetch.Route]Volume), SyncErrors: make(map[SyncKind]int64)}}
 }
 
 func (t *totals) add(change func(*Totals)) {

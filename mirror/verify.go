@@ -9,7 +9,6 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/clustermirror/clustermirror/internal/compare"
-	"github.com/clustermirror/clustermirror/internal/pattern"
 )
 
 // verifyWidth is how many partitions are compared at once, each with some tens of MiB of buffers at most.
@@ -45,6 +44,17 @@ type PartitionVerification struct {
 
 // OK reports whether the destination holds a true prefix of the source. It may still be behind.
 func (p PartitionVerification) OK() bool { return p.Difference == nil && p.Err == nil }
+
+// String gives the partition and the verdict.
+func (p PartitionVerification) String() string {
+	switch {
+	case p.Err != nil:
+		return fmt.Sprintf("%s: %v", p.TopicPartition, p.Err)
+	case p.Difference != nil:
+		return fmt.Sprintf("%s: %v", p.TopicPartition, p.Difference)
+	}
+	return fmt.Sprintf("%s: %d records are equal, lag %d", p.TopicPartition, p.Compared, p.Lag)
+}
 
 // NotCompared counts what only one cluster holds, for a reason that is no fault of the copy.
 type NotCompared struct {
@@ -83,18 +93,14 @@ func (d Difference) String() string {
 // value, headers and timestamp. It writes nothing and needs no running host. On a live
 // mirror it compares up to where the destination ended when the call began.
 //
-// The topics are patterns, and each must match one of the mirror's topics. With none, all are
+// It takes [OnStep], and [OnTopics], each of whose patterns must match a topic. Without that, all are
 // compared. A topic that the mirror's options select counts even if no host has seen it yet.
 //
 // The error is for a comparison that could not be made at all. The verdict is [Verification.OK].
-func (m *Mirror) Verify(ctx context.Context, topics ...string) (Verification, error) {
-	return m.VerifyWithProgress(ctx, nil, topics...)
-}
-
-// VerifyWithProgress is [Mirror.Verify], and tells how many of the destination's offsets it has passed.
-func (m *Mirror) VerifyWithProgress(ctx context.Context, report ProgressFunc, topics ...string) (Verification, error) {
-	if _, err := pattern.Compile(topics); err != nil {
-		return Verification{}, invalid("the list of topics", "has a bad pattern: %v", err)
+func (m *Mirror) Verify(ctx context.Context, options ...ActionOption) (Verification, error) {
+	act, err := newAction(m.name, options)
+	if err != nil {
+		return Verification{}, err
 	}
 	source, destination, err := m.openSites()
 	if err != nil {
@@ -102,14 +108,14 @@ func (m *Mirror) VerifyWithProgress(ctx context.Context, report ProgressFunc, to
 	}
 	defer source.close()
 	defer destination.close()
-	survey, err := m.survey(ctx, source, destination, topics)
+	survey, err := m.survey(ctx, source, destination, act.Patterns)
 	if err != nil {
 		return Verification{}, err
 	}
 
 	checks := survey.checks(time.Now())
 	verification := Verification{Mirror: m.name, Partitions: make([]PartitionVerification, len(checks))}
-	tally, over := verifyTally{report: report}, make([]func(), len(checks))
+	tally, over := verifyTally{tell: act.OnStep}, make([]func(), len(checks))
 	for i, check := range checks {
 		over[i] = tally.follow(check)
 	}

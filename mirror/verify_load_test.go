@@ -36,12 +36,13 @@ func TestVerifyStreamsAWellCompressedLog(t *testing.T) {
 
 	var held, reached int64
 	before, calls := liveHeap(), 0
-	verification, err := host.VerifyWithProgress(t.Context(), func(_ string, done, total int64) {
+	verification, err := host.Verify(t.Context(), mirror.OnStep(func(step mirror.Step) {
+		done, total := step.Done, step.Total
 		if done < reached || total != records {
 			t.Errorf("%d of %d came after %d", done, total, reached)
 		}
 		held, reached, calls = max(held, liveHeap()-before), done, calls+1
-	})
+	}))
 	if err != nil || !verification.OK() || verification.Partitions[0].Compared != records || reached != records || calls < 10 {
 		t.Errorf("got %+v, %v, and %d calls up to %d", verification, err, calls, reached)
 	}

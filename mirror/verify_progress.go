@@ -5,13 +5,13 @@ import "sync"
 // verifyTally adds up how far the comparisons of all partitions have come, in destination offsets.
 type verifyTally struct {
 	mu          sync.Mutex
-	report      ProgressFunc
+	tell        func(Step)
 	done, total int64
 }
 
 // follow counts a check's offsets in, and gives the function to call once the check is over.
 func (t *verifyTally) follow(check partitionCheck) (over func()) {
-	if check.job == nil || t.report == nil {
+	if check.job == nil || t.tell == nil {
 		return func() {}
 	}
 	counted, end := check.job.Destination.Start, check.job.Destination.End
@@ -23,7 +23,7 @@ func (t *verifyTally) follow(check partitionCheck) (over func()) {
 		if offset > counted {
 			t.done, counted = t.done+offset-counted, offset
 		}
-		t.report("comparing offsets", t.done, t.total)
+		t.tell(Step{Name: "comparing offsets", Done: t.done, Total: t.total})
 	}
 	return func() { check.job.Reached(end) }
 }

@@ -96,21 +96,21 @@ func TestVerifyRefusesWhatNoHostHasSeen(t *testing.T) {
 	if p := v.expect(false); p.Topic != "orders-new" || p.Err == nil {
 		t.Errorf("a new topic: %+v", p)
 	}
-	if narrowed, err := v.Verify(t.Context(), "ord..s"); err != nil || !narrowed.OK() {
+	if narrowed, err := v.Verify(t.Context(), mirror.OnTopics("ord..s")); err != nil || !narrowed.OK() {
 		t.Errorf("without the new topic: %+v, %v", narrowed, err)
 	}
 	v.source.GrowTopic("orders", 2)
-	if grown, err := v.Verify(t.Context(), "orders"); err != nil || grown.OK() {
+	if grown, err := v.Verify(t.Context(), mirror.OnTopics("orders")); err != nil || grown.OK() {
 		t.Errorf("a new partition: %+v, %v", grown, err)
 	}
 }
 
 func TestVerifyRefusesBadArguments(t *testing.T) {
 	v := newVerifiable(t)
-	if _, err := v.Verify(t.Context(), "("); !errors.Is(err, mirror.ErrInvalid) {
+	if _, err := v.Verify(t.Context(), mirror.OnTopics("(")); !errors.Is(err, mirror.ErrInvalid) {
 		t.Errorf("a bad pattern: %v", err)
 	}
-	if _, err := v.Verify(t.Context(), "orders", "order"); err == nil {
+	if _, err := v.Verify(t.Context(), mirror.OnTopics("orders", "order")); err == nil {
 		t.Error("a pattern that matches nothing passed")
 	}
 	for name, want := range map[string]error{"other": mirror.ErrUnknownMirror, "orders": mirror.ErrClusterChanged} {

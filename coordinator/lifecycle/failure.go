@@ -1,6 +1,9 @@
 package lifecycle
 
-import "fmt"
+import (
+	"errors"
+	"fmt"
+)
 
 // Cause is the kind of a [Failure]. It is an error, for use with errors.Is.
 type Cause string
@@ -63,3 +66,6 @@ func (f *Failure) Error() string {
 
 // Unwrap gives the Cause.
 func (f *Failure) Unwrap() error { return f.Cause }
+
+// ErrLeaseLost is what a pool's or a synchronizer's write returns once its host may no longer write.
+var ErrLeaseLost = errors.New("this host no longer holds the mirror's lease")

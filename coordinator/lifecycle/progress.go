@@ -1,6 +1,9 @@
 package lifecycle
 
-import "time"
+import (
+	"fmt"
+	"time"
+)
 
 // Reading is an offset and the time at which it was last seen to hold. The
 // zero Reading is unknown, which is not the same as offset 0.
@@ -77,22 +80,23 @@ func (p Progress) LagTime() (behind time.Duration, known bool) {
 	return max(0, p.Source.At.Sub(p.WholeAsOf)), true
 }
 
-// Skipped is something that a metadata sync left undone on purpose.
-type Skipped struct {
-	// Subject is the topic, config key, group or ACL.
-	Subject string `json:"subject"`
-	Reason  string `json:"reason"`
+// Step is what a long call is doing.
+type Step struct {
+	// Name is a phrase for people, and may quote a cluster.
+	Name string
+	// Done counts toward Total, which is 0 if it is unknown.
+	Done, Total int64
 }
 
-// SyncStatus is how one kind of metadata sync stands.
-type SyncStatus struct {
-	Kind string `json:"kind"`
-	// LastSuccess is when the last round without an error began. It is zero if there was none.
-	LastSuccess time.Time `json:"lastSuccess,omitzero"`
-	// LastError stays after later rounds succeed: compare LastErrorAt with LastSuccess.
-	LastError   string    `json:"lastError,omitempty"`
-	LastErrorAt time.Time `json:"lastErrorAt,omitzero"`
-	// Skipped is what the last round left undone. MoreSkipped counts what did not fit.
-	Skipped     []Skipped `json:"skipped,omitempty"`
-	MoreSkipped int       `json:"moreSkipped,omitempty"`
+// String gives the partition, its state, and its lag or what is wrong.
+func (p Progress) String() string {
+	switch lag, known := p.Lag(); {
+	case p.Failure != nil:
+		return fmt.Sprintf("%s %s: %s: %s", p.TopicPartition, p.State, p.Failure.Cause, p.Failure.Detail)
+	case p.Fault != "":
+		return fmt.Sprintf("%s %s, retrying: %s", p.TopicPartition, p.State, p.Fault)
+	case known:
+		return fmt.Sprintf("%s %s, lag %d", p.TopicPartition, p.State, lag)
+	}
+	return fmt.Sprintf("%s %s, lag unknown", p.TopicPartition, p.State)
 }

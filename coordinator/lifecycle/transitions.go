@@ -24,28 +24,6 @@ const (
 // Observe is a host's note of a change that nobody asked for, such as a failure.
 const Observe Action = "observe"
 
-// transitions holds every legal move of a topic, from the state that the operator last
-// asked for. LOG_ALIGNMENT, ULE_RECOVERY and FAILED are phases of MIRRORING's partitions.
-// Each action is legal in the states that it leads through, so that it can be run again.
-var transitions = map[Action]map[State]State{
-	Start:   {Stopped: Mirroring, Mirroring: Mirroring},
-	Pause:   {Mirroring: Pausing, Pausing: Pausing, Paused: Paused},
-	Resume:  {Paused: Mirroring, Pausing: Mirroring, Mirroring: Mirroring},
-	Stop:    {Mirroring: Stopping, Pausing: Stopping, Paused: Stopping, Stopping: Stopping, Stopped: Stopped},
-	Promote: {Mirroring: Stopping, Stopping: Stopping, Stopped: Stopped},
-	Recover: {Mirroring: Mirroring},
-	Delete:  {Stopped: Stopped},
-}
-
-// Next gives the state in which an action puts a topic, or a [*TransitionError].
-func (a Action) Next(topic string, from State) (State, error) {
-	to, legal := transitions[a][from]
-	if !legal {
-		return from, &TransitionError{Topic: topic, Action: a, State: from}
-	}
-	return to, nil
-}
-
 // Errors about names and states. An action that returns one of them has changed nothing.
 var (
 	ErrIllegalTransition = errors.New("illegal transition")

@@ -7,7 +7,6 @@ import (
 	"maps"
 	"time"
 
-	"github.com/clustermirror/clustermirror/coordinator/lifecycle"
 	"github.com/clustermirror/clustermirror/mirror"
 )
 
@@ -65,8 +64,8 @@ func (b backlog) copiedSince(before map[mirror.TopicPartition]int64) (offsets in
 func (b backlog) label() string {
 	label := "catching up"
 	switch b.heldBackBy {
-	case "", lifecycle.BySource, lifecycle.ByDestination:
-	case lifecycle.ByFiller:
+	case "", mirror.BySource, mirror.ByDestination:
+	case mirror.ByFiller:
 		label = "writing filler"
 	default:
 		label += " (" + string(b.heldBackBy) + ")"

@@ -67,7 +67,7 @@ func applyChange[T any](ctx context.Context, c *command, act func(context.Contex
 	return withAdmin(ctx, c, changeTimeout, func(ctx context.Context, admin *mirror.Admin) (T, error) {
 		bar := c.progress("reading the mirror's state")
 		defer bar.finish()
-		return act(ctx, admin, append(c.actionOptions(), mirror.OnProgress(bar.step)))
+		return act(ctx, admin, append(c.actionOptions(), bar.option()))
 	})
 }
 

@@ -137,7 +137,9 @@ func check(ctx context.Context, c *command) error {
 		c.notef("Without --mirror, this checks a new mirror named %q.", unnamedMirror)
 	}
 	progress := c.progress("checking")
-	preflight, err := within(ctx, c, 0, func(ctx context.Context) (mirror.Preflight, error) { return m.Check(ctx, c.topics.expressions...) })
+	preflight, err := within(ctx, c, 0, func(ctx context.Context) (mirror.Preflight, error) {
+		return m.Check(ctx, mirror.OnTopics(c.topics.expressions...))
+	})
 	if progress.finish(); err != nil {
 		return err
 	}

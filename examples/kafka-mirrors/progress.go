@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/clustermirror/clustermirror/mirror"
 	"github.com/schollz/progressbar/v3"
 )
 
@@ -140,4 +141,9 @@ func (p *progress) step(label string, done, total int64) {
 		p.stage = stage{label: label, began: time.Now(), doneThen: done}
 	}
 	p.stage.done, p.stage.total = done, total
+}
+
+// option has a call of the library drive the bar.
+func (p *progress) option() mirror.ActionOption {
+	return mirror.OnStep(func(s mirror.Step) { p.step(s.Name, s.Done, s.Total) })
 }

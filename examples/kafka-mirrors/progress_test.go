@@ -14,7 +14,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/clustermirror/clustermirror/coordinator/lifecycle"
 	"github.com/clustermirror/clustermirror/internal/mirrortest"
 	"github.com/clustermirror/clustermirror/mirror"
 )
@@ -139,14 +138,14 @@ func TestBacklog(t *testing.T) {
 		}}
 	}
 	steady := backlogOf(mirror.Status{Partitions: []mirror.PartitionStatus{
-		partition(0, mirror.Mirroring, 90, time.Second, lifecycle.BySource), partition(1, mirror.Paused, 0, time.Hour, ""),
+		partition(0, mirror.Mirroring, 90, time.Second, mirror.BySource), partition(1, mirror.Paused, 0, time.Hour, ""),
 	}})
 	if steady.behind != 0 || steady.offsets != 10 {
 		t.Errorf("under steady load: %+v", steady)
 	}
 	filling := backlogOf(mirror.Status{Partitions: []mirror.PartitionStatus{
-		partition(0, mirror.Mirroring, 95, time.Second, lifecycle.BySource),
-		partition(2, mirror.LogAlignment, 40, time.Hour, lifecycle.ByFiller), partition(3, mirror.Failed, 0, 0, ""),
+		partition(0, mirror.Mirroring, 95, time.Second, mirror.BySource),
+		partition(2, mirror.LogAlignment, 40, time.Hour, mirror.ByFiller), partition(3, mirror.Failed, 0, 0, ""),
 		{Progress: mirror.Progress{State: mirror.LogAlignment}},
 	}})
 	if filling.behind != 1 || filling.failed != 1 || filling.offsets != 65 || filling.copiedSince(steady.positions) != 5 || filling.label() != "writing filler (partitions of unknown lag: 1)" {

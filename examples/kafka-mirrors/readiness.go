@@ -7,7 +7,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/clustermirror/clustermirror/metasync"
 	"github.com/clustermirror/clustermirror/mirror"
 )
 
@@ -25,11 +24,11 @@ func syncFieldsOf(status mirror.Status) syncFields {
 	fields := syncFields{Hosts: status.Hosts}
 	var errs []string
 	for _, sync := range status.Syncs {
-		if sync.Kind == string(metasync.KindGroups) {
+		if sync.Kind == mirror.SyncGroups {
 			fields.GroupsSyncedAt = ifEver(sync.LastSuccess)
 		}
 		if failing(sync) {
-			errs = append(errs, sync.Kind+": "+sync.LastError)
+			errs = append(errs, string(sync.Kind)+": "+sync.LastError)
 		}
 		fields.SyncSkipped += len(sync.Skipped) + sync.MoreSkipped
 	}
@@ -46,7 +45,7 @@ func (c *command) noteReadiness(status mirror.Status) {
 	var ages []string
 	for _, sync := range status.Syncs {
 		if sync.LastSuccess.IsZero() {
-			ages = append(ages, sync.Kind+" never")
+			ages = append(ages, string(sync.Kind)+" never")
 		} else {
 			ages = append(ages, fmt.Sprintf("%s %v ago", sync.Kind, age(sync.LastSuccess)))
 		}

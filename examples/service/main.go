@@ -117,11 +117,11 @@ func logEvents(ctx context.Context, logger *slog.Logger, events <-chan mirror.Ev
 		case event := <-events:
 			switch e := event.(type) {
 			case mirror.StateChanged:
-				logger.Info("state changed", "mirror", e.Mirror, "partition", e.String(), "to", e.To)
+				logger.Info("state changed", "mirror", e.Mirror, "partition", e.TopicPartition.String(), "to", e.To)
 			case mirror.Diverged:
 				logger.Error("diverged", "mirror", e.Mirror, "policy", e.Policy, "error", e.Failure)
 			case mirror.RecordsLost:
-				logger.Error("records lost", "mirror", e.Mirror, "partition", e.String(), "offsets", e.Offsets.String())
+				logger.Error("records lost", "mirror", e.Mirror, "partition", e.TopicPartition.String(), "offsets", e.Offsets.String())
 			}
 		}
 	}

@@ -22,11 +22,8 @@ import (
 	"github.com/clustermirror/clustermirror/internal/route"
 )
 
-const (
-	// fillStride is how much filler is written between two trims: about 30 MB.
-	fillStride      = 50_000_000
-	fillerTimestamp = 1
-)
+// fillStride is how much filler is written between two trims: about 30 MB.
+const fillStride = 50_000_000
 
 // Side is a partition on one cluster.
 type Side struct {

@@ -18,6 +18,11 @@ import (
 // ErrNothingServed is how a log shows that it ends in a hole, as after a lost tail or an old broker's cleaning.
 var ErrNothingServed = errors.New("the broker serves nothing")
 
+// NothingServed words ErrNothingServed for a fetch at an offset.
+func NothingServed(offset int64, fetched cluster.Fetched) error {
+	return fmt.Errorf("%w at offset %d, though its log goes on to %d", ErrNothingServed, offset, fetched.StableEnd)
+}
+
 // mismatch is the first source offset at which the two logs disagree.
 type mismatch struct {
 	offset int64
@@ -115,7 +120,7 @@ func Walk(ctx context.Context, side Side, offsets lifecycle.Range, visit func(sp
 		}
 		spans, err := route.Scan(offset, fetched)
 		if len(fetched.Batches) == 0 && fetched.StableEnd > offset {
-			return fmt.Errorf("%w at offset %d, though its log goes on", ErrNothingServed, offset)
+			return NothingServed(offset, fetched)
 		}
 		if len(spans) == 0 && err == nil {
 			return fmt.Errorf("offset %d is not readable yet", offset)

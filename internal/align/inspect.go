@@ -91,7 +91,7 @@ func (j Job) examine(ctx context.Context, stored ledger.Partition) (found inspec
 	if foreign := found.tail.foreign; foreign.Len() > 0 {
 		return found, &Diverged{ledger.Divergence{Fork: stored.Mirrored(foreign.From)}, failure.ForeignWrite(tp, foreign)}
 	}
-	if filler := found.tail.data; stored.FillTo > 0 && (j.Extent.To > stored.FillTo || filler != nil && filler.MaxTimestamp() != fillerTimestamp) {
+	if filler := found.tail.data; stored.FillTo > 0 && (j.Extent.To > stored.FillTo || filler != nil && filler.MaxTimestamp() != batch.FillerTimestamp) {
 		return found, divergedAt(stored, failure.Diverged(tp, min(j.Extent.To, stored.FillTo), "the destination has more than the filler that was to be trimmed"), true)
 	}
 	if j.Extent.To < stored.PadTo {

@@ -2,11 +2,13 @@ package batch
 
 import "github.com/klauspost/compress/zstd"
 
+// FillerTimestamp is the time of every filler record, in milliseconds.
+const FillerTimestamp = 1
+
 // Filler returns a batch of count records with a null key, a null value and
 // timestamp 1, to use up offsets. It is compressed with zstd unless that is no
 // smaller. Building it is costly: keep it, and stamp it for each write.
 func Filler(count int32) Batch {
-	const timestamp = 1
 	body := AppendBody(nil, nil, nil)
 	var w Builder
 	// This level does best on large fillers. Failing that, Finish makes its own encoder.
@@ -14,7 +16,7 @@ func Filler(count int32) Batch {
 		w.deflater.zstd = encoder
 	}
 	for range count {
-		w.Add(timestamp, body)
+		w.Add(FillerTimestamp, body)
 	}
 	return w.Finish(nil, Zstd)
 }

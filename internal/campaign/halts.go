@@ -55,7 +55,7 @@ func storedHalts(history []mirror.Transition, status mirror.Status) (found []hal
 	}
 	for _, p := range status.Partitions {
 		if p.Failure != nil {
-			found = append(found, halt{subject: p.String(), reason: p.Failure.Error(), at: status.At})
+			found = append(found, halt{subject: p.TopicPartition.String(), reason: p.Failure.Error(), at: status.At})
 		}
 	}
 	return found

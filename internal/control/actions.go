@@ -111,7 +111,7 @@ func unaligned(snapshot ledger.Snapshot, names []string) error {
 			continue
 		}
 		if !topic.Copying() {
-			return fmt.Errorf("topic %s is not prepared yet (%s)", name, snapshot.Syncs()["topics"].LastError)
+			return fmt.Errorf("topic %s is not prepared yet (%s)", name, snapshot.Syncs()[lifecycle.SyncTopics].LastError)
 		}
 		for _, tp := range snapshot.PartitionsOf(name) {
 			row, progress := snapshot.Partition(tp), reported[tp]

@@ -30,8 +30,8 @@ type Order struct {
 	Patterns      []string
 	DryRun        bool
 	Actor, Reason string
-	// Progress may be nil. See [Order.Tell].
-	Progress func(step string, done, total int64)
+	// OnStep may be nil. See [Order.Tell].
+	OnStep func(lifecycle.Step)
 }
 
 // Book gives the mirror's state.
@@ -104,7 +104,7 @@ func (o Order) Plan(action lifecycle.Action, topics map[string]ledger.Row[ledger
 	var illegal error
 	for _, name := range names {
 		row := topics[name]
-		to, err := action.Next(name, row.Value.State)
+		to, err := next(action, name, row.Value.State)
 		switch {
 		case row.Err != nil && action == lifecycle.Stop:
 			// A failover takes the other topics, and reports this one.
@@ -137,7 +137,7 @@ func (o Order) Apply(ctx context.Context, action lifecycle.Action, moves []Move,
 	}
 	return parallel.Each(moves, func(move Move) error {
 		_, err := o.Book().Topics.Update(ctx, move.Topic, func(row *ledger.Row[ledger.Topic]) error {
-			to, err := action.Next(move.Topic, row.Value.State)
+			to, err := next(action, move.Topic, row.Value.State)
 			if !row.Exists() || err == nil && to == row.Value.State {
 				return ledger.ErrUnchanged
 			}

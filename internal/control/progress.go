@@ -1,9 +1,11 @@
 package control
 
+import "github.com/clustermirror/clustermirror/coordinator/lifecycle"
+
 // Tell passes on what the action is doing, and how far that has come. A total of 0 is unknown.
 func (o Order) Tell(step string, done, total int64) {
-	if o.Progress != nil {
-		o.Progress(step, done, total)
+	if o.OnStep != nil {
+		o.OnStep(lifecycle.Step{Name: step, Done: done, Total: total})
 	}
 }
 

@@ -33,6 +33,14 @@ type Divergence struct {
 	Policy lifecycle.Policy `json:"policy,omitempty"`
 }
 
+// PolicyUnder gives the remedy under a configured policy, or none to halt.
+func (d Divergence) PolicyUnder(configured lifecycle.Policy) lifecycle.Policy {
+	if d.Policy != "" || d.Doubtful || configured == lifecycle.Halt {
+		return d.Policy
+	}
+	return configured
+}
+
 // StopMark is a partition's last mirrored position. A stop that is run again keeps it.
 type StopMark struct {
 	Point

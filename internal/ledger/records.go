@@ -148,7 +148,7 @@ type Report struct {
 	Partitions  []lifecycle.Progress   `json:"partitions,omitempty"`
 	Syncs       []lifecycle.SyncStatus `json:"syncs,omitempty"`
 	// Synced holds, for each kind that the host is running, the barrier after which its last good round began.
-	Synced map[string]int64 `json:"synced,omitempty"`
+	Synced map[lifecycle.SyncKind]int64 `json:"synced,omitempty"`
 }
 
 // StrandedTopic is where a rebuild saves stranded records.

@@ -75,14 +75,14 @@ func Outdated(progress lifecycle.Progress) lifecycle.Progress {
 }
 
 // Syncs gives, for each kind, the status with the latest round.
-func (s Snapshot) Syncs() map[string]lifecycle.SyncStatus {
+func (s Snapshot) Syncs() map[lifecycle.SyncKind]lifecycle.SyncStatus {
 	latest := func(status lifecycle.SyncStatus) time.Time {
 		if status.LastErrorAt.After(status.LastSuccess) {
 			return status.LastErrorAt
 		}
 		return status.LastSuccess
 	}
-	merged := make(map[string]lifecycle.SyncStatus)
+	merged := make(map[lifecycle.SyncKind]lifecycle.SyncStatus)
 	for _, row := range s.Reports {
 		for _, status := range row.Value.Syncs {
 			other := merged[status.Kind]
@@ -97,13 +97,13 @@ func (s Snapshot) Syncs() map[string]lifecycle.SyncStatus {
 		}
 	}
 	if running, known := s.RunningSyncs(); known {
-		maps.DeleteFunc(merged, func(kind string, _ lifecycle.SyncStatus) bool { _, on := running[kind]; return !on })
+		maps.DeleteFunc(merged, func(kind lifecycle.SyncKind, _ lifecycle.SyncStatus) bool { _, on := running[kind]; return !on })
 	}
 	return merged
 }
 
 // RunningSyncs gives Report.Synced of the host that has the metadata slot, if there is one.
-func (s Snapshot) RunningSyncs() (map[string]int64, bool) {
+func (s Snapshot) RunningSyncs() (map[lifecycle.SyncKind]int64, bool) {
 	var latest Report
 	for name, row := range s.Reports {
 		if len(row.Value.Synced) > 0 && s.Hosts[ReportHost(name)].Exists() && row.Value.At.After(latest.At) {

@@ -6,19 +6,18 @@ import (
 	"strings"
 	"time"
 
-	"github.com/clustermirror/clustermirror/metasync"
 	"github.com/clustermirror/clustermirror/mirror"
 )
 
 // AllKinds gives the built-in kinds of sync.
-func AllKinds() []metasync.Kind {
-	return []metasync.Kind{metasync.KindTopics, metasync.KindConfigs, metasync.KindLogStart, metasync.KindGroups, metasync.KindACLs}
+func AllKinds() []mirror.SyncKind {
+	return []mirror.SyncKind{mirror.SyncTopics, mirror.SyncConfigs, mirror.SyncLogStart, mirror.SyncGroups, mirror.SyncACLs}
 }
 
 // SyncOf finds one kind in a status. It is zero if that kind has had no round.
-func SyncOf(status mirror.Status, kind metasync.Kind) mirror.SyncStatus {
+func SyncOf(status mirror.Status, kind mirror.SyncKind) mirror.SyncStatus {
 	for _, sync := range status.Syncs {
-		if sync.Kind == string(kind) {
+		if sync.Kind == kind {
 			return sync
 		}
 	}
@@ -26,7 +25,7 @@ func SyncOf(status mirror.Status, kind metasync.Kind) mirror.SyncStatus {
 }
 
 // AwaitSync waits until a kind's status is as wanted, and gives it.
-func (h *Host) AwaitSync(kind metasync.Kind, what string, wanted func(mirror.SyncStatus) bool) mirror.SyncStatus {
+func (h *Host) AwaitSync(kind mirror.SyncKind, what string, wanted func(mirror.SyncStatus) bool) mirror.SyncStatus {
 	h.t.Helper()
 	return SyncOf(h.Await(fmt.Sprintf("the %s sync %s", kind, what), func(status mirror.Status) error {
 		if sync := SyncOf(status, kind); !wanted(sync) {
@@ -38,7 +37,7 @@ func (h *Host) AwaitSync(kind metasync.Kind, what string, wanted func(mirror.Syn
 
 // AwaitRound waits until each kind has had a whole round without an error.
 // What those rounds have left undone, a test may take as not going to happen.
-func (h *Host) AwaitRound(kinds ...metasync.Kind) {
+func (h *Host) AwaitRound(kinds ...mirror.SyncKind) {
 	h.t.Helper()
 	asked := time.Now()
 	for _, kind := range kinds {
@@ -47,7 +46,7 @@ func (h *Host) AwaitRound(kinds ...metasync.Kind) {
 }
 
 // AwaitSyncError waits until a whole round has failed with the phrase in its error.
-func (h *Host) AwaitSyncError(kind metasync.Kind, phrase string) (sync mirror.SyncStatus) {
+func (h *Host) AwaitSyncError(kind mirror.SyncKind, phrase string) (sync mirror.SyncStatus) {
 	h.t.Helper()
 	// The first round to fail may have begun before the call.
 	for range 2 {
@@ -60,7 +59,7 @@ func (h *Host) AwaitSyncError(kind metasync.Kind, phrase string) (sync mirror.Sy
 }
 
 // AwaitSkipped waits until a kind reports a subject that ends as given, with the phrase in its reason.
-func (h *Host) AwaitSkipped(kind metasync.Kind, subject, phrase string) {
+func (h *Host) AwaitSkipped(kind mirror.SyncKind, subject, phrase string) {
 	h.t.Helper()
 	h.AwaitSync(kind, fmt.Sprintf("to skip %s with %q", subject, phrase), func(s mirror.SyncStatus) bool {
 		return slices.ContainsFunc(s.Skipped, func(skipped mirror.Skipped) bool {
@@ -70,7 +69,7 @@ func (h *Host) AwaitSkipped(kind metasync.Kind, subject, phrase string) {
 }
 
 // AwaitNothingSkipped waits for a round of the kind that leaves nothing undone.
-func (h *Host) AwaitNothingSkipped(kind metasync.Kind) {
+func (h *Host) AwaitNothingSkipped(kind mirror.SyncKind) {
 	h.t.Helper()
 	asked := time.Now()
 	h.AwaitSync(kind, "to skip nothing", func(s mirror.SyncStatus) bool { return s.LastSuccess.After(asked) && len(s.Skipped) == 0 })
@@ -84,7 +83,7 @@ func (h *Host) AwaitProtection(topic string, protection mirror.Protection, phras
 		if !slices.ContainsFunc(all, func(t mirror.TopicStatus) bool {
 			return t.Topic == topic && t.ReadOnly == protection && strings.Contains(t.Reason, phrase)
 		}) {
-			return fmt.Errorf("the topics are %+v, and the sync is %+v", all, SyncOf(status, metasync.KindACLs))
+			return fmt.Errorf("the topics are %+v, and the sync is %+v", all, SyncOf(status, mirror.SyncACLs))
 		}
 		return nil
 	})

@@ -6,7 +6,6 @@ import (
 
 	"github.com/clustermirror/clustermirror/coordinator/lifecycle"
 	"github.com/clustermirror/clustermirror/internal/mirrortest"
-	"github.com/clustermirror/clustermirror/metasync"
 	"github.com/clustermirror/clustermirror/mirror"
 )
 
@@ -147,7 +146,7 @@ func TestSourceAddressLeadsToAnotherCluster(t *testing.T) {
 	assertFailure(t, host.AwaitFailure(topic, 0, mirror.ErrClusterChanged), lifecycle.None, "source")
 	host.Await("the topic sync to fail", func(status mirror.Status) error {
 		for _, sync := range status.Syncs {
-			if sync.Kind == string(metasync.KindTopics) && sync.LastErrorAt.After(sync.LastSuccess) {
+			if sync.Kind == mirror.SyncTopics && sync.LastErrorAt.After(sync.LastSuccess) {
 				return nil
 			}
 		}

@@ -11,7 +11,6 @@ import (
 
 	"github.com/clustermirror/clustermirror/internal/kafkaproxy"
 	"github.com/clustermirror/clustermirror/internal/mirrortest"
-	"github.com/clustermirror/clustermirror/metasync"
 	"github.com/clustermirror/clustermirror/mirror"
 )
 
@@ -187,9 +186,9 @@ func TestRebuildKeepsAGroupsOwnProgress(t *testing.T) {
 	a.Commit(topic, topic, 1)
 	host := startSyncing(t, topic, a, b, mirror.WithDivergencePolicy(mirror.Rebuild))
 	b.AwaitCommitted(topic, topic, 1)
-	host.AwaitRound(metasync.KindGroups)
+	host.AwaitRound(mirror.SyncGroups)
 	b.Commit(topic, topic, 3)
-	host.AwaitSkipped(metasync.KindGroups, topic, "progress of its own")
+	host.AwaitSkipped(mirror.SyncGroups, topic, "progress of its own")
 	a.Commit(topic, topic, 9)
 
 	writeForeign(b, topic)
@@ -198,7 +197,7 @@ func TestRebuildKeepsAGroupsOwnProgress(t *testing.T) {
 	assertCopied(t, host, a, b, topic, 10)
 	// The source's commit would have its consumer on the destination skip six records.
 	b.AwaitCommitted(topic, topic, 3)
-	host.AwaitRound(metasync.KindTopics, metasync.KindGroups)
-	host.AwaitSkipped(metasync.KindGroups, topic, "progress of its own")
+	host.AwaitRound(mirror.SyncTopics, mirror.SyncGroups)
+	host.AwaitSkipped(mirror.SyncGroups, topic, "progress of its own")
 	assertOffsets(t, "the group's commit", b.Committed(topic, topic), 3)
 }

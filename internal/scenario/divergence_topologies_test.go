@@ -8,7 +8,6 @@ import (
 	"github.com/clustermirror/clustermirror/coordinator/lifecycle"
 	"github.com/clustermirror/clustermirror/internal/kafkaproxy"
 	"github.com/clustermirror/clustermirror/internal/mirrortest"
-	"github.com/clustermirror/clustermirror/metasync"
 	"github.com/clustermirror/clustermirror/mirror"
 )
 
@@ -43,7 +42,7 @@ func (s *threeSites) transact() {
 // link leaves ACLs alone, since other tests share the strict cluster's.
 func (s *threeSites) link(suffix string, from, to *mirrortest.Site) *mirrortest.Host {
 	return startSyncing(s.t, s.name+suffix, from, to,
-		mirror.WithTopics(s.name+".*"), mirror.WithGroups(s.name), mirror.WithoutSync(metasync.KindACLs))
+		mirror.WithTopics(s.name+".*"), mirror.WithGroups(s.name), mirror.WithoutSync(mirror.SyncACLs))
 }
 
 // assertAllAlike holds b and c against a, before and after more work there.
@@ -82,7 +81,7 @@ func TestChainOfThreeClustersIsNotClosedToACycle(t *testing.T) {
 	first, second, closing := s.link("-ab", s.a, middle), s.link("-bc", s.b, s.c), s.link("-ca", s.c, s.a)
 
 	s.b.AwaitEnd(s.trimmed, 0, 900)
-	second.AwaitSyncError(metasync.KindTopics, "trim its filler")
+	second.AwaitSyncError(mirror.SyncTopics, "trim its filler")
 	if s.c.HasTopic(s.trimmed) {
 		t.Error("the last cluster has the topic while the middle one holds filler")
 	}

@@ -13,7 +13,6 @@ import (
 	"github.com/clustermirror/clustermirror/internal/kafkatest"
 	"github.com/clustermirror/clustermirror/internal/mirrortest"
 	"github.com/clustermirror/clustermirror/internal/offsetmap"
-	"github.com/clustermirror/clustermirror/metasync"
 	"github.com/clustermirror/clustermirror/mirror"
 )
 
@@ -48,7 +47,7 @@ func TestTranslatedTopicNeedsNoClusterRight(t *testing.T) {
 	producer.Write(topic, 0, mirrortest.Records(1000, 10)...).Abort()
 	producer.Write(topic, 0, mirrortest.Records(1010, 10)...).Commit()
 
-	host := startSecured(t, topic, a, b, mirror.WithTranslatedTopics(topic), mirror.WithoutSync(metasync.KindACLs))
+	host := startSecured(t, topic, a, b, mirror.WithTranslatedTopics(topic), mirror.WithoutSync(mirror.SyncACLs))
 
 	host.AwaitCaughtUp(topic)
 	assertDenseCopy(t, a, b, topic)
@@ -58,7 +57,7 @@ func TestTranslatedTopicNeedsNoClusterRight(t *testing.T) {
 		a.Commit(topic, topic, commit[0])
 		b.AwaitCommitted(topic, topic, commit[1])
 	}
-	host.AwaitRound(metasync.KindTopics, metasync.KindGroups)
+	host.AwaitRound(mirror.SyncTopics, mirror.SyncGroups)
 	if markers, trims := proxy.Count(kmsg.WriteTxnMarkers), proxy.Count(kmsg.DeleteRecords); markers+trims > 0 {
 		t.Errorf("the mirror sent %d requests for markers and %d to trim", markers, trims)
 	}

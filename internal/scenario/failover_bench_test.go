@@ -12,7 +12,6 @@ import (
 	"github.com/clustermirror/clustermirror/internal/kafkaproxy"
 	"github.com/clustermirror/clustermirror/internal/kafkatest"
 	"github.com/clustermirror/clustermirror/internal/mirrortest"
-	"github.com/clustermirror/clustermirror/metasync"
 	"github.com/clustermirror/clustermirror/mirror"
 )
 
@@ -45,7 +44,7 @@ func stopOnce(b *testing.B, source, destination *mirrortest.Site, prefix string,
 		mirror.WithMetadataRefreshInterval(30*time.Second), mirror.WithSessionTimeout(10*time.Second), mirror.WithLogger(slog.New(slog.DiscardHandler)))
 	defer host.Stop()
 	awaitAllCopied(host, len(topics))
-	host.AwaitRound(metasync.KindGroups)
+	host.AwaitRound(mirror.SyncGroups)
 	if dead {
 		link.Cut()
 	}

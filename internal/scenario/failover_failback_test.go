@@ -15,7 +15,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kversion"
 
 	"github.com/clustermirror/clustermirror/internal/mirrortest"
-	"github.com/clustermirror/clustermirror/metasync"
 	"github.com/clustermirror/clustermirror/mirror"
 )
 
@@ -236,7 +235,7 @@ func TestPromotionWaitsForATransactionThatHasWrittenNothing(t *testing.T) {
 	a, b, name := pair(t)
 	createFilled(a, name, 1, 5)
 	host, admin := startSyncing(t, name, a, b), operatorOn(t, b, name)
-	host.AwaitRound(metasync.KindTopics)
+	host.AwaitRound(mirror.SyncTopics)
 	awaitReported(admin, 5)
 	end := beginEmptyTransaction(t, a, name)
 

@@ -7,7 +7,6 @@ import (
 	"github.com/clustermirror/clustermirror/coordinator"
 	"github.com/clustermirror/clustermirror/internal/acl"
 	"github.com/clustermirror/clustermirror/internal/mirrortest"
-	"github.com/clustermirror/clustermirror/metasync"
 	"github.com/clustermirror/clustermirror/mirror"
 )
 
@@ -36,7 +35,7 @@ func TestLeastRightsForFailover(t *testing.T) {
 	b.CreateTopic("hidden-"+name, 1)
 	b.Commit("hidden-"+name, "hidden-"+name, 0)
 	host := startSecured(t, name, a, b, mirror.WithAdminPrincipals("User:"+leastOperator), mirror.WithGroups("(hidden-)?"+name))
-	host.AwaitSkipped(metasync.KindGroups, "group hidden-"+name, "may not describe")
+	host.AwaitSkipped(mirror.SyncGroups, "group hidden-"+name, "may not describe")
 	host.AwaitCaughtUp(stopped)
 	host.AwaitProtection(promoted, mirror.Enforced, "")
 	onA, onB := siteAs(t, securedA(t), leastOperator), siteAs(t, securedB(t), leastOperator)

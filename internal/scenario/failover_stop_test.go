@@ -12,7 +12,6 @@ import (
 
 	"github.com/clustermirror/clustermirror/internal/kafkaproxy"
 	"github.com/clustermirror/clustermirror/internal/mirrortest"
-	"github.com/clustermirror/clustermirror/metasync"
 	"github.com/clustermirror/clustermirror/mirror"
 )
 
@@ -205,7 +204,7 @@ func TestOperatorsActions(t *testing.T) {
 
 	// With no patterns of the host's, a migration goes in waves.
 	host := startSyncing(t, name, a, b, mirror.WithTopics())
-	host.AwaitRound(metasync.KindTopics)
+	host.AwaitRound(mirror.SyncTopics)
 	admin.do(admin.Start, mirror.OnTopics(first))
 	assertCopied(t, host, a, b, first, 10)
 	if _, err := admin.Start(admin.ctx(), name, mirror.OnTopics(name+"-none")); !errors.Is(err, mirror.ErrUnknownTopic) {

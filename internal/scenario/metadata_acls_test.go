@@ -19,7 +19,6 @@ import (
 	"github.com/clustermirror/clustermirror/internal/kafkatest"
 	"github.com/clustermirror/clustermirror/internal/ledger"
 	"github.com/clustermirror/clustermirror/internal/mirrortest"
-	"github.com/clustermirror/clustermirror/metasync"
 	"github.com/clustermirror/clustermirror/mirror"
 )
 
@@ -160,7 +159,7 @@ func TestRevocationFollowsAndAFailedListingRemovesNothing(t *testing.T) {
 	a.DeleteACLs(revoked, shared)
 	host = startSecured(t, name, flaky, b)
 	b.AwaitNoACLs(revoked, mirrortest.Deny("revoked", on, "WRITE"))
-	host.AwaitRound(metasync.KindACLs)
+	host.AwaitRound(mirror.SyncACLs)
 	b.AssertACLs(kept, own, shared)
 
 	for _, code := range []*kerr.Error{kerr.ClusterAuthorizationFailed, kerr.UnknownServerError, kerr.SecurityDisabled} {
@@ -169,9 +168,9 @@ func TestRevocationFollowsAndAFailedListingRemovesNothing(t *testing.T) {
 			reply.ErrorCode, reply.Resources = code.Code, nil
 		}), kmsg.DescribeACLs)
 		if code == kerr.SecurityDisabled {
-			host.AwaitRound(metasync.KindACLs)
+			host.AwaitRound(mirror.SyncACLs)
 		} else {
-			host.AwaitSyncError(metasync.KindACLs, code.Message)
+			host.AwaitSyncError(mirror.SyncACLs, code.Message)
 		}
 		b.AssertACLs(kept, own, shared, mirrortest.Deny("kept", on, "WRITE"))
 		host.AwaitProtection(name, mirror.Enforced, "")
@@ -180,7 +179,7 @@ func TestRevocationFollowsAndAFailedListingRemovesNothing(t *testing.T) {
 
 	// One that someone removes from the destination comes back.
 	mirrortest.Must(t, "remove ACLs", acl.Delete(t.Context(), cluster.Client{Client: b.Client}, slices.Concat(kept, mirrortest.Deny("kept", on, "WRITE")), func() error { return nil }))
-	host.AwaitRound(metasync.KindACLs)
+	host.AwaitRound(mirror.SyncACLs)
 	b.AwaitACLs(kept, mirrortest.Deny("kept", on, "WRITE"))
 }
 
@@ -196,7 +195,7 @@ func TestACLFilters(t *testing.T) {
 
 	host := startSecured(t, name, a, b, mirror.WithACLs(";;;;User:"+user), mirror.WithoutACLs("topic;.*;DescribeConfigs"))
 	b.AwaitACLs(topicRead, group)
-	host.AwaitRound(metasync.KindACLs)
+	host.AwaitRound(mirror.SyncACLs)
 	b.AssertNoACLs(topicDescribe, onCluster, stranger)
 	host.Stop()
 
@@ -225,8 +224,8 @@ func TestNothingIsReadableWhileFillerShows(t *testing.T) {
 
 	b.AwaitEnd(name, 1, 1)
 	host.AwaitCaughtUp(name, 0)
-	host.AwaitSkipped(metasync.KindGroups, name, "not readable yet")
-	host.AwaitSkipped(metasync.KindACLs, name, "filler")
+	host.AwaitSkipped(mirror.SyncGroups, name, "not readable yet")
+	host.AwaitSkipped(mirror.SyncACLs, name, "filler")
 	assertOffsets(t, "the destination's starts", b.Starts(name), 0, 0)
 	assertOffsets(t, "the destination's commits", b.Committed(name, name))
 	b.AssertNoACLs(read)
@@ -257,7 +256,7 @@ func TestChainPassesOnNoGuardAndNoOverride(t *testing.T) {
 	c.AwaitACLs(copied, mirrortest.Deny(appUser, on, "WRITE"))
 	c.AwaitEnd(name, 0, 10)
 	mirrortest.AssertIdentical(t, a, c, name)
-	second.AwaitRound(metasync.KindACLs, metasync.KindConfigs)
+	second.AwaitRound(mirror.SyncACLs, mirror.SyncConfigs)
 	c.AssertNoACLs(mirrortest.Deny(appUser, on, "DELETE"))
 
 	// What c gets at failover shows only in the state.

@@ -83,16 +83,16 @@ func (l *lender) Sync(_ context.Context, round metasync.Round) (metasync.Report,
 	return metasync.Report{}, nil
 }
 
-func builtInSyncs(b *testing.B) map[metasync.Kind]metasync.Synchronizer {
+func builtInSyncs(b *testing.B) map[mirror.SyncKind]metasync.Synchronizer {
 	rules := metasync.DefaultTopicRules()
 	topics, topicsErr := metasync.NewTopics(rules)
 	configs, configsErr := metasync.NewConfigs(rules)
 	groups, groupsErr := metasync.NewGroups(metasync.GroupRules{Include: []string{".*"}})
 	acls, aclsErr := metasync.NewACLs(metasync.ACLRules{Include: []string{".*"}}, rules)
 	mirrortest.Must(b, "make the synchronizers", errors.Join(topicsErr, configsErr, groupsErr, aclsErr))
-	return map[metasync.Kind]metasync.Synchronizer{
-		metasync.KindTopics: topics, metasync.KindConfigs: configs, metasync.KindLogStart: metasync.NewLogStart(0),
-		metasync.KindGroups: groups, metasync.KindACLs: acls,
+	return map[mirror.SyncKind]metasync.Synchronizer{
+		mirror.SyncTopics: topics, mirror.SyncConfigs: configs, mirror.SyncLogStart: metasync.NewLogStart(0),
+		mirror.SyncGroups: groups, mirror.SyncACLs: acls,
 	}
 }
 
@@ -112,9 +112,9 @@ func benchmarkRounds(b *testing.B, topics []string) {
 		options = append(options, mirror.WithSynchronizer(kind, time.Hour, &lent))
 	}
 	host := mirrortest.Start(b, benchName, source, destination, options...)
-	host.AwaitSync(metasync.KindTopics, "to lend its round", func(s mirror.SyncStatus) bool { return !s.LastSuccess.IsZero() })
+	host.AwaitSync(mirror.SyncTopics, "to lend its round", func(s mirror.SyncStatus) bool { return !s.LastSuccess.IsZero() })
 	syncs := builtInSyncs(b)
-	timed := func(kind metasync.Kind, changes int) float64 {
+	timed := func(kind mirror.SyncKind, changes int) float64 {
 		round := *lent.round.Load()
 		round.Topics = topics
 		began := time.Now()
@@ -125,7 +125,7 @@ func benchmarkRounds(b *testing.B, topics []string) {
 		return time.Since(began).Seconds() * 1000
 	}
 
-	figures := map[string]float64{"first-topics-ms": timed(metasync.KindTopics, len(topics))}
+	figures := map[string]float64{"first-topics-ms": timed(mirror.SyncTopics, len(topics))}
 	host.Await("the copy", func(status mirror.Status) error {
 		if len(status.Partitions) < len(topics) || !status.CaughtUp() {
 			return errors.New("it lags")
@@ -141,13 +141,13 @@ func benchmarkRounds(b *testing.B, topics []string) {
 	_, trimErr := source.Admin.DeleteRecords(b.Context(), cuts)
 	mirrortest.Must(b, "change the source", errors.Join(configErr, trimErr))
 	source.AwaitConfigs(topics[len(topics)-1], "segment.ms=7200000")
-	perTopic := map[metasync.Kind]int{metasync.KindConfigs: 1, metasync.KindLogStart: 1, metasync.KindGroups: 5, metasync.KindACLs: 7}
+	perTopic := map[mirror.SyncKind]int{mirror.SyncConfigs: 1, mirror.SyncLogStart: 1, mirror.SyncGroups: 5, mirror.SyncACLs: 7}
 	for _, kind := range mirrortest.AllKinds()[1:] {
 		figures["first-"+string(kind)+"-ms"] = timed(kind, perTopic[kind]*len(topics))
 	}
 	destination.AwaitACLs(source.ACLs(func(a acl.ACL) bool { return a.Principal == "User:"+appUser }))
 
-	steady := make(map[metasync.Kind][]float64)
+	steady := make(map[mirror.SyncKind][]float64)
 	for b.Loop() {
 		for _, kind := range mirrortest.AllKinds() {
 			steady[kind] = append(steady[kind], timed(kind, 0))

@@ -15,7 +15,6 @@ import (
 	"github.com/clustermirror/clustermirror/coordinator"
 	"github.com/clustermirror/clustermirror/internal/kafkaproxy"
 	"github.com/clustermirror/clustermirror/internal/mirrortest"
-	"github.com/clustermirror/clustermirror/metasync"
 	"github.com/clustermirror/clustermirror/mirror"
 )
 
@@ -59,7 +58,7 @@ func TestExcludedConfigsStayBehind(t *testing.T) {
 			createFilled(a, topic, 1, 1, configs...)
 			host := startSyncing(t, topic, a, b, c.options...)
 			host.AwaitCaughtUp(topic)
-			host.AwaitRound(metasync.KindConfigs)
+			host.AwaitRound(mirror.SyncConfigs)
 
 			for key, value := range set {
 				if !slices.Contains(c.followed, key) {
@@ -82,8 +81,8 @@ func TestDestinationKeepsItsOwnConfigs(t *testing.T) {
 	a.SetConfigs(topic, "segment.ms=7200000")
 
 	b.AwaitConfigs(topic, "segment.ms=7200000")
-	host.AwaitSkipped(metasync.KindConfigs, "config retention.ms", "a setting of its own")
-	host.AwaitRound(metasync.KindConfigs)
+	host.AwaitSkipped(mirror.SyncConfigs, "config retention.ms", "a setting of its own")
+	host.AwaitRound(mirror.SyncConfigs)
 	assertOwnConfig(t, b, topic, "retention.ms", "-1")
 	assertOwnConfig(t, b, topic, "flush.messages", "5000")
 	assertOwnConfig(t, b, topic, "unclean.leader.election.enable", "true")
@@ -118,12 +117,12 @@ func TestVendorConfigKeyIsSkippedAndReported(t *testing.T) {
 	foreseen()
 	assertOwnConfig(t, b, topic, "segment.ms", "7200000")
 	assertOwnConfig(t, b, topic, key, "")
-	host.AwaitSkipped(metasync.KindConfigs, "config "+key, "refuses")
+	host.AwaitSkipped(mirror.SyncConfigs, "config "+key, "refuses")
 
 	a.SetConfigs(topic, "segment.ms=9000000")
 	b.AwaitConfigs(topic, "segment.ms=9000000")
-	host.AwaitRound(metasync.KindConfigs)
-	host.AwaitSkipped(metasync.KindConfigs, "config "+key, "refuses")
+	host.AwaitRound(mirror.SyncConfigs)
+	host.AwaitSkipped(mirror.SyncConfigs, "config "+key, "refuses")
 }
 
 func TestReplicationSuitsTheDestination(t *testing.T) {
@@ -140,7 +139,7 @@ func TestReplicationSuitsTheDestination(t *testing.T) {
 
 		// The mirror writes records and state with acks=all.
 		assertCopied(t, host, c.a, c.b, topic, 10)
-		host.AwaitRound(metasync.KindConfigs)
+		host.AwaitRound(mirror.SyncConfigs)
 		for _, made := range []string{topic, coordinator.DefaultTopic} {
 			listed, err := c.b.Admin.ListTopics(t.Context(), made)
 			configs, configsErr := c.b.TryConfigs(made)
@@ -160,14 +159,14 @@ func TestRetentionByTheSourcesDefault(t *testing.T) {
 	createFilled(a, topic, 1, 1)
 
 	// With no config sync, only the creation can have set it.
-	host := startSyncing(t, topic, a, b, mirror.WithoutSync(metasync.KindConfigs))
+	host := startSyncing(t, topic, a, b, mirror.WithoutSync(mirror.SyncConfigs))
 	host.AwaitCaughtUp(topic)
 	assertOwnConfig(t, b, topic, "retention.ms", fmt.Sprint((30 * 24 * time.Hour).Milliseconds()))
 	host.Stop()
 
 	host = startSyncing(t, topic, a, b)
 	host.AwaitCaughtUp(topic)
-	host.AwaitNothingSkipped(metasync.KindConfigs)
+	host.AwaitNothingSkipped(mirror.SyncConfigs)
 	assertOwnConfig(t, b, topic, "retention.ms", fmt.Sprint((30 * 24 * time.Hour).Milliseconds()))
 }
 
@@ -188,8 +187,8 @@ func TestAccidentsOnTheSourceLeaveTheCopyWhole(t *testing.T) {
 	a.SetConfigs(topic, "retention.ms=1")
 	// The broker would do this at its next check, minutes later.
 	a.Trim(topic, 0, 100)
-	host.AwaitSkipped(metasync.KindConfigs, "config retention.ms", "pending")
-	host.AwaitSkipped(metasync.KindLogStart, topic+"-0", "pending")
+	host.AwaitSkipped(mirror.SyncConfigs, "config retention.ms", "pending")
+	host.AwaitSkipped(mirror.SyncLogStart, topic+"-0", "pending")
 	assertWhole()
 
 	a.DeleteTopic(topic)
@@ -206,13 +205,13 @@ func TestDestructiveChangesFollowAfterTheDelay(t *testing.T) {
 	host.AwaitCaughtUp(topic)
 
 	for _, c := range []struct {
-		kind           metasync.Kind
+		kind           mirror.SyncKind
 		subject        string
 		change, follow func()
 	}{
-		{metasync.KindLogStart, topic + "-1", func() { a.Trim(topic, 1, 40) }, func() { awaitStarts(t, b, topic, 0, 40) }},
+		{mirror.SyncLogStart, topic + "-1", func() { a.Trim(topic, 1, 40) }, func() { awaitStarts(t, b, topic, 0, 40) }},
 		{
-			metasync.KindConfigs, "config retention.ms",
+			mirror.SyncConfigs, "config retention.ms",
 			func() { a.SetConfigs(topic, "retention.ms=3600000", "cleanup.policy=compact,delete") },
 			func() { b.AwaitConfigs(topic, "retention.ms=3600000", "cleanup.policy=compact,delete") },
 		},
@@ -237,10 +236,10 @@ func TestDestructiveChangeThatIsTakenBackNeverFollows(t *testing.T) {
 	host.AwaitCaughtUp(topic)
 
 	a.SetConfigs(topic, "retention.bytes=1000000")
-	host.AwaitSkipped(metasync.KindConfigs, "config retention.bytes", "pending")
+	host.AwaitSkipped(mirror.SyncConfigs, "config retention.bytes", "pending")
 	a.SetConfigs(topic, "retention.bytes=1000000000")
 
-	host.AwaitNothingSkipped(metasync.KindConfigs)
+	host.AwaitNothingSkipped(mirror.SyncConfigs)
 	assertOwnConfig(t, b, topic, "retention.bytes", "1000000000")
 }
 
@@ -249,14 +248,14 @@ func TestLogStartFollowsUnlessSwitchedOff(t *testing.T) {
 	a, b, topic := pair(t)
 	createFilled(a, topic, 2, 100)
 	atOnce := mirror.WithDestructiveSyncDelay(0)
-	host := startSyncing(t, topic, a, b, atOnce, mirror.WithoutSync(metasync.KindLogStart))
+	host := startSyncing(t, topic, a, b, atOnce, mirror.WithoutSync(mirror.SyncLogStart))
 	host.AwaitCaughtUp(topic)
 
 	a.Trim(topic, 0, 30)
 	a.Trim(topic, 1, 100)
 	// The first of these may share its turn with a log start round that began too early.
-	host.AwaitRound(metasync.KindConfigs)
-	host.AwaitRound(metasync.KindConfigs)
+	host.AwaitRound(mirror.SyncConfigs)
+	host.AwaitRound(mirror.SyncConfigs)
 	assertOffsets(t, "the destination's starts", b.Starts(topic), 0, 0)
 	host.Stop()
 

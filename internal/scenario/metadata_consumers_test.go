@@ -19,7 +19,7 @@ import (
 
 	"github.com/clustermirror/clustermirror/internal/kafkatest"
 	"github.com/clustermirror/clustermirror/internal/mirrortest"
-	"github.com/clustermirror/clustermirror/metasync"
+	"github.com/clustermirror/clustermirror/mirror"
 )
 
 // groupMember is a consumer that commits only what a test has it consume.
@@ -82,13 +82,13 @@ func TestConsumerGroupsResume(t *testing.T) {
 			member := joinGroup(t, b, name, name, options...)
 			assertOffsets(t, "the first record on the destination", []int64{pollRecords(t, member.client, 1)[0].Offset}, 40)
 			assertGroupType(t, b, name, groupType)
-			host.AwaitSkipped(metasync.KindGroups, name, hasMembers)
+			host.AwaitSkipped(mirror.SyncGroups, name, hasMembers)
 
 			// A member that leaves without a commit has made no progress.
 			member.leave()
 			onA.consume(20)
 			b.AwaitCommitted(name, name, 60)
-			host.AwaitNothingSkipped(metasync.KindGroups)
+			host.AwaitNothingSkipped(mirror.SyncGroups)
 		})
 	}
 }
@@ -107,7 +107,7 @@ func TestStreamsGroupResumes(t *testing.T) {
 	onB := joinStreamsGroup(t, b, name, name)
 	assertGroupType(t, b, name, "streams")
 	assertOffsets(t, "the commit once a member has joined", b.Committed(name, name), 40)
-	host.AwaitSkipped(metasync.KindGroups, name, hasMembers)
+	host.AwaitSkipped(mirror.SyncGroups, name, hasMembers)
 
 	onB.leave()
 	onA.commit(60)

@@ -12,7 +12,6 @@ import (
 
 	"github.com/clustermirror/clustermirror/internal/kafkaproxy"
 	"github.com/clustermirror/clustermirror/internal/mirrortest"
-	"github.com/clustermirror/clustermirror/metasync"
 	"github.com/clustermirror/clustermirror/mirror"
 )
 
@@ -38,7 +37,7 @@ func TestCommitNeverPassesTheCopy(t *testing.T) {
 	a.Commit(name, name, 900)
 
 	b.AwaitCommitted(name, name, 600)
-	host.AwaitRound(metasync.KindGroups)
+	host.AwaitRound(mirror.SyncGroups)
 	assertOffsets(t, "the destination's commit", b.Committed(name, name), 600)
 	assertOffsets(t, "the destination's end", b.Ends(name), 600)
 
@@ -96,7 +95,7 @@ func TestGroupFilters(t *testing.T) {
 	host := startSyncing(t, name, a, b, mirror.WithGroups(name+"-app.*"), mirror.WithoutGroups(".*-test"))
 
 	b.AwaitCommitted(wanted, name, 5)
-	host.AwaitRound(metasync.KindGroups)
+	host.AwaitRound(mirror.SyncGroups)
 	assertOffsets(t, "an excluded group", b.Committed(excluded, name))
 	assertOffsets(t, "a group that is not included", b.Committed(unmatched, name))
 	assertOffsets(t, "a topic that is not mirrored", b.Committed(wanted, unmirrored))
@@ -131,12 +130,12 @@ func TestGroupThatRunsOnTheDestinationIsHeldBack(t *testing.T) {
 		from := 10 + 20*turn
 		member := joinGroup(t, b, name, name)
 		first := member.consume(20)
-		host.AwaitSkipped(metasync.KindGroups, "group "+name, hasMembers)
+		host.AwaitSkipped(mirror.SyncGroups, "group "+name, hasMembers)
 		a.Commit(name, name, 11+turn)
 		member.leave()
 
-		host.AwaitSkipped(metasync.KindGroups, "group "+name, hasProgress)
-		host.AwaitRound(metasync.KindGroups)
+		host.AwaitSkipped(mirror.SyncGroups, "group "+name, hasProgress)
+		host.AwaitRound(mirror.SyncGroups)
 		assertOffsets(t, "where the member began", []int64{first.Offset}, from)
 		assertOffsets(t, "the destination's commit", b.Committed(name, name), from+20)
 	}
@@ -144,7 +143,7 @@ func TestGroupThatRunsOnTheDestinationIsHeldBack(t *testing.T) {
 	// The remedy that status gives.
 	b.DeleteGroup(name)
 	b.AwaitCommitted(name, name, 13)
-	host.AwaitNothingSkipped(metasync.KindGroups)
+	host.AwaitNothingSkipped(mirror.SyncGroups)
 }
 
 func TestProgressOnTheDestinationOutlivesTheHost(t *testing.T) {
@@ -159,7 +158,7 @@ func TestProgressOnTheDestinationOutlivesTheHost(t *testing.T) {
 		b.AwaitCommitted(group, name, 10)
 	}
 	b.Commit(before, name, 50)
-	host.AwaitSkipped(metasync.KindGroups, before, hasProgress)
+	host.AwaitSkipped(mirror.SyncGroups, before, hasProgress)
 
 	host.Stop()
 	b.Commit(during, name, 50)
@@ -170,10 +169,10 @@ func TestProgressOnTheDestinationOutlivesTheHost(t *testing.T) {
 	host = startSyncing(t, name, a, b)
 
 	b.AwaitCommitted(untouched, name, 20, 20)
-	host.AwaitRound(metasync.KindGroups)
+	host.AwaitRound(mirror.SyncGroups)
 	for group, want := range map[string][]int64{before: {50}, during: {50}, widened: {10, 50}} {
 		assertOffsets(t, group, b.Committed(group, name), want...)
-		host.AwaitSkipped(metasync.KindGroups, group, hasProgress)
+		host.AwaitSkipped(mirror.SyncGroups, group, hasProgress)
 	}
 }
 
@@ -183,21 +182,21 @@ func TestFirstCommitOnTheDestinationIsProgress(t *testing.T) {
 	createFilled(a, name, 1, 100)
 	host := startSyncing(t, name, a, b)
 	host.AwaitCaughtUp(name)
-	host.AwaitRound(metasync.KindGroups)
+	host.AwaitRound(mirror.SyncGroups)
 
 	b.Commit(name, name, 50)
 	a.Commit(name, name, 10)
 
-	host.AwaitRound(metasync.KindGroups)
+	host.AwaitRound(mirror.SyncGroups)
 	assertOffsets(t, "the destination's commit", b.Committed(name, name), 50)
-	host.AwaitSkipped(metasync.KindGroups, name, hasProgress)
+	host.AwaitSkipped(mirror.SyncGroups, name, hasProgress)
 }
 
 func TestCommitFromBeforeTheMirrorLookedIsReplaced(t *testing.T) {
 	t.Parallel()
 	a, b, name := pair(t)
 	createFilled(a, name, 1, 100)
-	host := startSyncing(t, name, a, b, mirror.WithoutSync(metasync.KindGroups))
+	host := startSyncing(t, name, a, b, mirror.WithoutSync(mirror.SyncGroups))
 	host.AwaitCaughtUp(name)
 	host.Stop()
 	b.Commit(name, name, 50)
@@ -220,10 +219,10 @@ func TestSourceCoordinatorAwayForLong(t *testing.T) {
 	b.AwaitCommitted(name, name, 10)
 
 	mend := treat(proxy, kafkaproxy.Rewrite(withoutCoordinator), kmsg.ListGroups, kmsg.FindCoordinator, kmsg.OffsetFetch)
-	lastSuccess := host.AwaitSyncError(metasync.KindGroups, name).LastSuccess
+	lastSuccess := host.AwaitSyncError(mirror.SyncGroups, name).LastSuccess
 	a.Commit(name, name, 60)
 	assertGoesOn(t, host, a, b, name, 0)
-	during := host.AwaitSync(metasync.KindGroups, "to show its age", func(s mirror.SyncStatus) bool { return s.LastErrorAt.Sub(s.LastSuccess) > outage })
+	during := host.AwaitSync(mirror.SyncGroups, "to show its age", func(s mirror.SyncStatus) bool { return s.LastErrorAt.Sub(s.LastSuccess) > outage })
 	if !during.LastSuccess.Equal(lastSuccess) {
 		t.Errorf("the last success moved from %v to %v during the outage", lastSuccess, during.LastSuccess)
 	}
@@ -231,11 +230,11 @@ func TestSourceCoordinatorAwayForLong(t *testing.T) {
 
 	mend()
 	b.AwaitCommitted(name, name, 60)
-	host.AwaitRound(metasync.KindGroups)
+	host.AwaitRound(mirror.SyncGroups)
 
 	// A group that is really gone is no error, and its deletion does not follow.
 	a.DeleteGroup(name)
-	host.AwaitRound(metasync.KindGroups)
+	host.AwaitRound(mirror.SyncGroups)
 	assertOffsets(t, "the destination's commit", b.Committed(name, name), 60)
 }
 
@@ -275,7 +274,7 @@ func TestTranslatedTopicGetsExactCommitsAndStart(t *testing.T) {
 	for source, destination := range want {
 		b.AwaitCommitted(fmt.Sprint(name, "-", source), name, destination)
 	}
-	host.AwaitNothingSkipped(metasync.KindGroups)
+	host.AwaitNothingSkipped(mirror.SyncGroups)
 
 	a.Trim(name, 0, 23)
 	awaitStarts(t, b, name, 11)

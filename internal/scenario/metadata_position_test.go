@@ -4,7 +4,6 @@ import (
 	"testing"
 
 	"github.com/clustermirror/clustermirror/internal/mirrortest"
-	"github.com/clustermirror/clustermirror/metasync"
 	"github.com/clustermirror/clustermirror/mirror"
 )
 
@@ -17,6 +16,6 @@ func TestThePositionShowsAsAGroupOnTheSource(t *testing.T) {
 	a.Write(name, 1, mirrortest.Records(10, 5)...)
 	a.AwaitCommitted(name+"-lag", name, 10, 15)
 
-	host.AwaitRound(metasync.KindGroups)
+	host.AwaitRound(mirror.SyncGroups)
 	assertOffsets(t, "that group's commits on the destination", b.Committed(name+"-lag", name))
 }

@@ -11,7 +11,6 @@ import (
 	"github.com/clustermirror/clustermirror/internal/acl"
 	"github.com/clustermirror/clustermirror/internal/kafkatest"
 	"github.com/clustermirror/clustermirror/internal/mirrortest"
-	"github.com/clustermirror/clustermirror/metasync"
 	"github.com/clustermirror/clustermirror/mirror"
 )
 
@@ -30,7 +29,7 @@ func TestNoAuthorizerIsNormal(t *testing.T) {
 		b.AwaitACLs(mirrortest.Deny(appUser, "TOPIC:"+name, "WRITE"))
 		assertReadOnly(t, loginAs(t, securedB(t), appUser), name)
 		assertCopied(t, host, a, b, name, 10)
-		assertNeverFailed(t, host, metasync.KindACLs)
+		assertNeverFailed(t, host, mirror.SyncACLs)
 	})
 	t.Run("on the destination", func(t *testing.T) {
 		t.Parallel()
@@ -44,11 +43,11 @@ func TestNoAuthorizerIsNormal(t *testing.T) {
 		host.AwaitProtection(name, mirror.Detected, "no authorizer")
 		host.AwaitProtection(coordinator.DefaultTopic, mirror.Detected, "no authorizer")
 		assertCopied(t, host, a, b, name, 10)
-		assertNeverFailed(t, host, metasync.KindACLs)
+		assertNeverFailed(t, host, mirror.SyncACLs)
 	})
 }
 
-func assertNeverFailed(t *testing.T, host *mirrortest.Host, kind metasync.Kind) {
+func assertNeverFailed(t *testing.T, host *mirrortest.Host, kind mirror.SyncKind) {
 	t.Helper()
 	host.AwaitRound(kind)
 	if sync := mirrortest.SyncOf(host.Status(), kind); sync.LastError != "" {
@@ -94,8 +93,8 @@ func TestDenyThatWouldShutOutTheMirrorIsWithheld(t *testing.T) {
 	host := startSecured(t, name, a, b)
 
 	b.AwaitACLs(free)
-	host.AwaitSkipped(metasync.KindACLs, denial[0].String(), "shut the mirror out")
-	host.AwaitSkipped(metasync.KindACLs, limited[0].String(), "a DENY that limits it")
+	host.AwaitSkipped(mirror.SyncACLs, denial[0].String(), "shut the mirror out")
+	host.AwaitSkipped(mirror.SyncACLs, limited[0].String(), "a DENY that limits it")
 	b.AssertNoACLs(denial, limited)
 	assertGoesOn(t, host, a, b, name, 0)
 }
@@ -113,7 +112,7 @@ func TestAllowEveryoneLocksNobodyOut(t *testing.T) {
 
 	host.AwaitProtection(name, mirror.Detected, "allow.everyone.if.no.acl.found")
 	host.AwaitProtection(stateTopicOf(name), mirror.Detected, "allow.everyone.if.no.acl.found")
-	host.AwaitSkipped(metasync.KindACLs, grants[0].String(), "withheld until failover")
+	host.AwaitSkipped(mirror.SyncACLs, grants[0].String(), "withheld until failover")
 	assertGoesOn(t, host, a, b, name, 0)
 	b.AwaitCommitted(name, name, 5)
 	assertNoDenials(t, b, name)
@@ -125,8 +124,8 @@ func TestAllowEveryoneLocksNobodyOut(t *testing.T) {
 	loginAs(t, lenient, outsiderUser).Write(name, 0, kgo.StringRecord("foreign"))
 	host.AwaitFailure(name, 0, mirror.ErrForeignWrite)
 	a.Commit(name, name, 8)
-	host.AwaitSkipped(metasync.KindGroups, name, "FAILED")
-	host.AwaitRound(metasync.KindGroups)
+	host.AwaitSkipped(mirror.SyncGroups, name, "FAILED")
+	host.AwaitRound(mirror.SyncGroups)
 	assertOffsets(t, "the commit in a FAILED partition", b.Committed(name, name), 5)
 }
 
@@ -143,7 +142,7 @@ func TestSuperUserMirrorGuardsItsTopics(t *testing.T) {
 
 	assertGuarded := func() {
 		t.Helper()
-		host.AwaitRound(metasync.KindACLs)
+		host.AwaitRound(mirror.SyncACLs)
 		b.AwaitACLs(copied, mirrortest.Deny(appUser, on, "WRITE"), []acl.ACL{acl.Canary})
 		host.AwaitProtection(name, mirror.Enforced, "")
 		assertReadOnly(t, loginAs(t, securedB(t), appUser), name)

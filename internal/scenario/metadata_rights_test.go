@@ -12,7 +12,6 @@ import (
 	"github.com/clustermirror/clustermirror/internal/acl"
 	"github.com/clustermirror/clustermirror/internal/mirrortest"
 	"github.com/clustermirror/clustermirror/internal/stranded"
-	"github.com/clustermirror/clustermirror/metasync"
 	"github.com/clustermirror/clustermirror/mirror"
 )
 
@@ -66,13 +65,13 @@ func TestLeastRights(t *testing.T) {
 	assertCopied(t, host, a, b, name, 10)
 	a.SetConfigs(name, "segment.ms=7200000")
 	b.AwaitConfigs(name, "segment.ms=7200000")
-	host.AwaitRound(metasync.KindTopics, metasync.KindConfigs)
+	host.AwaitRound(mirror.SyncTopics, mirror.SyncConfigs)
 
 	// Each feature is first seen to need its rights, and then to need no more.
 	features := map[string]func(give func()){
 		"growth": func(give func()) {
 			a.GrowTopic(name, int32(len(a.Ends(name))+1))
-			host.AwaitSyncError(metasync.KindTopics, "AUTHORIZATION_FAILED")
+			host.AwaitSyncError(mirror.SyncTopics, "AUTHORIZATION_FAILED")
 			give()
 			host.AwaitCaughtUp(name)
 		},
@@ -100,24 +99,24 @@ func TestLeastRights(t *testing.T) {
 		},
 		"log-start": func(give func()) {
 			a.Trim(name, 0, 3)
-			host.AwaitSyncError(metasync.KindLogStart, "AUTHORIZATION_FAILED")
+			host.AwaitSyncError(mirror.SyncLogStart, "AUTHORIZATION_FAILED")
 			give()
 			awaitStarts(t, b, name, a.Starts(name)...)
 		},
 		"groups": func(give func()) {
 			a.Commit(name, name, 7)
 			setShareStart(t, a, name+"-share", name, 8)
-			host.AwaitRound(metasync.KindGroups)
+			host.AwaitRound(mirror.SyncGroups)
 			assertOffsets(t, "the destination's commit", b.Committed(name, name))
 			give()
 			b.AwaitCommitted(name, name, 7)
 			awaitShareStart(t, b, name+"-share", name, 8)
-			host.AwaitRound(metasync.KindGroups)
+			host.AwaitRound(mirror.SyncGroups)
 		},
 		"acls": func(give func()) {
 			granted := mirrortest.Allow(appUser, "TOPIC:"+name, "WRITE")
 			a.CreateACLs(granted)
-			host.AwaitSyncError(metasync.KindACLs, "AUTHORIZATION_FAILED")
+			host.AwaitSyncError(mirror.SyncACLs, "AUTHORIZATION_FAILED")
 			give()
 			b.AwaitACLs(granted, mirrortest.Deny(appUser, "TOPIC:"+name, "WRITE"))
 			host.AwaitProtection(name, mirror.Enforced, "")

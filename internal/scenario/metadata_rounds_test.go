@@ -99,7 +99,7 @@ func TestRoundWithNothingNewWritesNothing(t *testing.T) {
 	// A group's partitions go in one request, and only if one has moved.
 	a.Commit(name, name, 8, 9)
 	b.AwaitCommitted(name, name, 8, 9)
-	host.AwaitRound(metasync.KindGroups)
+	host.AwaitRound(mirror.SyncGroups)
 	sent[kmsg.OffsetCommit.Name()]++
 	if now := changesSent(proxy); !maps.Equal(now, sent) {
 		t.Errorf("after one commit the requests are %v, want %v", now, sent)
@@ -126,9 +126,9 @@ func TestEachKindFailsAlone(t *testing.T) {
 		denied string
 		broken kmsg.Key
 	}
-	for kind, cause := range map[metasync.Kind]outage{
-		metasync.KindTopics: {denied: "ALTER"}, metasync.KindConfigs: {denied: "ALTER_CONFIGS"}, metasync.KindLogStart: {denied: "DELETE"},
-		metasync.KindGroups: {broken: kmsg.ListGroups}, metasync.KindACLs: {broken: kmsg.DescribeACLs},
+	for kind, cause := range map[mirror.SyncKind]outage{
+		mirror.SyncTopics: {denied: "ALTER"}, mirror.SyncConfigs: {denied: "ALTER_CONFIGS"}, mirror.SyncLogStart: {denied: "DELETE"},
+		mirror.SyncGroups: {broken: kmsg.ListGroups}, mirror.SyncACLs: {broken: kmsg.DescribeACLs},
 	} {
 		t.Run(string(kind), func(t *testing.T) {
 			t.Parallel()
@@ -173,19 +173,19 @@ func TestEachKindFailsAlone(t *testing.T) {
 }
 
 // changeEveryKind makes a change of each kind on the source, and gives the waits for them to follow.
-func changeEveryKind(t *testing.T, a, b *mirrortest.Site, name string) map[metasync.Kind]func() {
+func changeEveryKind(t *testing.T, a, b *mirrortest.Site, name string) map[mirror.SyncKind]func() {
 	grant := mirrortest.Allow(appUser, "TOPIC:"+name, "READ")
 	a.GrowTopic(name, 2)
 	a.SetConfigs(name, "segment.ms=7200000")
 	a.Trim(name, 0, 3)
 	a.Commit(name, name, 5)
 	a.CreateACLs(grant)
-	return map[metasync.Kind]func(){
-		metasync.KindTopics:   func() { b.AwaitPartitions(name, 2) },
-		metasync.KindConfigs:  func() { b.AwaitConfigs(name, "segment.ms=7200000") },
-		metasync.KindLogStart: func() { awaitFirstStart(t, b, name, 3) },
-		metasync.KindGroups:   func() { b.AwaitCommitted(name, name, 5) },
-		metasync.KindACLs:     func() { b.AwaitACLs(grant) },
+	return map[mirror.SyncKind]func(){
+		mirror.SyncTopics:   func() { b.AwaitPartitions(name, 2) },
+		mirror.SyncConfigs:  func() { b.AwaitConfigs(name, "segment.ms=7200000") },
+		mirror.SyncLogStart: func() { awaitFirstStart(t, b, name, 3) },
+		mirror.SyncGroups:   func() { b.AwaitCommitted(name, name, 5) },
+		mirror.SyncACLs:     func() { b.AwaitACLs(grant) },
 	}
 }
 
@@ -200,7 +200,7 @@ func awaitFirstStart(t *testing.T, site *mirrortest.Site, topic string, want int
 }
 
 // awaitDescribed waits until another process sees a kind's error.
-func awaitDescribed(t *testing.T, b *mirrortest.Site, name string, kind metasync.Kind, phrase string) {
+func awaitDescribed(t *testing.T, b *mirrortest.Site, name string, kind mirror.SyncKind, phrase string) {
 	t.Helper()
 	admin, err := mirror.NewAdmin(b.Cluster(), mirror.WithStore(ownStore(t, b, name)))
 	mirrortest.Must(t, "make an admin", err)
@@ -228,19 +228,19 @@ func (s scriptedSync) Sync(ctx context.Context, round metasync.Round) (metasync.
 
 func TestKindsAreSwitchedOffReplacedAndAdded(t *testing.T) {
 	t.Parallel()
-	const added metasync.Kind = "schemas"
+	const added mirror.SyncKind = "schemas"
 	a, b, name := securedPair(t)
 	createFilled(a, name, 1, 10)
 	script, stuck := make(scriptedSync), make(scriptedSync)
 	host := startSecured(t, name, a, b, mirror.WithDestructiveSyncDelay(0), mirror.WithSessionTimeout(30*time.Second),
-		mirror.WithoutSync(metasync.KindConfigs, metasync.KindLogStart, metasync.KindACLs),
-		mirror.WithSynchronizer(metasync.KindGroups, time.Second, stuck), mirror.WithSynchronizer(added, 10*time.Millisecond, script))
+		mirror.WithoutSync(mirror.SyncConfigs, mirror.SyncLogStart, mirror.SyncACLs),
+		mirror.WithSynchronizer(mirror.SyncGroups, time.Second, stuck), mirror.WithSynchronizer(added, 10*time.Millisecond, script))
 
 	// Two kinds hang in their first round all this while.
 	assertCopied(t, host, a, b, name, 10)
-	changeEveryKind(t, a, b, name)[metasync.KindTopics]()
+	changeEveryKind(t, a, b, name)[mirror.SyncTopics]()
 	for range 3 {
-		host.AwaitRound(metasync.KindTopics)
+		host.AwaitRound(mirror.SyncTopics)
 	}
 	assertOwnConfig(t, b, name, "segment.ms", "")
 	assertOffsets(t, "the destination's starts", b.Starts(name), 0, 0)
@@ -263,11 +263,11 @@ func TestKindsAreSwitchedOffReplacedAndAdded(t *testing.T) {
 	}
 	host.Stop()
 
-	host = startSecured(t, name, a, b, mirror.WithDestructiveSyncDelay(0), mirror.WithoutSync(metasync.KindTopics))
+	host = startSecured(t, name, a, b, mirror.WithDestructiveSyncDelay(0), mirror.WithoutSync(mirror.SyncTopics))
 	createFilled(a, name+"-new", 1, 1)
 	b.AwaitCommitted(name, name, 5)
 	awaitFirstStart(t, b, name, 3)
-	host.AwaitRound(metasync.KindConfigs)
+	host.AwaitRound(mirror.SyncConfigs)
 	assertGoesOn(t, host, a, b, name, 0)
 	if b.HasTopic(name + "-new") {
 		t.Error("a new topic was mirrored with topic sync off")

@@ -12,7 +12,7 @@ import (
 
 	"github.com/clustermirror/clustermirror/internal/kafkaproxy"
 	"github.com/clustermirror/clustermirror/internal/mirrortest"
-	"github.com/clustermirror/clustermirror/metasync"
+	"github.com/clustermirror/clustermirror/mirror"
 )
 
 func TestShareGroupResumesAtItsStartOffset(t *testing.T) {
@@ -36,14 +36,14 @@ func TestShareGroupResumesAtItsStartOffset(t *testing.T) {
 	member := joinShareGroup(b, name, name)
 	records := pollRecords(t, member, 20)
 	assertOffsets(t, "the first and last record on the destination", []int64{records[0].Offset, records[19].Offset}, 40, 59)
-	host.AwaitSkipped(metasync.KindGroups, name, hasMembers)
+	host.AwaitSkipped(mirror.SyncGroups, name, hasMembers)
 	accept(t, member, records)
 	onA.Close()
 	a.Write(name, 0, mirrortest.Records(60, 1)...)
 	accept(t, member, pollRecords(t, member, 1))
 	member.Close()
 
-	host.AwaitSkipped(metasync.KindGroups, name, hasProgress)
+	host.AwaitSkipped(mirror.SyncGroups, name, hasProgress)
 	awaitShareStart(t, b, name, name, 60)
 }
 
@@ -65,14 +65,14 @@ func TestShareGroupThatTheDestinationCannotTake(t *testing.T) {
 	host := startSyncing(t, name, a, older)
 
 	b.AwaitCommitted(plain, name, 20)
-	host.AwaitSkipped(metasync.KindGroups, share, "no share groups")
-	host.AwaitRound(metasync.KindGroups)
+	host.AwaitSkipped(mirror.SyncGroups, share, "no share groups")
+	host.AwaitRound(mirror.SyncGroups)
 	host.Stop()
 
 	upgrade()
 	b.Commit(share, name, 5)
 	host = startSyncing(t, name, a, older)
-	host.AwaitSkipped(metasync.KindGroups, share, "only one of the clusters")
+	host.AwaitSkipped(mirror.SyncGroups, share, "only one of the clusters")
 	assertOffsets(t, "the destination's group of the same name", b.Committed(share, name), 5)
 }
 

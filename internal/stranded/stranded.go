@@ -123,6 +123,15 @@ func (s saved) record(origin Origin) Record {
 	return record
 }
 
+func decode(r batch.Record) (Record, error) {
+	var origin Origin
+	var value saved
+	if err := errors.Join(json.Unmarshal(r.Key(), &origin), json.Unmarshal(r.Value(), &value)); err != nil || origin.Format != format {
+		return Record{}, fmt.Errorf("%w: offset %d of topic %s is damaged or comes from a newer release", lifecycle.ErrUnreadableState, r.Offset, Topic)
+	}
+	return value.record(origin), nil
+}
+
 // Saver appends to Topic, and creates it for the first record.
 type Saver struct {
 	Client   cluster.Client
@@ -198,18 +207,14 @@ func EachSaved(ctx context.Context, mirror string, client cluster.Client, visit 
 	}
 	seen := make(map[Origin]bool)
 	return align.EachRecord(ctx, align.Side{Client: client, Log: log}, extent.Range, func(r batch.Record) error {
-		var origin Origin
-		var value saved
-		if err := errors.Join(json.Unmarshal(r.Key(), &origin), json.Unmarshal(r.Value(), &value)); err != nil || origin.Format != format {
-			return fmt.Errorf("%w: offset %d of topic %s is damaged or comes from a newer release", lifecycle.ErrUnreadableState, r.Offset, Topic)
-		}
-		if origin.Mirror != mirror || seen[origin] {
-			return nil
+		record, err := decode(r)
+		if err != nil || record.Mirror != mirror || seen[record.Origin] {
+			return err
 		}
 		if len(seen) == rememberedRecords {
 			clear(seen)
 		}
-		seen[origin] = true
-		return visit(value.record(origin))
+		seen[record.Origin] = true
+		return visit(record)
 	})
 }

@@ -13,7 +13,6 @@ import (
 
 	"github.com/clustermirror/clustermirror/internal/kafkatest"
 	"github.com/clustermirror/clustermirror/internal/mirrortest"
-	"github.com/clustermirror/clustermirror/metasync"
 	"github.com/clustermirror/clustermirror/mirror"
 )
 
@@ -204,7 +203,7 @@ func syncsConfigs(p pair) {
 	p.a.Write(p.name, 1, mirrortest.Records(10, 5)...)
 	p.assertCopied(host, 15)
 	host.AwaitRound(mirrortest.AllKinds()...)
-	for _, skipped := range mirrortest.SyncOf(host.Status(), metasync.KindConfigs).Skipped {
+	for _, skipped := range mirrortest.SyncOf(host.Status(), mirror.SyncConfigs).Skipped {
 		if !p.source.oldFormats || !strings.HasSuffix(skipped.Subject, "message.downconversion.enable") {
 			p.Errorf("the sync skipped %v", skipped)
 		}

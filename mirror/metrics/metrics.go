@@ -11,9 +11,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/clustermirror/clustermirror/coordinator/lifecycle"
 	"github.com/clustermirror/clustermirror/fetch"
-	"github.com/clustermirror/clustermirror/metasync"
 	"github.com/clustermirror/clustermirror/mirror"
 )
 
@@ -129,11 +127,11 @@ func (c *collector) Collect(samples chan<- prometheus.Metric) {
 	}
 	for _, sync := range status.Syncs {
 		if !sync.LastSuccess.IsZero() {
-			s.send(c.syncAge, time.Since(sync.LastSuccess).Seconds(), sync.Kind)
+			s.send(c.syncAge, time.Since(sync.LastSuccess).Seconds(), string(sync.Kind))
 		}
-		s.send(c.syncFailing, one(sync.LastErrorAt.After(sync.LastSuccess)), sync.Kind)
-		s.send(c.syncSkipped, float64(len(sync.Skipped)+sync.MoreSkipped), sync.Kind)
-		s.send(c.syncErrors, float64(totals.SyncErrors[metasync.Kind(sync.Kind)]), sync.Kind)
+		s.send(c.syncFailing, one(sync.LastErrorAt.After(sync.LastSuccess)), string(sync.Kind))
+		s.send(c.syncSkipped, float64(len(sync.Skipped)+sync.MoreSkipped), string(sync.Kind))
+		s.send(c.syncErrors, float64(totals.SyncErrors[sync.Kind]), string(sync.Kind))
 	}
 }
 
@@ -149,7 +147,7 @@ func (c *collector) collectStanding(s scrape, status mirror.Status) {
 	for _, state := range []mirror.State{mirror.LogAlignment, mirror.Mirroring, mirror.ULERecovery, mirror.Failed, mirror.Pausing, mirror.Paused, mirror.Stopping, mirror.Stopped} {
 		s.send(c.partitions, float64(standing.States[state]), string(state))
 	}
-	for _, by := range []mirror.Bottleneck{lifecycle.BySource, lifecycle.ByOpenTransaction, lifecycle.ByRateLimit, lifecycle.ByDestination, lifecycle.ByPadding, lifecycle.ByFiller} {
+	for _, by := range []mirror.Bottleneck{mirror.BySource, mirror.ByOpenTransaction, mirror.ByRateLimit, mirror.ByDestination, mirror.ByPadding, mirror.ByFiller} {
 		s.send(c.heldBack, count(status.Partitions, func(p mirror.PartitionStatus) bool { return p.HeldBackBy == by }), string(by))
 	}
 	s.send(c.shifted, count(status.Partitions, func(p mirror.PartitionStatus) bool { return !p.OffsetsIdentical }))

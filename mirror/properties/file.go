@@ -22,10 +22,14 @@ type File struct {
 }
 
 // Option configures [Load] and [Parse].
-type Option func(*File)
+type Option interface{ apply(*File) }
+
+type option func(*File)
+
+func (o option) apply(f *File) { o(f) }
 
 // WithLogger sets where the file's clients log about renewing their credentials. By default nothing is logged.
-func WithLogger(logger *slog.Logger) Option { return func(f *File) { f.logger = logger } }
+func WithLogger(logger *slog.Logger) Option { return option(func(f *File) { f.logger = logger }) }
 
 // Load reads the file at path, which may be a pipe. See [Parse].
 func Load(path string, options ...Option) (*File, error) {
@@ -47,7 +51,7 @@ func Parse(name string, reader io.Reader, options ...Option) (*File, error) {
 	f := &File{name: name, content: func() document { return content }}
 	for _, option := range options {
 		if option != nil {
-			option(f)
+			option.apply(f)
 		}
 	}
 	return f, nil

@@ -6,7 +6,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/clustermirror/clustermirror/metasync"
 	"github.com/clustermirror/clustermirror/mirror"
 )
 
@@ -41,7 +40,7 @@ func policy() format {
 		}}
 }
 
-func syncSwitch(kind metasync.Kind) format {
+func syncSwitch(kind mirror.SyncKind) format {
 	return format{"true or false", func(value string) mirror.Option {
 		return map[string]mirror.Option{"true": mirror.WithoutSync(), "false": mirror.WithoutSync(kind)}[strings.ToLower(value)]
 	}}

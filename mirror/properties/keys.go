@@ -4,7 +4,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"go.uber.org/multierr"
 
-	"github.com/clustermirror/clustermirror/metasync"
 	"github.com/clustermirror/clustermirror/mirror"
 )
 
@@ -31,7 +30,7 @@ var mirrorKeys = []mirrorKey{
 	{Key{"topic.properties.exclude", "Patterns of the topic configs left to the destination (those on replicas and tiering)."}, patterns(mirror.WithoutTopicConfigs)},
 	{Key{"metadata.refresh.interval.ms", "How often topics, configs and ACLs are synced (30000)."}, millis(mirror.WithMetadataRefreshInterval, "at least 10")},
 	{Key{"groups.refresh.interval.ms", "How often groups are synced (1000)."}, millis(mirror.WithGroupsRefreshInterval, "at least 10")},
-	{Key{"log.start.offset.sync", "Whether log start offsets follow the source's (true)."}, syncSwitch(metasync.KindLogStart)},
+	{Key{"log.start.offset.sync", "Whether log start offsets follow the source's (true)."}, syncSwitch(mirror.SyncLogStart)},
 	{Key{"destructive.sync.delay.ms", "How long a change that drops data waits before it follows (3600000)."}, millis(mirror.WithDestructiveSyncDelay, "at least 0")},
 	{Key{"divergence.policy", "What to do about records that only the destination has: halt, append or rebuild (halt)."}, policy()},
 	{Key{"destination.principal", "The mirror's own principal there (from the SASL user)."}, text(mirror.WithDestinationPrincipal, "one principal with its type, such as User:alice")},

@@ -1,0 +1,52 @@
+package main
+
+import (
+	"go/ast"
+	"go/parser"
+	"go/token"
+	"path/filepath"
+	"reflect"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/clustermirror/clustermirror/internal/promise"
+)
+
+func TestPromisedNames(t *testing.T) {
+	var names []string
+	for _, a := range actions {
+		names = append(names, "--"+a.name)
+		for _, flag := range slices.Concat(a.needs, a.takes, commonFlags) {
+			names = append(names, "--"+a.name+" --"+flag)
+		}
+	}
+	files, _ := filepath.Glob("*.go")
+	for _, file := range slices.DeleteFunc(files, func(file string) bool { return strings.HasSuffix(file, "_test.go") }) {
+		names = append(names, jsonFields(t, file)...)
+	}
+	promise.Keep(t, "testdata/promised.txt", names)
+}
+
+// jsonFields names each field after the declaration that it stands in.
+func jsonFields(t *testing.T, file string) (names []string) {
+	parsed, err := parser.ParseFile(token.NewFileSet(), file, nil, 0)
+	if err != nil {
+		t.Fatal(err)
+	}
+	var owner string
+	for node := range ast.Preorder(parsed) {
+		switch node := node.(type) {
+		case *ast.TypeSpec:
+			owner = node.Name.Name
+		case *ast.FuncDecl:
+			owner = node.Name.Name
+		case *ast.Field:
+			if node.Tag != nil {
+				name, _, _ := strings.Cut(reflect.StructTag(strings.Trim(node.Tag.Value, "`")).Get("json"), ",")
+				names = append(names, owner+"."+name)
+			}
+		}
+	}
+	return names
+}

@@ -1,0 +1,91 @@
+package failover
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/clustermirror/clustermirror/internal/align"
+	"github.com/clustermirror/clustermirror/internal/cluster"
+	"github.com/clustermirror/clustermirror/internal/ledger"
+	"github.com/clustermirror/clustermirror/internal/ownership"
+	"github.com/clustermirror/clustermirror/internal/parallel"
+	"github.com/clustermirror/clustermirror/internal/retry"
+)
+
+// strayWait is how long logs must stand still after a host has fallen silent.
+const strayWait = 300 * time.Millisecond
+
+func (s *stopping) isSilent(p *partitionPass) bool {
+	return p.row.Value.Stop == nil && len(p.row.Value.ProducerIDs) > 0 && s.silent.Has(ownership.SlotOf(p.log.TopicPartition))
+}
+
+// settle reads the ends. Once a position is stored applications may be writing, and the log need not stand still.
+func (s *stopping) settle(ctx context.Context, partitions []*partitionPass) {
+	if slices.ContainsFunc(partitions, s.isSilent) {
+		retry.Wait(ctx, strayWait, nil)
+	}
+	extents := align.Settled(ctx, s.Client, logsOf(partitions)...)
+	for _, p := range partitions {
+		extent := extents[p.log.TopicPartition]
+		if p.extent = extent.Range; p.row.Value.Stop == nil || !errors.Is(extent.Err, align.ErrUnsettled) {
+			p.err = extent.Err
+		}
+		if p.log.Epoch < p.row.Value.DestinationEpoch {
+			p.err = kerr.FencedLeaderEpoch
+		}
+	}
+}
+
+// position looks for foreign writes at the log's end, unless a host has vouched for that very end.
+func (s *stopping) position(ctx context.Context, p *partitionPass) (ledger.Point, error) {
+	if seen := s.reported[p.log.TopicPartition].Destination; !seen.At.IsZero() && seen.Offset == p.extent.To {
+		return p.row.Value.Mirrored(p.extent.To), nil
+	}
+	return align.Mirrored(ctx, align.Side{Client: s.Client, Log: p.log}, p.extent, p.row.Value)
+}
+
+func (s *stopping) storePositions(ctx context.Context, partitions []*partitionPass) {
+	// Each partition keeps its own error.
+	_ = parallel.Each(partitions, func(p *partitionPass) error {
+		record := p.row.Value
+		if record.Stop != nil {
+			return nil
+		}
+		var at ledger.Point
+		if at, p.err = s.position(ctx, p); p.err != nil {
+			return nil
+		}
+		record.Stop = &ledger.StopMark{Point: at, End: p.extent.To, Fence: s.isSilent(p)}
+		record.Segments, record.Join, record.PadTo = record.Segments.Through(at.Source, at.Destination), nil, 0
+		if record.Stop.Fence {
+			record.ProducerEpoch++
+		}
+		if row, err := s.Book().Partitions.Put(ctx, ledger.PartitionName(p.log.TopicPartition), p.row.Version, record); err != nil {
+			p.err = err
+		} else {
+			p.row = row
+		}
+		return nil
+	})
+}
+
+// trimFiller deletes no further than the stored position, so it is safe once applications write.
+func (s *stopping) trimFiller(ctx context.Context, partitions []*partitionPass) {
+	var cuts []cluster.Cut
+	for _, p := range partitions {
+		if record := p.row.Value; record.FillTo > 0 && p.extent.From < min(record.Stop.Destination, record.FillTo) {
+			cuts = append(cuts, cluster.Cut{Log: p.log, Before: min(record.Stop.Destination, record.FillTo)})
+		}
+	}
+	answers := s.Client.Trim(ctx, cuts...)
+	for _, p := range partitions {
+		if err := answers[p.log.TopicPartition].Err; err != nil {
+			p.err = fmt.Errorf("trimming filler: %w", err)
+		}
+	}
+}

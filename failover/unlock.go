@@ -1,0 +1,98 @@
+package failover
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"go.uber.org/multierr"
+
+	"github.com/clustermirror/clustermirror/coordinator/lifecycle"
+	"github.com/clustermirror/clustermirror/internal/acl"
+	"github.com/clustermirror/clustermirror/internal/control"
+	"github.com/clustermirror/clustermirror/internal/ledger"
+	"github.com/clustermirror/clustermirror/internal/topicconfig"
+)
+
+func (s *stopping) restoreConfigs(ctx context.Context, topics topicPasses) {
+	topics = slices.DeleteFunc(topics, func(t *topicPass) bool { return !t.present })
+	if len(topics) == 0 {
+		return
+	}
+	defaults := topicconfig.Probe(ctx, s.Client, topicconfig.UnusedName(topics[0].name))
+	have := topicconfig.Describe(ctx, s.Client, topics.names())
+	changes := make(map[string][]topicconfig.Change)
+	for _, t := range topics {
+		if t.err = have[t.name].Err; t.err != nil {
+			continue
+		}
+		plan := topicconfig.Make(t.record.Settings, topicconfig.Writable, have[t.name].Config, defaults.Config)
+		if t.record.Settings = plan.After; len(plan.Changes) > 0 {
+			changes[t.name] = plan.Changes
+		}
+		for _, key := range slices.Sorted(maps.Keys(plan.After.Pending)) {
+			t.warnings = append(t.warnings, fmt.Sprintf("the source's %s=%s could destroy data and was still pending, so it was not applied", key, plan.After.Pending[key].Value))
+		}
+	}
+	outcomes := topicconfig.Apply(ctx, s.Client, changes, control.Unleased)
+	for _, t := range topics {
+		outcome := outcomes[t.name]
+		if t.err = cmp.Or(t.err, outcome.Err); t.err != nil {
+			t.err = fmt.Errorf("restoring its configs: %w", t.err)
+		}
+		for _, key := range slices.Sorted(maps.Keys(outcome.Refused)) {
+			t.warnings = append(t.warnings, fmt.Sprintf("the destination refuses the source's %s: %v", key, outcome.Refused[key]))
+		}
+	}
+}
+
+// dropSavedGroups gives up the offsets that a rebuild has not brought back yet, and says so.
+func (s *stopping) dropSavedGroups(ctx context.Context, topics topicPasses) error {
+	table := s.Book().SavedGroups
+	rows, err := table.List(ctx)
+	for _, name := range slices.Sorted(maps.Keys(rows)) {
+		topic, _, _ := strings.Cut(name, "/")
+		if i := slices.IndexFunc(topics, func(t *topicPass) bool { return t.name == topic }); i >= 0 && rows[name].Err == nil {
+			warning := fmt.Sprintf("a rebuild had not restored the offsets of group %q yet, which were %v by partition", ledger.GroupOf(name), rows[name].Value.Offsets)
+			topics[i].warnings, err = append(topics[i].warnings, warning), multierr.Append(err, table.Delete(ctx, name, rows[name].Version))
+		}
+	}
+	return err
+}
+
+func (s *stopping) releaseACLs(ctx context.Context, stopped []string) error {
+	var live []string
+	for _, name := range slices.Sorted(maps.Keys(s.snapshot.Topics)) {
+		if _, found := slices.BinarySearch(stopped, name); !found && s.snapshot.Topics[name].Value.Live() {
+			live = append(live, name)
+		}
+	}
+	return s.ChangeACLs(ctx, func(owned acl.Owned) acl.Owned { return acl.Release(owned, stopped, live) })
+}
+
+// unlock lets applications write, and only then says STOPPED.
+func (s *stopping) unlock(ctx context.Context, topics topicPasses) error {
+	stopped := topics.names()
+	if len(stopped) == 0 {
+		return nil
+	}
+	if err := cmp.Or(s.dropSavedGroups(ctx, topics), s.releaseACLs(ctx, stopped)); err != nil {
+		return err
+	}
+	return s.Complete(ctx, s.action, stopped, lifecycle.Stopping, lifecycle.Stopped, func(name string, record *ledger.Topic) {
+		i, _ := slices.BinarySearch(stopped, name)
+		t, stop := topics[i], cmp.Or(record.Stop, &ledger.TopicStop{})
+		record.Settings, record.Stop, record.Rebuild, stop.Warnings, stop.Unfenced = t.record.Settings, stop, nil, t.warnings, nil
+		if !t.present {
+			stop.Incomplete = cmp.Or(stop.Incomplete, noCopy)
+		}
+		for _, p := range t.partitions {
+			if p.unfenced {
+				stop.Unfenced = append(stop.Unfenced, p.log.Partition)
+			}
+		}
+	})
+}

@@ -1,0 +1,25 @@
+package control
+
+import "github.com/clustermirror/clustermirror/coordinator/lifecycle"
+
+// transitions holds every legal move of a topic, from the state that the operator last
+// asked for. LOG_ALIGNMENT, ULE_RECOVERY and FAILED are phases of MIRRORING's partitions.
+// Each action is legal in the states that it leads through, so that it can be run again.
+var transitions = map[lifecycle.Action]map[lifecycle.State]lifecycle.State{
+	lifecycle.Start:   {lifecycle.Stopped: lifecycle.Mirroring, lifecycle.Mirroring: lifecycle.Mirroring},
+	lifecycle.Pause:   {lifecycle.Mirroring: lifecycle.Pausing, lifecycle.Pausing: lifecycle.Pausing, lifecycle.Paused: lifecycle.Paused},
+	lifecycle.Resume:  {lifecycle.Paused: lifecycle.Mirroring, lifecycle.Pausing: lifecycle.Mirroring, lifecycle.Mirroring: lifecycle.Mirroring},
+	lifecycle.Stop:    {lifecycle.Mirroring: lifecycle.Stopping, lifecycle.Pausing: lifecycle.Stopping, lifecycle.Paused: lifecycle.Stopping, lifecycle.Stopping: lifecycle.Stopping, lifecycle.Stopped: lifecycle.Stopped},
+	lifecycle.Promote: {lifecycle.Mirroring: lifecycle.Stopping, lifecycle.Stopping: lifecycle.Stopping, lifecycle.Stopped: lifecycle.Stopped},
+	lifecycle.Recover: {lifecycle.Mirroring: lifecycle.Mirroring},
+	lifecycle.Delete:  {lifecycle.Stopped: lifecycle.Stopped},
+}
+
+// next gives the state in which an action puts a topic, or a *lifecycle.TransitionError.
+func next(a lifecycle.Action, topic string, from lifecycle.State) (lifecycle.State, error) {
+	to, legal := transitions[a][from]
+	if !legal {
+		return from, &lifecycle.TransitionError{Topic: topic, Action: a, State: from}
+	}
+	return to, nil
+}

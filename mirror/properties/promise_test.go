@@ -1,0 +1,15 @@
+package properties
+
+import (
+	"testing"
+
+	"github.com/clustermirror/clustermirror/internal/promise"
+)
+
+func TestPromisedNames(t *testing.T) {
+	names := ClientKeys()
+	for _, key := range MirrorKeys() {
+		names = append(names, key.Name)
+	}
+	promise.Keep(t, "testdata/promised.txt", names)
+}

@@ -1,0 +1,53 @@
+package clustermirror_test
+
+import (
+	"context"
+	"log/slog"
+	"testing"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/clustermirror/clustermirror/coordinator"
+	"github.com/clustermirror/clustermirror/coordinator/storetest"
+	"github.com/clustermirror/clustermirror/mirror"
+)
+
+// This is the manual's code. It is only compiled, and TestTheManualsCodeCompiles holds the pages against it.
+
+var _ = runMirror
+
+func runMirror(ctx context.Context) error {
+	source := mirror.Cluster(kgo.SeedBrokers("east:9092")) // any franz-go option: TLS, SASL, dialers
+	destination := mirror.Cluster(kgo.SeedBrokers("west:9092"))
+
+	m, err := mirror.New("dr", source, destination,
+		mirror.WithTopics("orders.*"),
+		mirror.WithLogger(slog.Default()),
+	)
+	if err != nil {
+		return err
+	}
+	// Run this in as many processes as you like: they share the partitions.
+	// It returns when ctx ends, with everything that it started stopped.
+	return m.Run(ctx)
+}
+
+var _ = func(t *testing.T, Open func(context.Context, string) (*coordinator.TopicStore, error), url string) {
+	storetest.Run(t, func(ctx context.Context) (coordinator.Store, func(), error) {
+		store, err := Open(ctx, url) // a new handle on the same data each time
+		if err != nil {
+			return nil, nil, err
+		}
+		return store, store.Close, nil
+	})
+}
+
+var _ = func(source, destination mirror.ClusterConfig, store coordinator.Store) (*mirror.Mirror, error) {
+	m, err := mirror.New("dr", source, destination, mirror.WithStore(store))
+	return m, err
+}
+
+var _ = func(destination mirror.ClusterConfig, store coordinator.Store) (*mirror.Admin, error) {
+	admin, err := mirror.NewAdmin(destination, mirror.WithStore(store))
+	return admin, err
+}
