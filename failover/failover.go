@@ -9,6 +9,7 @@
 package failover
 
 import (
+	"errors"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -40,6 +41,13 @@ type Request struct {
 	Actor, Reason string
 	// OnStep, if set, is told of each step and how far it has come.
 	OnStep func(lifecycle.Step)
+}
+
+func (r Request) validate() error {
+	if r.Destination == nil || r.DestinationClusterID == "" || r.Store == nil || r.Mirror == "" {
+		return errors.New("a request needs its Destination, DestinationClusterID, Store and Mirror")
+	}
+	return control.CheckBounds(r.Headroom, r.Quiet)
 }
 
 func (r Request) order() control.Order {

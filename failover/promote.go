@@ -35,6 +35,12 @@ const (
 // transactions and for the copy to drain, has the metadata synced a last time, compares the ends
 // again, and then does as [Stop] does. If ctx ends before that last part, it undoes its steps.
 func Promote(ctx context.Context, request Request, source *kgo.Client) (Report, error) {
+	if err := request.validate(); err != nil {
+		return Report{}, err
+	}
+	if source == nil {
+		return Report{}, errors.New("a promotion needs a client of the source")
+	}
 	p := &promotion{Order: request.order(), source: cluster.Client{Client: source}, quiet: request.Quiet}
 	if err := p.plan(ctx); err != nil {
 		return Report{}, err

@@ -27,6 +27,9 @@ import (
 // source's configs, and removes the read-only DENYs last. A topic that meets a passing fault is
 // tried again until ctx ends, and holds up no other. With an error the report is still valid.
 func Stop(ctx context.Context, request Request) (Report, error) {
+	if err := request.validate(); err != nil {
+		return Report{}, err
+	}
 	return stop(ctx, request, lifecycle.Stop)
 }
 

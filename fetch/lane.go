@@ -287,6 +287,6 @@ func (e *engine) count(step appender.Step) {
 	if step.Route == route.Padding {
 		bytes = step.Offsets() * cluster.MarkerBytes
 	}
-	names := [...]Route{route.PassThrough: PassThrough, route.Merge: Merge, route.Rebuild: Rebuild, route.Filler: Filler, route.Padding: Padding}
+	names := [...]Route{route.PassThrough: PassThrough, route.Merge: Merge, route.Reencode: Reencode, route.Filler: Filler, route.Padding: Padding}
 	e.config.Observer.Wrote(names[step.Route], step.Offsets(), bytes)
 }

@@ -81,8 +81,8 @@ const (
 	PassThrough Route = "pass-through"
 	// Merge is several small batches as one.
 	Merge Route = "merge"
-	// Rebuild is records from a batch that a broker would refuse or misread.
-	Rebuild Route = "rebuild"
+	// Reencode is records from a batch that a broker would refuse or misread.
+	Reencode Route = "re-encode"
 	// Filler is empty records below the source's first offset, which are trimmed.
 	Filler Route = "filler"
 	// Padding is markers in the gaps that transactions and compaction leave.

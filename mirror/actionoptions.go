@@ -1,6 +1,7 @@
 package mirror
 
 import (
+	"fmt"
 	"os"
 	"os/user"
 	"slices"
@@ -12,12 +13,40 @@ import (
 	"github.com/clustermirror/clustermirror/internal/pattern"
 )
 
-// ActionOption shapes one call of an [Admin], [Mirror.Check] or [Mirror.Verify]. A call ignores those that do not concern it.
-type ActionOption interface{ applyTo(*action) }
+// ActionOption shapes one call of an [Admin], [Mirror.Check] or [Mirror.Verify]. A call refuses, with
+// [ErrInvalid], one that it does not take: to ignore it could do more than was asked for.
+type ActionOption interface {
+	applyTo(act *action, takes []optionName) error
+}
 
-type actionOption func(*action)
+type optionName string
 
-func (o actionOption) applyTo(a *action) { o(a) }
+const (
+	onTopics    optionName = "OnTopics"
+	dryRun      optionName = "DryRun"
+	by          optionName = "By"
+	because     optionName = "Because"
+	headroom    optionName = "Headroom"
+	usingPolicy optionName = "UsingPolicy"
+	quietFor    optionName = "QuietFor"
+	onStep      optionName = "OnStep"
+)
+
+// changing gives the options of a call that changes state.
+func changing(own ...optionName) []optionName { return append(own, dryRun, by, because, onStep) }
+
+type actionOption struct {
+	name optionName
+	set  func(*action)
+}
+
+func (o actionOption) applyTo(act *action, takes []optionName) error {
+	if !slices.Contains(takes, o.name) {
+		return invalid(string(o.name), "does not apply to this call, which takes %v", takes)
+	}
+	o.set(act)
+	return nil
+}
 
 type action struct {
 	control.Order
@@ -28,65 +57,69 @@ type action struct {
 }
 
 // OnTopics limits an action to the topics that match, each of whose states must allow it. Without
-// this option the action takes all of the mirror's topics whose states do.
+// this option the action takes all of the mirror's topics whose states do. With no expression it is refused,
+// so that a list that turned out empty does not stop every topic. Create and Delete do not take it.
 func OnTopics(expressions ...string) ActionOption {
-	expressions = slices.Clone(expressions)
-	return actionOption(func(a *action) { a.Patterns = expressions })
+	expressions = append([]string{}, expressions...)
+	return actionOption{onTopics, func(a *action) { a.Patterns = expressions }}
 }
 
 // DryRun has an action tell what it would do, and change nothing.
-func DryRun() ActionOption { return actionOption(func(a *action) { a.DryRun = true }) }
+func DryRun() ActionOption { return actionOption{dryRun, func(a *action) { a.DryRun = true }} }
 
 // By names who acts, for the history. The default is the process's user and host name.
-func By(actor string) ActionOption { return actionOption(func(a *action) { a.Actor = actor }) }
+func By(actor string) ActionOption { return actionOption{by, func(a *action) { a.Actor = actor }} }
 
 // Because gives a reason, for the history.
-func Because(reason string) ActionOption { return actionOption(func(a *action) { a.Reason = reason }) }
+func Because(reason string) ActionOption {
+	return actionOption{because, func(a *action) { a.Reason = reason }}
+}
 
-// Headroom has [Admin.Stop] leave that many offsets unused in each partition. If no more were stranded on the
-// source, a failback keeps new records at identical offsets. Each offset costs a marker, of 78 bytes.
+// Headroom has [Admin.Stop], [Admin.Promote] or [Admin.Reverse] leave that many offsets unused in each partition.
+// If no more were stranded on the source, a failback keeps new records at identical offsets.
+// Each offset costs a marker, of 78 bytes.
 func Headroom(offsets int64) ActionOption {
-	return actionOption(func(a *action) { a.headroom = offsets })
+	return actionOption{headroom, func(a *action) { a.headroom = offsets }}
 }
 
 // UsingPolicy says how [Admin.Recover] reconciles a divergence: [Append] or [Rebuild].
 func UsingPolicy(policy Policy) ActionOption {
-	return actionOption(func(a *action) { a.policy = policy })
+	return actionOption{usingPolicy, func(a *action) { a.policy = policy }}
 }
 
-// QuietFor sets how long [Admin.Promote] must see the source stand still. The default is 1 s where
-// the writers can be shut out, and 10 s elsewhere. Make it longer than any producer's pauses.
+// QuietFor sets how long [Admin.Promote] or [Admin.Reverse] must see the source stand still. The default is 1 s
+// where the writers can be shut out, and 10 s elsewhere. Make it longer than any producer's pauses.
 func QuietFor(period time.Duration) ActionOption {
-	return actionOption(func(a *action) { a.quiet = period })
+	return actionOption{quietFor, func(a *action) { a.quiet = period }}
 }
 
 // OnStep has [Mirror.Verify], or an action that changes state, tell what it is doing and how far that has come.
 // Calls come often and one at a time, and must not block.
 func OnStep(tell func(Step)) ActionOption {
-	return actionOption(func(a *action) { a.OnStep = tell })
+	return actionOption{onStep, func(a *action) { a.OnStep = tell }}
 }
 
-func newAction(mirror string, options []ActionOption) (action, error) {
+func newAction(mirror string, takes []optionName, options []ActionOption) (action, error) {
 	act := action{Order: control.Order{Mirror: mirror, Actor: defaultActor()}, policy: Halt}
 	errs := validateName(mirror)
 	for _, option := range options {
 		if option == nil {
 			return act, invalid("an option", "is nil")
 		}
-		option.applyTo(&act)
+		errs = multierr.Append(errs, option.applyTo(&act, takes))
+	}
+	if act.Patterns != nil && len(act.Patterns) == 0 {
+		errs = multierr.Append(errs, invalid(string(onTopics), "was given no pattern: leave it out to take all topics"))
 	}
 	var err error
 	if act.selected, err = pattern.Compile(act.Patterns); err != nil {
 		errs = multierr.Append(errs, invalid("the topics", "have a bad pattern: %v", err))
 	}
-	if act.headroom < 0 || act.headroom > maxHeadroom || act.quiet < 0 {
-		errs = multierr.Append(errs, invalid("the headroom", "must be from 0 to %d, and the quiet period not negative", maxHeadroom))
+	if err := control.CheckBounds(act.headroom, act.quiet); err != nil {
+		errs = multierr.Append(errs, fmt.Errorf("%w: %w", ErrInvalid, err))
 	}
 	return act, multierr.Append(errs, checkPolicy("the policy", act.policy))
 }
-
-// maxHeadroom already takes 78 GB of markers a partition.
-const maxHeadroom = 1_000_000_000
 
 func checkPolicy(key string, policy Policy) error {
 	if !slices.Contains([]Policy{Halt, Append, Rebuild}, policy) {

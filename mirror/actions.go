@@ -14,8 +14,8 @@ import (
 	"github.com/clustermirror/clustermirror/internal/ledger"
 )
 
-func (a *Admin) action(ctx context.Context, mirror string, options []ActionOption) (action, error) {
-	act, err := newAction(mirror, options)
+func (a *Admin) action(ctx context.Context, mirror string, takes []optionName, options []ActionOption) (action, error) {
+	act, err := newAction(mirror, takes, options)
 	if err == nil {
 		act.Client = a.site.client
 		act.Ledger, err = a.site.ledger(ctx)
@@ -36,8 +36,8 @@ type TopicChange struct {
 	From, To State
 }
 
-func (a *Admin) do(ctx context.Context, mirror string, options []ActionOption, run func(action) (control.Outcome, error)) (Outcome, error) {
-	act, err := a.action(ctx, mirror, options)
+func (a *Admin) do(ctx context.Context, mirror string, takes []optionName, options []ActionOption, run func(action) (control.Outcome, error)) (Outcome, error) {
+	act, err := a.action(ctx, mirror, takes, options)
 	if err != nil {
 		return Outcome{}, err
 	}
@@ -56,7 +56,7 @@ func (a *Admin) Create(ctx context.Context, mirror string, source ClusterConfig,
 		return Outcome{}, err
 	}
 	defer from.close()
-	return a.do(ctx, mirror, options, func(act action) (control.Outcome, error) { return create(ctx, act.Order, from, a.site) })
+	return a.do(ctx, mirror, changing(), options, func(act action) (control.Outcome, error) { return create(ctx, act.Order, from, a.site) })
 }
 
 func create(ctx context.Context, order control.Order, source, destination *site) (control.Outcome, error) {
@@ -77,34 +77,34 @@ func create(ctx context.Context, order control.Order, source, destination *site)
 // whatever the hosts' patterns say. A stopped topic that has been written to since is a divergence.
 // If a host is running, Start returns once each partition is aligned, with the failures of any that are not.
 func (a *Admin) Start(ctx context.Context, mirror string, options ...ActionOption) (Outcome, error) {
-	return a.do(ctx, mirror, options, func(act action) (control.Outcome, error) { return act.Start(ctx) })
+	return a.do(ctx, mirror, changing(onTopics), options, func(act action) (control.Outcome, error) { return act.Start(ctx) })
 }
 
 // Pause returns once nothing more is copied or synced for the topics. They stay read-only, and no restart resumes them.
 func (a *Admin) Pause(ctx context.Context, mirror string, options ...ActionOption) (Outcome, error) {
-	return a.do(ctx, mirror, options, func(act action) (control.Outcome, error) { return act.Pause(ctx) })
+	return a.do(ctx, mirror, changing(onTopics), options, func(act action) (control.Outcome, error) { return act.Pause(ctx) })
 }
 
 // Resume undoes [Admin.Pause].
 func (a *Admin) Resume(ctx context.Context, mirror string, options ...ActionOption) (Outcome, error) {
-	return a.do(ctx, mirror, options, func(act action) (control.Outcome, error) { return act.Resume(ctx) })
+	return a.do(ctx, mirror, changing(onTopics), options, func(act action) (control.Outcome, error) { return act.Resume(ctx) })
 }
 
 // Recover retries FAILED partitions, and has a topic that the destination has lost copied again. A diverged
 // partition needs [UsingPolicy]: without it Recover returns that [Failure] and changes nothing.
 // If a host is running, Recover returns once the partitions are sound.
 func (a *Admin) Recover(ctx context.Context, mirror string, options ...ActionOption) (Outcome, error) {
-	return a.do(ctx, mirror, options, func(act action) (control.Outcome, error) { return act.Recover(ctx, act.policy) })
+	return a.do(ctx, mirror, changing(onTopics, usingPolicy), options, func(act action) (control.Outcome, error) { return act.Recover(ctx, act.policy) })
 }
 
 // Delete unregisters a mirror whose topics are all STOPPED. It leaves the data, the history, and the positions to fail back from.
 func (a *Admin) Delete(ctx context.Context, mirror string, options ...ActionOption) (Outcome, error) {
-	return a.do(ctx, mirror, options, func(act action) (control.Outcome, error) { return act.Delete(ctx) })
+	return a.do(ctx, mirror, changing(), options, func(act action) (control.Outcome, error) { return act.Delete(ctx) })
 }
 
 // History gives who changed what, when and why, oldest first. It outlives [Admin.Delete].
 func (a *Admin) History(ctx context.Context, mirror string) ([]Transition, error) {
-	act, err := a.action(ctx, mirror, nil)
+	act, err := a.action(ctx, mirror, nil, nil)
 	if err != nil {
 		return nil, err
 	}

@@ -26,7 +26,7 @@ const stateTimeout = time.Minute
 //
 // What is wrong with the clusters is in the result. The error is for a bad option, or for ctx.
 func (m *Mirror) Check(ctx context.Context, options ...ActionOption) (Preflight, error) {
-	act, err := newAction(m.name, options)
+	act, err := newAction(m.name, []optionName{onTopics}, options)
 	if err != nil {
 		return Preflight{}, err
 	}

@@ -31,7 +31,7 @@ func (t *topicCheck) sumUp(outlooks []logOutlook, c config) {
 		case o.failure != nil:
 			finding := failureFinding(o.failure)
 			if policy := o.divergence.PolicyUnder(c.policy); finding.Aspect == AspectDivergence && policy != "" {
-				finding = warning(AspectDivergence, "%s: %s; divergence.policy=%s will reconcile that", TopicPartition{Topic: t.Topic, Partition: o.partition}, o.failure.Detail, policy)
+				finding = warning(AspectDivergence, "%s: %s; the policy %s will reconcile that", TopicPartition{Topic: t.Topic, Partition: o.partition}, o.failure.Detail, policy)
 			}
 			t.find(finding)
 		}

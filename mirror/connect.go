@@ -26,6 +26,7 @@ type site struct {
 	owned *coordinator.TopicStore
 
 	mu sync.Mutex
+	// id is written once, so whoever has had it from clusterID may read it with no lock.
 	id string
 }
 
@@ -79,7 +80,9 @@ func (s *site) clusterID(ctx context.Context) (string, error) {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.id = metadata.ClusterID
+	if s.id == "" {
+		s.id = metadata.ClusterID
+	}
 	return s.id, nil
 }
 

@@ -8,5 +8,5 @@
 //	err = m.Run(ctx)
 //
 // Any number of processes may run the same mirror: they share its partitions.
-// [Admin] reads a mirror's state from any process, and needs only the destination.
+// [Admin] describes, pauses and stops a mirror from any process, and needs only the destination.
 package mirror

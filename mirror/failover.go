@@ -35,12 +35,14 @@ func (a *Admin) request(act action) failover.Request {
 // Stop fails over after a disaster: when it returns nil, applications may write to the topics.
 // It needs no source and no host, and can be run again after an interruption. See [failover.Stop].
 func (a *Admin) Stop(ctx context.Context, mirror string, options ...ActionOption) (FailoverReport, error) {
-	act, err := a.action(ctx, mirror, options)
+	act, err := a.action(ctx, mirror, changing(onTopics, headroom), options)
 	if err != nil {
 		return FailoverReport{}, err
 	}
 	return failover.Stop(ctx, a.request(act))
 }
+
+func promoting() []optionName { return changing(onTopics, headroom, quietFor) }
 
 // Promote fails over with no loss, or undoes its steps when ctx ends, so give ctx a deadline.
 // It needs the source and a running host. See [failover.Promote].
@@ -50,7 +52,7 @@ func (a *Admin) Promote(ctx context.Context, mirror string, source ClusterConfig
 		return FailoverReport{}, err
 	}
 	defer from.close()
-	act, err := a.action(ctx, mirror, options)
+	act, err := a.action(ctx, mirror, promoting(), options)
 	if err != nil {
 		return FailoverReport{}, err
 	}
@@ -80,7 +82,7 @@ func (a *Admin) Reverse(ctx context.Context, mirror string, source ClusterConfig
 		names = append(names, regexp.QuoteMeta(topic.Topic))
 	}
 	opposite := &Admin{site: old, config: a.config}
-	reversal.Opposite, err = opposite.do(ctx, mirror, options, func(act action) (control.Outcome, error) {
+	reversal.Opposite, err = opposite.do(ctx, mirror, promoting(), options, func(act action) (control.Outcome, error) {
 		outcome, err := create(ctx, act.Order, a.site, old)
 		if err != nil || act.DryRun {
 			return outcome, err

@@ -1,7 +1,9 @@
 package mirror_test
 
 import (
+	"context"
 	"errors"
+	"net"
 	"strings"
 	"testing"
 	"time"
@@ -44,6 +46,31 @@ func TestNewRefusesBadArguments(t *testing.T) {
 		_, err := mirror.New(test.name, test.source, good, test.option)
 		if !errors.Is(err, mirror.ErrInvalid) || !strings.Contains(err.Error(), test.mention) {
 			t.Errorf("want an error about %s, got %v", test.mention, err)
+		}
+	}
+}
+
+// Ignoring any of these would have the call do more than was asked for.
+func TestActionsRefuseOptionsThatTheyWouldIgnore(t *testing.T) {
+	admin, err := mirror.NewAdmin(mirror.Cluster(kgo.Dialer(func(context.Context, string, string) (net.Conn, error) {
+		t.Error("a refused call has dialled")
+		return nil, net.ErrClosed
+	})))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer admin.Close()
+	errorOf := func(_ any, err error) error { return err }
+	ctx := t.Context()
+	for mention, err := range map[string]error{
+		"OnTopics was given no pattern": errorOf(admin.Stop(ctx, "dr", mirror.OnTopics())),
+		"OnTopics does not apply":       errorOf(admin.Delete(ctx, "dr", mirror.OnTopics("orders"))),
+		"UsingPolicy does not apply":    errorOf(admin.Start(ctx, "dr", mirror.UsingPolicy(mirror.Append))),
+		"QuietFor does not apply":       errorOf(admin.Stop(ctx, "dr", mirror.QuietFor(time.Minute))),
+		"the headroom must be":          errorOf(admin.Stop(ctx, "dr", mirror.Headroom(-1))),
+	} {
+		if !errors.Is(err, mirror.ErrInvalid) || !strings.Contains(err.Error(), mention) {
+			t.Errorf("want %q, got %v", mention, err)
 		}
 	}
 }

@@ -101,7 +101,7 @@ func (a *Admin) Stranded(ctx context.Context, mirror string, options ...ActionOp
 }
 
 func (a *Admin) eachStranded(ctx context.Context, mirror string, options []ActionOption, visit func(stranded.Record) error) error {
-	act, err := a.action(ctx, mirror, options)
+	act, err := a.action(ctx, mirror, []optionName{onTopics}, options)
 	if err != nil {
 		return err
 	}

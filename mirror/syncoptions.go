@@ -62,7 +62,8 @@ func (c config) schedules() ([]schedule, error) {
 }
 
 // WithSynchronizer adds a kind of metadata sync, or replaces a built-in kind.
-// It runs at the given interval on one of the mirror's hosts.
+// It runs at the given interval on one of the mirror's hosts. A replacement gets none of the mirror's
+// options, even if it wraps one from package metasync, and [Mirror.Check] reports it as unchecked.
 func WithSynchronizer(kind SyncKind, interval time.Duration, synchronizer metasync.Synchronizer) Option {
 	return option(func(c *config) error {
 		if kind == "" || synchronizer == nil || interval < minInterval {
@@ -75,7 +76,9 @@ func WithSynchronizer(kind SyncKind, interval time.Duration, synchronizer metasy
 
 // WithoutSync switches built-in kinds of sync off. Without [SyncTopics] no new topic is
 // mirrored. Without [SyncACLs] mirror topics are not made read-only either: to keep
-// that and copy no ACL, use [WithACLs] with no rule. [SyncLogStart] is log.start.offset.sync.
+// that and copy no ACL, use [WithACLs] with no rule. Without [SyncConfigs] a topic keeps the configs
+// that it was created with. [SyncLogStart] is log.start.offset.sync. [SyncPosition] is off unless
+// [WithPositionGroup] is given, and is not named here. Several calls add up.
 func WithoutSync(kinds ...SyncKind) Option {
 	kinds = slices.Clone(kinds)
 	return option(func(c *config) error {

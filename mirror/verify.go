@@ -98,7 +98,7 @@ func (d Difference) String() string {
 //
 // The error is for a comparison that could not be made at all. The verdict is [Verification.OK].
 func (m *Mirror) Verify(ctx context.Context, options ...ActionOption) (Verification, error) {
-	act, err := newAction(m.name, options)
+	act, err := newAction(m.name, []optionName{onTopics, onStep}, options)
 	if err != nil {
 		return Verification{}, err
 	}

@@ -33,8 +33,8 @@ groups:
         annotations: {summary: "A failover of {{ $labels.mirror }} would lose {{ $value | humanizeDuration }}."}
       - alert: MirrorLostRecords
         expr: >-
-          max by (mirror) (clustermirror_lost_records) > min by (mirror) (min_over_time(clustermirror_lost_records[1h]))
-          or (max by (mirror) (clustermirror_lost_records) > 0 unless max by (mirror) (clustermirror_lost_records offset 1h))
+          max by (mirror) (clustermirror_lost_offsets) > min by (mirror) (min_over_time(clustermirror_lost_offsets[1h]))
+          or (max by (mirror) (clustermirror_lost_offsets) > 0 unless max by (mirror) (clustermirror_lost_offsets offset 1h))
         labels: {severity: page}
         annotations: {summary: "The source dropped records before {{ $labels.mirror }} could copy them."}
       - alert: MirrorSyncFailing

@@ -49,7 +49,10 @@ func (c *command) changesOf(outcome mirror.Outcome) changes {
 }
 
 func (c *command) actionOptions() []mirror.ActionOption {
-	options := []mirror.ActionOption{mirror.OnTopics(c.topics.expressions...), mirror.Because(c.reason), mirror.QuietFor(c.quietPeriod)}
+	options := c.topics.options(mirror.Because(c.reason))
+	if c.quietPeriod != 0 {
+		options = append(options, mirror.QuietFor(c.quietPeriod))
+	}
 	if c.dryRun {
 		options = append(options, mirror.DryRun())
 	}

@@ -138,7 +138,7 @@ func check(ctx context.Context, c *command) error {
 	}
 	progress := c.progress("checking")
 	preflight, err := within(ctx, c, 0, func(ctx context.Context) (mirror.Preflight, error) {
-		return m.Check(ctx, mirror.OnTopics(c.topics.expressions...))
+		return m.Check(ctx, c.topics.options()...)
 	})
 	if progress.finish(); err != nil {
 		return err

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"time"
 
 	"github.com/clustermirror/clustermirror/mirror"
 )
@@ -9,16 +10,21 @@ import (
 var describeColumns = []string{"MIRROR", "TOPIC", "PARTITION", "SOURCE-OFFSET", "DESTINATION-OFFSET", "LAG", "STATE"}
 
 type describeRow struct {
-	Mirror            string       `json:"mirror"`
-	Topic             string       `json:"topic"`
-	Partition         int32        `json:"partition"`
-	SourceOffset      *int64       `json:"sourceOffset"`
-	DestinationOffset *int64       `json:"destinationOffset"`
-	Lag               *int64       `json:"lag"`
-	State             mirror.State `json:"state"`
-	RetryAttempt      int          `json:"retryAttempt"`
-	ErrorMessage      string       `json:"errorMessage"`
-	OffsetsIdentical  bool         `json:"offsetsIdentical"`
+	Mirror            string            `json:"mirror"`
+	Topic             string            `json:"topic"`
+	Partition         int32             `json:"partition"`
+	SourceOffset      *int64            `json:"sourceOffset"`
+	DestinationOffset *int64            `json:"destinationOffset"`
+	Lag               *int64            `json:"lag"`
+	State             mirror.State      `json:"state"`
+	RetryAttempt      int               `json:"retryAttempt"`
+	ErrorMessage      string            `json:"errorMessage"`
+	OffsetsIdentical  bool              `json:"offsetsIdentical"`
+	LagMs             *int64            `json:"lagMs"`
+	SourceOffsetAt    *time.Time        `json:"sourceOffsetAt"`
+	HeldBackBy        mirror.Bottleneck `json:"heldBackBy"`
+	Lost              []mirror.Range    `json:"lost"`
+	Stranded          []mirror.Range    `json:"stranded"`
 	// IdenticalFrom is null while new records are shifted.
 	IdenticalFrom  *int64            `json:"identicalFrom"`
 	ReadOnly       mirror.Protection `json:"readOnly"`
@@ -31,6 +37,7 @@ func (r describeRow) cells() []any {
 }
 
 func describeRowOf(name string, p mirror.PartitionStatus) describeRow {
+	lagTime, timeKnown := p.LagTime()
 	row := describeRow{
 		Mirror: name, Topic: p.Topic, Partition: p.Partition,
 		SourceOffset:      ifKnown(p.Source.Offset, p.Source.Known()),
@@ -38,6 +45,8 @@ func describeRowOf(name string, p mirror.PartitionStatus) describeRow {
 		Lag:               ifKnown(p.Lag()),
 		State:             p.State, RetryAttempt: p.RetryAttempt, ErrorMessage: p.Fault, OffsetsIdentical: p.OffsetsIdentical,
 		IdenticalFrom: ifKnown(p.IdenticalFrom, p.IdenticalFrom >= 0),
+		LagMs:         ifKnown(lagTime.Milliseconds(), timeKnown), SourceOffsetAt: ifEver(p.Source.At), HeldBackBy: p.HeldBackBy,
+		Lost: orEmpty(p.Lost), Stranded: orEmpty(p.Stranded),
 	}
 	if p.Failure != nil {
 		row.ErrorMessage = p.Failure.Error()
@@ -117,8 +126,21 @@ func (c *command) printDescription(statuses []mirror.Status) error {
 			c.noteReadiness(status)
 		}
 	}
+	c.noteGaps(rows)
 	c.noteErrors(rows)
 	return nil
+}
+
+// noteGaps tells where the two logs differ although the lag may be 0.
+func (c *command) noteGaps(rows []describeRow) {
+	for _, r := range rows {
+		if len(r.Lost) > 0 {
+			c.notef("%s: %s-%d: LOST: the source dropped offsets %v before they were copied", r.Mirror, r.Topic, r.Partition, r.Lost)
+		}
+		if len(r.Stranded) > 0 {
+			c.notef("%s: %s-%d: only the destination has offsets %v: see --export-stranded", r.Mirror, r.Topic, r.Partition, r.Stranded)
+		}
+	}
 }
 
 // noteErrors says each error once, however many partitions share it.

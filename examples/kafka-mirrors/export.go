@@ -57,7 +57,7 @@ func exportStranded(ctx context.Context, c *command) error {
 		bar := c.progress("records exported")
 		defer bar.finish()
 		err = replaceFile(c.argument, func(file io.Writer) error {
-			rows, err = writeRecords(file, admin.Stranded(ctx, c.mirror, mirror.OnTopics(c.topics.expressions...)), bar)
+			rows, err = writeRecords(file, admin.Stranded(ctx, c.mirror, c.topics.options()...), bar)
 			return err
 		})
 		return rows, err

@@ -68,6 +68,7 @@ func TestFailbackWithAppend(t *testing.T) {
 	back.done("--recover", "--policy", "append").expectTable(changeHead, "dr orders FAILED MIRRORING")
 	back.await("orders 0 8 10 0 MIRRORING")
 	back.done("--verify").expectNotes("2 stranded")
+	back.done("--describe").expectNotes("orders-0: only the destination has offsets [5-6]")
 	back.done("--export-stranded", file, "--json").expectTable(`[{"topic":"orders","partition":0,"records":2}]`)
 
 	back.done("--translate", "--partition", "0", "--offset", "6").expectTable(translateHead, "orders 0 6 8 EXACT")

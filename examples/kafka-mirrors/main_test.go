@@ -2,6 +2,7 @@ package main
 
 import (
 	"bufio"
+	"bytes"
 	"errors"
 	"net"
 	"os"
@@ -12,6 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kfake"
 
 	"github.com/clustermirror/clustermirror/internal/mirrortest"
+	"github.com/clustermirror/clustermirror/mirror"
 	"github.com/clustermirror/clustermirror/mirror/properties"
 )
 
@@ -194,5 +196,18 @@ func TestHelpNamesEveryActionAndKey(t *testing.T) {
 		if !strings.Contains(text, key.Name) {
 			t.Errorf("--help lacks %s", key.Name)
 		}
+	}
+}
+
+func TestDescribeTellsOfLostOffsetsAtNoLag(t *testing.T) {
+	var stdout, stderr bytes.Buffer
+	c := &command{output: output{stdout: &stdout, stderr: &stderr}}
+	p := mirror.PartitionStatus{Lost: []mirror.Range{{From: 3, To: 7}}}
+	p.Topic, p.State = "orders", mirror.Mirroring
+	if err := c.printDescription([]mirror.Status{{Mirror: "dr", Hosts: 1, Partitions: []mirror.PartitionStatus{p}}}); err != nil {
+		t.Fatal(err)
+	}
+	if !strings.Contains(stderr.String(), "dr: orders-0: LOST: the source dropped offsets [3-6]") {
+		t.Errorf("the notes are %q", &stderr)
 	}
 }

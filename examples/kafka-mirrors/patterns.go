@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/clustermirror/clustermirror/mirror"
 	"github.com/clustermirror/clustermirror/mirror/properties"
 )
 
@@ -35,4 +36,12 @@ func (l *patternList) Set(list string) error {
 
 func (l *patternList) match(name string) bool {
 	return len(l.compiled) == 0 || slices.ContainsFunc(l.compiled, func(r *regexp.Regexp) bool { return r.FindString(name) == name })
+}
+
+// options adds the list, if one was given, to a call's other options.
+func (l *patternList) options(others ...mirror.ActionOption) []mirror.ActionOption {
+	if len(l.expressions) == 0 {
+		return others
+	}
+	return append(others, mirror.OnTopics(l.expressions...))
 }

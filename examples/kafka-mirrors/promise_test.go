@@ -1,6 +1,7 @@
 package main
 
 import (
+	"fmt"
 	"go/ast"
 	"go/parser"
 	"go/token"
@@ -25,8 +26,20 @@ func TestPromisedNames(t *testing.T) {
 	for _, file := range slices.DeleteFunc(files, func(file string) bool { return strings.HasSuffix(file, "_test.go") }) {
 		names = append(names, jsonFields(t, file)...)
 	}
+	// Scripts find a column by its place.
+	for table, columns := range map[string][]string{
+		"change": changeColumns, "check": checkColumns, "describe": describeColumns, "export": exportColumns, "history": historyColumns,
+		"list": listColumns, "report": reportColumns, "translate": translateColumns, "verify": verifyColumns,
+	} {
+		for i, column := range columns {
+			names = append(names, fmt.Sprintf("%s column %d %s", table, i+1, column))
+		}
+	}
 	promise.Keep(t, "testdata/promised.txt", names)
 }
+
+// encoded names the structs whose fields others take in.
+var encoded = map[string]bool{"heading": true, "changes": true, "syncFields": true}
 
 // jsonFields names each field after the declaration that it stands in.
 func jsonFields(t *testing.T, file string) (names []string) {
@@ -41,6 +54,12 @@ func jsonFields(t *testing.T, file string) (names []string) {
 			owner = node.Name.Name
 		case *ast.FuncDecl:
 			owner = node.Name.Name
+		case *ast.StructType:
+			for _, field := range node.Fields.List {
+				if embedded, ok := field.Type.(*ast.Ident); ok && field.Names == nil && encoded[embedded.Name] {
+					names = append(names, owner+" embeds "+embedded.Name)
+				}
+			}
 		case *ast.Field:
 			if node.Tag != nil {
 				name, _, _ := strings.Cut(reflect.StructTag(strings.Trim(node.Tag.Value, "`")).Get("json"), ",")

@@ -68,7 +68,7 @@ func verify(ctx context.Context, c *command) error {
 	verification, err := within(ctx, c, 0, func(ctx context.Context) (mirror.Verification, error) {
 		bar := c.progress("reading both clusters' offsets")
 		defer bar.finish()
-		return m.Verify(ctx, mirror.OnTopics(c.topics.expressions...), bar.option())
+		return m.Verify(ctx, c.topics.options(bar.option())...)
 	})
 	if err != nil {
 		return err

@@ -43,7 +43,7 @@ func TestServiceMirrorsServesAndShutsDown(t *testing.T) {
 	}
 
 	for _, name := range []string{"orders", "payments"} {
-		mirrortest.Eventually(t, "no lag", func() error { return get("/metrics", `clustermirror_lag_records{mirror="`+name+`"} 0`) })
+		mirrortest.Eventually(t, "no lag", func() error { return get("/metrics", `clustermirror_lag_offsets{mirror="`+name+`"} 0`) })
 	}
 	mirrortest.AssertIdentical(t, east, central, "orders")
 	mirrortest.AssertIdentical(t, west, central, "payments")

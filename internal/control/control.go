@@ -207,3 +207,14 @@ func (o Order) Await(ctx context.Context, pending func(ledger.Snapshot) error) (
 		}
 	}
 }
+
+// maxHeadroom already takes 78 GB of markers a partition.
+const maxHeadroom = 1_000_000_000
+
+// CheckBounds refuses a headroom or a quiet period that no failover can use.
+func CheckBounds(headroom int64, quiet time.Duration) error {
+	if headroom < 0 || headroom > maxHeadroom || quiet < 0 {
+		return fmt.Errorf("the headroom must be from 0 to %d, and the quiet period not negative", maxHeadroom)
+	}
+	return nil
+}

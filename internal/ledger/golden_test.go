@@ -6,6 +6,7 @@ import (
 	"flag"
 	"os"
 	"reflect"
+	"slices"
 	"testing"
 	"time"
 
@@ -100,11 +101,44 @@ func TestFormatOneIsWrittenAndOpenedAsRecorded(t *testing.T) {
 		_ = json.NewEncoder(&text).Encode(line{entry.Key, entry.Value})
 	}
 	if *update {
+		earlier, _ := golden.List(t.Context(), "")
+		for _, entry := range earlier {
+			if now, _ := written.Get(t.Context(), entry.Key); !extends(now.Value, entry.Value) {
+				t.Fatalf("%s may only gain fields, and would change from %s to %s", entry.Key, entry.Value, now.Value)
+			}
+		}
 		err = os.WriteFile(path, text.Bytes(), 0o644)
 	} else if !bytes.Equal(text.Bytes(), recorded) {
 		t.Errorf("the records differ from %s:\n%s", path, text.Bytes())
 	}
 	if err != nil {
 		t.Fatal(err)
+	}
+}
+
+// extends reports whether now has all that then has, in the same place.
+func extends(now, then json.RawMessage) bool {
+	var fields, oldFields map[string]json.RawMessage
+	if json.Unmarshal(then, &oldFields) == nil && json.Unmarshal(now, &fields) == nil {
+		for name, old := range oldFields {
+			if !extends(fields[name], old) {
+				return false
+			}
+		}
+		return true
+	}
+	var items, oldItems []json.RawMessage
+	if json.Unmarshal(then, &oldItems) == nil && json.Unmarshal(now, &items) == nil {
+		return slices.EqualFunc(items, oldItems, extends)
+	}
+	return bytes.Equal(now, then)
+}
+
+func TestOnlyANewFieldExtendsARecord(t *testing.T) {
+	const then = `{"a":[{"b":7}]}`
+	for now, want := range map[string]bool{then: true, `{"a":[{"b":7,"c":1}]}`: true, `{"a":[{"c":7}]}`: false, `{"a":[{"b":"7"}]}`: false, ``: false} {
+		if got := extends([]byte(now), []byte(then)); got != want {
+			t.Errorf("%s: %v, want %v", now, got, want)
+		}
 	}
 }

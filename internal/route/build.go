@@ -11,7 +11,7 @@ import (
 // that must be padded, the size limit, or a batch that is better passed through.
 func (s *Shaper) build(spans []Span, at Cursor, rules Rules) (Write, error) {
 	s.builder.Reset()
-	write := Write{Route: Rebuild, Epoch: spans[0].Epoch, From: at, To: at}
+	write := Write{Route: Reencode, Epoch: spans[0].Epoch, From: at, To: at}
 	codec := spans[0].Batch.Codec()
 	for i, more := 0, true; more; i, more = nextToMerge(spans, i, rules) {
 		before := write.To

@@ -49,11 +49,11 @@ func TestTheCheapestCorrectRoute(t *testing.T) {
 		{name: "medium batches in company", log: fetched(encode(lz4, 5000, 0), encode(lz4, 5000, 1)), rules: Rules{Company: 12}, route: PassThrough, to: Cursor{1, 1}},
 		{name: "a marker between", log: fetched(encode(plain, 9, 0), batchtest.Marker(1, 1, true), encode(plain, 9, 2)), route: PassThrough, to: Cursor{1, 1}},
 		{name: "a marker between, translated", log: fetched(encode(plain, 9, 0), batchtest.Marker(1, 1, true), encode(plain, 9, 2)), rules: Rules{Translated: true}, route: Merge, to: Cursor{3, 2}},
-		{name: "a start inside a batch", log: fetched(encode(lz4, 9, 0, 1, 2)), at: Cursor{1, 1}, route: Rebuild, to: Cursor{3, 3}},
-		{name: "up to a hole", log: fetched(encode(plain, 9, 0, 1, 5)), route: Rebuild, to: Cursor{2, 2}},
+		{name: "a start inside a batch", log: fetched(encode(lz4, 9, 0, 1, 2)), at: Cursor{1, 1}, route: Reencode, to: Cursor{3, 3}},
+		{name: "up to a hole", log: fetched(encode(plain, 9, 0, 1, 5)), route: Reencode, to: Cursor{2, 2}},
 		{name: "at a hole", log: fetched(encode(plain, 9, 0, 1, 5)), at: Cursor{2, 2}, route: Padding, to: Cursor{5, 5}},
-		{name: "LogAppendTime", log: fetched(encode(batchtest.Spec{LogAppendTime: true}, 9, 0)), route: Rebuild, to: Cursor{1, 1}},
-		{name: "over the limit", log: fetched(encode(plain, 400, 0, 1, 2)), rules: Rules{MaxBatchBytes: 1000}, route: Rebuild, to: Cursor{2, 2}},
+		{name: "LogAppendTime", log: fetched(encode(batchtest.Spec{LogAppendTime: true}, 9, 0)), route: Reencode, to: Cursor{1, 1}},
+		{name: "over the limit", log: fetched(encode(plain, 400, 0, 1, 2)), rules: Rules{MaxBatchBytes: 1000}, route: Reencode, to: Cursor{2, 2}},
 		{name: "a gap absorbs a shift", log: fetched(encode(plain, 9, 9)), at: Cursor{0, 4}, route: Skip, to: Cursor{4, 4}},
 		{name: "a gap absorbs part of a shift", log: fetched(encode(plain, 9, 2)), at: Cursor{0, 4}, route: Skip, to: Cursor{2, 4}},
 	} {
@@ -176,7 +176,7 @@ func TestLargeBatchesAreOpenedOnlyIfTheyMustBe(t *testing.T) {
 	}{
 		{100, 0, Merge, nil},
 		{2 * UsualInflatedBytes, 0, PassThrough, nil},
-		{2 * UsualInflatedBytes, 1, Rebuild, nil},
+		{2 * UsualInflatedBytes, 1, Reencode, nil},
 		{MaxInflatedBytes, 1, 0, batch.ErrTooLarge},
 	} {
 		write, err := shaper.Next([]Span{spanOf(0, test.valueBytes), spanOf(2, 100)}, Cursor{test.from, test.from}, rules)

@@ -30,8 +30,8 @@ const (
 	PassThrough Route = iota
 	// Merge is several small batches as one.
 	Merge
-	// Rebuild is records from a batch that a broker would refuse or misread.
-	Rebuild
+	// Reencode is records from a batch that a broker would refuse or misread.
+	Reencode
 	// Filler is a batch of empty records that will be trimmed.
 	Filler
 	// Padding is markers.

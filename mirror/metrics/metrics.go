@@ -2,7 +2,8 @@
 // so that a host that imports only package mirror does not link the Prometheus client.
 //
 // Gauges describe the whole mirror, so every host of a mirror gives about the same: aggregate them with
-// max. Counters count this host's work: aggregate them with sum. A figure that is unknown has no sample.
+// max. Only clustermirror_ready is of this host. Counters count this host's work: aggregate them with sum.
+// A figure that is unknown has no sample.
 package metrics
 
 import (
@@ -36,12 +37,12 @@ func NewCollector(m *mirror.Mirror, options ...Option) prometheus.Collector {
 	c.ready = gauge("ready", "1 if this host has its lease.")
 	c.hosts = gauge("hosts", "Hosts that are running the mirror.")
 	c.partitions = gauge("partitions", "Partitions by state.", "state")
-	c.heldBack = gauge("partitions_held_back", "Partitions that are behind, by what holds them back.", "cause")
-	c.unknownLag = gauge("partitions_lag_unknown", "Partitions that should be copying and whose lag, in records or in time, is unknown.")
+	c.heldBack = gauge("partitions_held_back", "Partitions that are behind, by what holds them back.", "by")
+	c.unknownLag = gauge("partitions_lag_unknown", "Partitions that should be copying and whose lag, in offsets or in time, is unknown.")
 	c.shifted = gauge("partitions_shifted", "Partitions whose offsets are not all identical.")
-	c.lag = gauge("lag_records", "Source offsets still to copy. Absent if any partition's lag is unknown.")
+	c.lag = gauge("lag_offsets", "Source offsets still to copy. Absent if any partition's lag is unknown.")
 	c.lagTime = gauge("lag_seconds", "How far back the copy is whole, in the partition that is furthest behind. Absent if unknown.")
-	c.lost = gauge("lost_records", "Source offsets that were dropped before they could be copied.")
+	c.lost = gauge("lost_offsets", "Source offsets that were dropped before they could be copied.")
 	c.readOnly = gauge("topics_read_only", "Mirror topics by how they are kept from other writers.", "protection")
 	c.syncAge = gauge("sync_age_seconds", "Time since the last good round began. Absent if there was none.", "kind")
 	c.syncFailing = gauge("sync_failing", "1 if the last round ended in an error.", "kind")
@@ -52,7 +53,7 @@ func NewCollector(m *mirror.Mirror, options ...Option) prometheus.Collector {
 	c.syncErrors = counter("sync_errors_total", "Rounds of metadata sync that failed on this host.", "kind")
 	c.dropped = counter("dropped_events_total", "Events that the host's channel had no room for.")
 	c.partitionState = gauge("partition_state", "1 for the partition's state.", "topic", "partition", "state")
-	c.partitionLag = gauge("partition_lag_records", "Source offsets still to copy. Absent if unknown.", "topic", "partition")
+	c.partitionLag = gauge("partition_lag_offsets", "Source offsets still to copy. Absent if unknown.", "topic", "partition")
 	c.partitionLagTime = gauge("partition_lag_seconds", "How far back the copy is whole. Absent if unknown.", "topic", "partition")
 	return c
 }
@@ -107,7 +108,7 @@ func one(is bool) float64 {
 func (c *collector) Collect(samples chan<- prometheus.Metric) {
 	s, status, totals := scrape(samples), c.mirror.Status(), c.mirror.Totals()
 	s.send(c.ready, one(c.mirror.Ready() == nil))
-	for _, route := range []fetch.Route{fetch.PassThrough, fetch.Merge, fetch.Rebuild, fetch.Filler, fetch.Padding} {
+	for _, route := range []fetch.Route{fetch.PassThrough, fetch.Merge, fetch.Reencode, fetch.Filler, fetch.Padding} {
 		s.send(c.records, float64(totals.Written[route].Records), string(route))
 		s.send(c.bytes, float64(totals.Written[route].Bytes), string(route))
 	}

@@ -29,7 +29,7 @@ func ExampleNewCollector() {
 	// The mirror is not running, so it is not ready and has no lag to show.
 	families, _ := registry.Gather()
 	for _, family := range families {
-		if name := family.GetName(); name == "clustermirror_ready" || name == "clustermirror_lag_records" {
+		if name := family.GetName(); name == "clustermirror_ready" || name == "clustermirror_lag_offsets" {
 			fmt.Println(name, family.GetMetric()[0].GetGauge().GetValue())
 		}
 	}
@@ -72,7 +72,7 @@ func TestSamples(t *testing.T) {
 	host, link := startMirror(t)
 	samples := scrape(t, metrics.NewCollector(host.Mirror))
 	for name, want := range map[string]float64{
-		"ready": 1, "partitions MIRRORING": 1, "partitions FAILED": 0, "lag_records": 0, "lag_seconds": 0,
+		"ready": 1, "partitions MIRRORING": 1, "partitions FAILED": 0, "lag_offsets": 0, "lag_seconds": 0,
 		"written_records_total padding": 1, "written_bytes_total padding": 78, "sync_failing groups": 0,
 	} {
 		if got, found := samples["clustermirror_"+name]; !found || got != want {
@@ -90,7 +90,7 @@ func TestSamples(t *testing.T) {
 	link.Cut()
 	mirrortest.Eventually(t, "the lag to be unknown and not 0", func() error {
 		samples := scrape(t, metrics.NewCollector(host.Mirror))
-		if _, found := samples["clustermirror_lag_records"]; found || samples["clustermirror_partitions_lag_unknown"] != 1 || samples["clustermirror_copy_errors_total"] == 0 {
+		if _, found := samples["clustermirror_lag_offsets"]; found || samples["clustermirror_partitions_lag_unknown"] != 1 || samples["clustermirror_copy_errors_total"] == 0 {
 			return fmt.Errorf("the samples are %v", samples)
 		}
 		return nil

@@ -23,8 +23,8 @@ const (
 // ErrBootstrap is wrapped by the error for a bootstrap argument that is not a list of addresses.
 var ErrBootstrap = errors.New("must be a comma list of HOST:PORT, with an IPv6 address in brackets")
 
-// ClientKeys lists the keys that [File.Cluster] reads.
-func ClientKeys() []string { return append([]string{bootstrapKey, clientIDKey}, credentials.Keys()...) }
+// clientKeys lists the keys that [File.Cluster] reads.
+func clientKeys() []string { return append([]string{bootstrapKey, clientIDKey}, credentials.Keys()...) }
 
 // Cluster says how to reach the cluster of the file's client keys. See [File.ClientOptions].
 func (f *File) Cluster(bootstrap ...string) (mirror.ClusterConfig, error) {

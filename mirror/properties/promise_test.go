@@ -7,7 +7,7 @@ import (
 )
 
 func TestPromisedNames(t *testing.T) {
-	names := ClientKeys()
+	names := clientKeys()
 	for _, key := range MirrorKeys() {
 		names = append(names, key.Name)
 	}

@@ -38,7 +38,7 @@ var scope = regexp.MustCompile(`(?i)^((mirror|source|cluster|consumer|producer|a
 type vocabulary struct{ keys, bare []string }
 
 func newVocabulary() vocabulary {
-	v := vocabulary{keys: ClientKeys()}
+	v := vocabulary{keys: clientKeys()}
 	for _, key := range mirrorKeys {
 		v.keys = append(v.keys, key.Name)
 	}

@@ -91,7 +91,7 @@ func swallowed(e entry) string {
 		key = trim(key)
 		// A login module has options that are named like the ssl keys.
 		loginOption := e.key == "sasl.jaas.config" && strings.HasPrefix(key, "ssl.")
-		if (isMirrorKey(key) || slices.Contains(ClientKeys(), key)) && !loginOption {
+		if (isMirrorKey(key) || slices.Contains(clientKeys(), key)) && !loginOption {
 			return fmt.Sprintf("the value swallows %s on line %d: remove the backslash before that line", key, e.line+i+1)
 		}
 	}

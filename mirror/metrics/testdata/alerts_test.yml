@@ -13,7 +13,7 @@ tests:
     input_series:
       - {series: 'clustermirror_ready{mirror="dr"}', values: 1+0x20}
       - {series: 'clustermirror_hosts{mirror="dr"}', values: 1+0x20}
-      - {series: 'clustermirror_lost_records{mirror="dr"}', values: 5+0x20}
+      - {series: 'clustermirror_lost_offsets{mirror="dr"}', values: 5+0x20}
       - {series: 'clustermirror_partitions_lag_unknown{mirror="dr"}', values: 1+0x20}
     promql_expr_test:
       - expr: count by (alertname) (ALERTS{alertstate="firing"})
@@ -26,7 +26,7 @@ tests:
     input_series:
       - {series: 'clustermirror_ready{mirror="dr"}', values: 1+0x90}
       - {series: 'clustermirror_hosts{mirror="dr"}', values: 1+0x90}
-      - {series: 'clustermirror_lost_records{mirror="dr"}', values: 5+0x90}
+      - {series: 'clustermirror_lost_offsets{mirror="dr"}', values: 5+0x90}
       - {series: 'clustermirror_lag_seconds{mirror="dr"}', values: 1+0x90}
     promql_expr_test:
       - {expr: ALERTS, eval_time: 80m, exp_samples: []}
