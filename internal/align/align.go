@@ -98,11 +98,11 @@ type Result struct {
 	SourceEnd int64
 }
 
-// Load gives a partition's record. One that an earlier topic of the same name left counts as empty.
+// Load gives a partition's record. One that an earlier topic of the same name left counts as empty, but for its producer.
 func Load(ctx context.Context, records ledger.Table[ledger.Partition], log cluster.Log) (ledger.Row[ledger.Partition], error) {
 	row, err := records.Get(ctx, ledger.PartitionName(log.TopicPartition))
 	if row.Value.DestinationID != log.TopicID {
-		row.Value = ledger.Partition{DestinationID: log.TopicID}
+		row.Value = ledger.Partition{DestinationID: log.TopicID, Inherited: inheritedProducer(row.Value)}
 	}
 	return row, err
 }
@@ -206,12 +206,17 @@ func (j Job) trim(ctx context.Context) error {
 // producer gives the identity for the next batch, and reserves it in the record.
 func (j Job) producer(ctx context.Context, record *ledger.Partition, last header) (batch.Producer, error) {
 	if len(record.ProducerIDs) == 0 || record.ProducerEpoch >= lastEpoch {
-		id, err := j.Destination.Client.NewProducerID(ctx, j.Destination.Log.Leader)
-		if err != nil {
-			return batch.Producer{}, fmt.Errorf("getting a producer ID on the destination: %w", err)
+		first := record.Inherited
+		if first == nil {
+			id, err := j.Destination.Client.NewProducerID(ctx, j.Destination.Log.Leader)
+			if err != nil {
+				return batch.Producer{}, fmt.Errorf("getting a producer ID on the destination: %w", err)
+			}
+			first = &batch.Producer{ID: id}
 		}
-		record.ProducerIDs, record.ProducerEpoch, record.BatchEpoch = append(slices.Clone(record.ProducerIDs), id), 0, 0
-		return batch.Producer{ID: id}, nil
+		record.ProducerIDs, record.Inherited = append(slices.Clone(record.ProducerIDs), first.ID), nil
+		record.ProducerEpoch, record.BatchEpoch = first.Epoch, first.Epoch
+		return *first, nil
 	}
 	known, err := j.Destination.Client.Producers(ctx, j.Destination.Log)
 	if err != nil {

@@ -129,6 +129,15 @@ func producerOf(record ledger.Partition, known map[int64]cluster.ProducerState, 
 	return next
 }
 
+// inheritedProducer gives the next epoch of a deleted topic's producer, if there is one. A write finds its topic
+// by name, so only that epoch keeps a late one out of the topic that takes the deleted one's place.
+func inheritedProducer(old ledger.Partition) *batch.Producer {
+	if len(old.ProducerIDs) == 0 || old.ProducerEpoch >= lastEpoch {
+		return nil
+	}
+	return &batch.Producer{ID: old.ProducerIDs[len(old.ProducerIDs)-1], Epoch: old.ProducerEpoch + 1}
+}
+
 // LeadIn gives the gap between the position and the source's start. Filler has to
 // be trimmed, and everything before it too, so it is only for an empty destination.
 func LeadIn(at route.Cursor, sourceStart int64, empty, translated bool) route.Span {

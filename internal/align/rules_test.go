@@ -54,6 +54,17 @@ func TestProducerOf(t *testing.T) {
 	}
 }
 
+func TestARecreatedTopicInheritsTheNextEpoch(t *testing.T) {
+	if got := inheritedProducer(ledger.Partition{ProducerIDs: []int64{5, 7}, ProducerEpoch: 9}); got == nil || *got != (batch.Producer{ID: 7, Epoch: 10}) {
+		t.Errorf("got %+v, want ID 7 at epoch 10", got)
+	}
+	for _, old := range []ledger.Partition{{}, {ProducerIDs: []int64{7}, ProducerEpoch: lastEpoch}} {
+		if got := inheritedProducer(old); got != nil {
+			t.Errorf("%+v leaves %+v, want none", old, got)
+		}
+	}
+}
+
 func TestTheTailShowsAForeignWriteBehindOurLastBatch(t *testing.T) {
 	r := tailReader{ours: []int64{7}, dataAt: -1}
 	log := []header{

@@ -43,7 +43,9 @@ func fill(value reflect.Value) {
 		value.SetMapIndex(key, element)
 	case reflect.Struct:
 		for i := range value.NumField() {
-			fill(value.Field(i))
+			if value.Type().Field(i).Tag.Get("json") != "-" {
+				fill(value.Field(i))
+			}
 		}
 	default:
 		value.Set(reflect.ValueOf(7).Convert(value.Type()))

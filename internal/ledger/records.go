@@ -5,6 +5,7 @@ import (
 
 	"github.com/clustermirror/clustermirror/coordinator"
 	"github.com/clustermirror/clustermirror/coordinator/lifecycle"
+	"github.com/clustermirror/clustermirror/internal/batch"
 	"github.com/clustermirror/clustermirror/internal/cluster"
 	"github.com/clustermirror/clustermirror/internal/offsetmap"
 )
@@ -75,6 +76,8 @@ type Partition struct {
 	DestinationEpoch int32 `json:"destinationEpoch"`
 	// ProducerIDs lists the IDs that the mirror has written with, the current one last.
 	ProducerIDs []int64 `json:"producerIds"`
+	// Inherited is the identity to begin with where a deleted topic of this name has left one. It is derived when loading.
+	Inherited *batch.Producer `json:"-"`
 	// ProducerEpoch is the highest epoch that the current ID may have sent.
 	ProducerEpoch int16 `json:"producerEpoch"`
 	// BatchEpoch is the latest epoch that was begun with a batch, where others begin with a marker.

@@ -71,6 +71,27 @@ func TestRebuildOutlivesItsHostsAndKeepsWhatIsTheDestinations(t *testing.T) {
 	remedy{mirror.Rebuild, true}.assertInHistory(admin)
 }
 
+func TestAMarkerForTheOldTopicStaysOutOfTheRebuiltOne(t *testing.T) {
+	t.Parallel()
+	a, b, topic := pair(t)
+	faulty, proxy := proxied(t, b)
+	createGappedLog(a, topic)
+	deliver := write{isLoneMarker, 1}.hold(t, proxy)
+	host := mirrortest.Start(t, topic, a, faulty)
+	assertCopied(t, host, a, b, topic, 20)
+	writeForeign(b, topic)
+	host.AwaitFailure(topic, 0, mirror.ErrForeignWrite)
+	admin := operatorOn(t, b, topic)
+	_, err := admin.Recover(admin.ctx(), topic, mirror.UsingPolicy(mirror.Rebuild))
+	mirrortest.Must(t, "rebuild", err)
+	assertCopied(t, host, a, b, topic, 20)
+
+	deliver()
+
+	assertCopied(t, host, a, b, topic, 20)
+	assertGoesOn(t, host, a, b, topic, 0)
+}
+
 func TestLostSourceTopicIsNeverReconciled(t *testing.T) {
 	t.Parallel()
 	for _, policy := range []mirror.Policy{mirror.Halt, mirror.Append, mirror.Rebuild} {
