@@ -152,13 +152,15 @@ func restarted(record ledger.Partition) ledger.Partition {
 // reversed has a partition go on from where the opposite mirror stopped. One that was added since starts at 0.
 func reversed(own, opposite ledger.Partition, stop *ledger.TopicStop) ledger.Partition {
 	var at ledger.Point
-	if opposite.Stop != nil {
-		at = opposite.Stop.Point
+	var shared ledger.Shared
+	if mark := opposite.Stop; mark != nil {
+		at, shared = mark.Point, ledger.Shared{End: min(mark.Destination, mark.End), Epoch: mark.Epoch}
 	}
 	record := ledger.Partition{
 		DestinationID: own.DestinationID, DestinationEpoch: own.DestinationEpoch, Stranded: own.Stranded, SourceStranded: opposite.Stranded,
 		Segments: opposite.Segments.Until(at.Destination).Inverse(),
 		Join:     &ledger.Join{Point: ledger.Point{Source: at.Destination, Destination: at.Source}, Epochs: opposite.SourceEpochs},
+		Shared:   shared,
 	}
 	if stop != nil {
 		record.CompleteAsOf = stop.At

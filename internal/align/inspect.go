@@ -135,7 +135,10 @@ func (j Job) checkSource(ctx context.Context, found inspection) error {
 		return fmt.Errorf("reading the source's leader epochs: %w", err)
 	}
 	if record.Adopted && appender.EpochAt(record.SourceEpochs, found.position-1) == route.NoEpoch {
-		// No epoch vouches for a past that was shared and not copied, and the source may have lost part of it and grown again.
+		// The source may have lost part of a past that was shared and not copied, and grown again.
+		if fork, err = forkInShared(ctx, j.Source, record.Shared, fork); err != nil {
+			return fmt.Errorf("reading the source's leader epochs: %w", err)
+		}
 		last := min(fork, found.position) - 1
 		at, _ := record.Segments.Translate(last)
 		if err := j.checkShared(ctx, record, ledger.Point{Source: last + 1, Destination: min(at+1, j.Extent.To)}, found.source); err != nil {
@@ -167,6 +170,19 @@ func (j Job) checkSource(ctx context.Context, found inspection) error {
 		return fmt.Errorf("comparing the tail with the source: %w", err)
 	}
 	return nil
+}
+
+// forkInShared lowers a fork to where the source has lost its shared past. Comparing records
+// cannot show that where compaction or retention has removed them from the destination.
+func forkInShared(ctx context.Context, source Side, shared ledger.Shared, fork int64) (int64, error) {
+	if shared.End == 0 {
+		return fork, nil
+	}
+	answer := source.Client.EpochEnd(ctx, source.Log, shared.Epoch)
+	if answer.Err != nil || answer.Offset < 0 || answer.Offset >= shared.End {
+		return fork, answer.Err
+	}
+	return min(fork, answer.Offset), nil
 }
 
 // forkIn gives the offset up to which a log's history is the one that was copied from it.

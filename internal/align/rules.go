@@ -77,7 +77,7 @@ func continueFrom(record ledger.Partition, fork ledger.Point, end int64, transla
 		record.PadTo, resume = fork.Source, fork.Source
 	}
 	record.Segments = record.Segments.Through(fork.Source, fork.Destination).Through(fork.Source, resume)
-	record.SourceEpochs = epochsBelow(record.SourceEpochs, fork.Source)
+	record.SourceEpochs, record.Shared.End = epochsBelow(record.SourceEpochs, fork.Source), min(record.Shared.End, fork.Source)
 	record.Checkpoint, record.FillTo, record.Adopted = ledger.Checkpoint{End: end}, 0, true
 	record.Join, record.Divergence, record.Failure = nil, nil, nil
 	return record

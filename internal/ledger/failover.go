@@ -23,6 +23,14 @@ type Join struct {
 	Epochs []EpochStart `json:"epochs,omitempty"`
 }
 
+// Shared is a past that the source had copied from the destination, before the direction changed.
+type Shared struct {
+	// End is the source offset after it.
+	End int64 `json:"end"`
+	// Epoch is a leader epoch in which the source had all of it. A later one begins below End only after a loss.
+	Epoch int32 `json:"epoch"`
+}
+
 // Divergence is why a partition is halted.
 type Divergence struct {
 	// Fork is where the two logs part. What the destination has from there on is stranded.
@@ -46,6 +54,8 @@ type StopMark struct {
 	Point
 	// End is where the destination's log ended then.
 	End int64 `json:"end"`
+	// Epoch is that of the leader which gave End.
+	Epoch int32 `json:"epoch"`
 	// Fence says that the owner did not answer, so a marker of ProducerEpoch is to shut it out.
 	Fence bool `json:"fence,omitempty"`
 }

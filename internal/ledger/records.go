@@ -109,6 +109,8 @@ type Partition struct {
 	SourceStranded []lifecycle.Range `json:"sourceStranded,omitempty"`
 	// Adopted says that others have written to the log, so it may hold aborted records.
 	Adopted bool `json:"adopted,omitempty"`
+	// Shared vouches for the offsets below the first of SourceEpochs, after a change of direction.
+	Shared Shared `json:"shared,omitzero"`
 
 	Join *Join     `json:"join,omitempty"`
 	Stop *StopMark `json:"stop,omitempty"`

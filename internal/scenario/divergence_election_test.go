@@ -66,13 +66,16 @@ func TestUncleanElectionOnTheSource(t *testing.T) {
 	each((*electionCase).writeSharedPast)
 	each((*electionCase).start)
 	each((*electionCase).commitGroups)
+	failback := startFailbackCase(t, a, b)
 
 	reviveLagging := stopBroker(t, cluster, laggingBroker, cluster.Shutdown)
 	each((*electionCase).writeWhatWillBeDropped)
+	failback.failOver()
 	link.Cut()
 	reviveDeposed := stopBroker(t, cluster, deposedBroker, cluster.Kill)
 	reviveLagging()
 	each((*electionCase).electLaggingReplica)
+	failback.electLaggingReplica()
 	link.Heal()
 	each(func(c *electionCase) {
 		if c.hostDown {
@@ -95,6 +98,37 @@ func TestUncleanElectionOnTheSource(t *testing.T) {
 		}
 	})
 	cases[0].assertGapsAbsorbTheShift()
+	failback.assertLossIsFound()
+}
+
+// failbackCase is a mirror into the cluster of the election, which drops offsets 100-119 between a stop and the failback.
+type failbackCase struct{ electionCase }
+
+func startFailbackCase(t *testing.T, a, b *mirrortest.Site) *failbackCase {
+	c := &failbackCase{electionCase{t: t, topic: mirrortest.Name(t) + "-failback", a: a, b: b}}
+	c.createTopic()
+	createFilled(b, c.topic, 1, 100)
+	c.host = mirrortest.Start(t, c.topic, b, a)
+	assertCopied(t, c.host, b, a, c.topic, 100)
+	return c
+}
+
+func (c *failbackCase) failOver() {
+	c.b.Write(c.topic, 0, mirrortest.Records(100, 20)...)
+	assertCopied(c.t, c.host, c.b, c.a, c.topic, 120)
+	operatorOn(c.t, c.a, c.topic).stop()
+	c.host.Stop()
+}
+
+// assertLossIsFound leaves no records to compare, so only leader epochs can show the loss.
+func (c *failbackCase) assertLossIsFound() {
+	c.b.Trim(c.topic, 0, 120)
+	back := mirrortest.Start(c.t, c.topic, c.a, c.b)
+	assertFailure(c.t, back.AwaitFailure(c.topic, 0, mirror.ErrDiverged), 100, "100-119", "unclean election")
+	admin := operatorOn(c.t, c.b, c.topic)
+	admin.do(admin.Recover, mirror.UsingPolicy(mirror.Append))
+	back.AwaitCaughtUp(c.topic)
+	mirrortest.AssertRecords(c.t, shiftedBy(20, c.a.ReadCommitted(c.topic)[0][100:]), c.b.ReadUncommitted(c.topic)[0])
 }
 
 // stopBroker gives the function that starts the broker again. Later tests need it even if this one fails.
@@ -116,7 +150,7 @@ func (c *electionCase) start() { c.host = startSyncing(c.t, c.topic, c.a, c.b, c
 
 func (c *electionCase) group(role string) string { return c.topic + "-" + role }
 
-func (c *electionCase) writeSharedPast() {
+func (c *electionCase) createTopic() {
 	request := kmsg.NewPtrCreateTopicsRequest()
 	request.Topics = []kmsg.CreateTopicsRequestTopic{{
 		Topic: c.topic, NumPartitions: -1, ReplicationFactor: -1,
@@ -126,6 +160,10 @@ func (c *electionCase) writeSharedPast() {
 	_, err := request.RequestWith(c.t.Context(), c.a.Client)
 	mirrortest.Must(c.t, "create the topic", err)
 	c.a.AwaitPartitions(c.topic, 1)
+}
+
+func (c *electionCase) writeSharedPast() {
+	c.createTopic()
 	c.a.NewBatcher().Write(c.topic, 0, mirrortest.Records(0, 100)...)
 }
 
