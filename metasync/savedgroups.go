@@ -16,6 +16,7 @@ import (
 	"github.com/clustermirror/clustermirror/internal/groups"
 	"github.com/clustermirror/clustermirror/internal/ledger"
 	"github.com/clustermirror/clustermirror/internal/parallel"
+	"github.com/clustermirror/clustermirror/internal/route"
 )
 
 // saveGroups keeps the commits that the deletion of a topic takes with it, as source offsets no later than the fork.
@@ -35,7 +36,9 @@ func saveGroups(ctx context.Context, round Round, topic string, records []ledger
 			round.Logger.Warn("a rebuild cannot save the offsets of a group that the mirror may not describe", "topic", topic, "group", group)
 			return nil
 		}
-		saved := ledger.SavedGroup{Share: listed[group].Share, Offsets: make(map[int32]int64), Metadata: make(map[int32]string)}
+		saved := ledger.SavedGroup{
+			Share: listed[group].Share, Offsets: make(map[int32]int64), Metadata: make(map[int32]string), Epochs: make(map[int32]ledger.EpochStart),
+		}
 		for tp, commit := range positions[group].Commits {
 			if extent, ours := extents[tp]; ours {
 				record := records[tp.Partition]
@@ -45,6 +48,9 @@ func saveGroups(ctx context.Context, round Round, topic string, records []ledger
 				mirrored := record.Mirrored(extent.To)
 				position, _ := record.Segments.Position(min(commit.Offset, mirrored.Destination))
 				saved.Offsets[tp.Partition], saved.Metadata[tp.Partition] = min(position, mirrored.Source), commit.Metadata
+				if last, known := epochBelow(record.SourceEpochs, saved.Offsets[tp.Partition]); known {
+					saved.Epochs[tp.Partition] = last
+				}
 			}
 		}
 		err := multierr.Append(positions[group].Err, round.mayWrite())
@@ -111,6 +117,9 @@ func restoreGroup(ctx context.Context, round Round, group, topic string, saved l
 		if record.Value.Mirrored(ends[tp].Offset).Source < offset {
 			return false, nil
 		}
+		if read, known := saved.Epochs[partition]; known {
+			offset = stillRead(offset, read, record.Value.SourceEpochs)
+		}
 		update.Commits[tp], _ = groups.Target(groups.Commit{Offset: offset, Metadata: saved.Metadata[partition]}, record.Value.Segments, ends[tp].Offset)
 	}
 	if len(update.Commits) > 0 {
@@ -135,4 +144,29 @@ func restoreGroup(ctx context.Context, round Round, group, topic string, saved l
 		return false, nil
 	}
 	return update.Err == nil, update.Err
+}
+
+// epochBelow gives the leader epoch of the record just below an offset.
+func epochBelow(epochs []ledger.EpochStart, offset int64) (ledger.EpochStart, bool) {
+	for _, start := range slices.Backward(epochs) {
+		if start.Offset < offset {
+			return start, start.Epoch != route.NoEpoch
+		}
+	}
+	return ledger.EpochStart{}, false
+}
+
+// stillRead lowers a saved offset below which the source has since lost records and written others, which
+// the group has not read. The group had read into one epoch, and copied lists those of the new copy.
+func stillRead(offset int64, read ledger.EpochStart, copied []ledger.EpochStart) int64 {
+	if now, known := epochBelow(copied, offset); !known || now.Epoch == read.Epoch {
+		return offset
+	}
+	if !slices.ContainsFunc(copied, func(start ledger.EpochStart) bool { return start.Epoch == read.Epoch }) {
+		offset = min(offset, read.Offset)
+	}
+	if later := slices.IndexFunc(copied, func(start ledger.EpochStart) bool { return start.Epoch > read.Epoch }); later >= 0 {
+		offset = min(offset, copied[later].Offset)
+	}
+	return offset
 }

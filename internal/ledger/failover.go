@@ -89,6 +89,8 @@ type SavedGroup struct {
 	Share    bool             `json:"share,omitempty"`
 	Offsets  map[int32]int64  `json:"offsets"`
 	Metadata map[int32]string `json:"metadata,omitempty"`
+	// Epochs holds the source's leader epoch just below each offset, where it is known.
+	Epochs map[int32]EpochStart `json:"epochs,omitempty"`
 	// Own says that the group had made progress of its own on the destination, so the source's commits must not take their place.
 	Own bool `json:"own,omitempty"`
 }

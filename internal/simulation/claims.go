@@ -18,7 +18,7 @@ func (l *leg) checkFailure(failure *mirror.Failure) {
 	if c == nil || !c.mayDiverge() || !errors.Is(failure, mirror.ErrDiverged) {
 		l.violated("no fault explains the failure %v", failure)
 	}
-	c.detected = c.detected || c.stray
+	c.detected, c.strayUnseen = c.detected || c.stray, false
 }
 
 func (l *leg) copyOf(p mirror.PartitionStatus) *copyState {
@@ -176,7 +176,7 @@ func (l *leg) falseReport(c *copyState, topic mirror.TopicReport) string {
 		return ""
 	}
 	// A promotion has the source, and so no excuse.
-	if c.stray && !c.detected && l.plan.ending == disaster {
+	if c.strayUnseen && l.plan.ending == disaster {
 		if wrong := cmp.Or(l.compare(c, nil), l.lacking(c, c.stop.Position)); wrong != "" {
 			l.count("excused: stops that came before a stray's damage was detected", "%v: %s", c.partitionID, wrong)
 			c.wrong = wrong
@@ -187,7 +187,7 @@ func (l *leg) falseReport(c *copyState, topic mirror.TopicReport) string {
 		return missing
 	}
 	for _, e := range c.source.from(c.stop.Position) {
-		if c.destination.held(e.id) != nil && c.wrong == "" {
+		if c.destination.held(e.id) != nil && c.wrong == "" && !l.believedDeposedLeader(c) {
 			return fmt.Sprintf("record %s of source offset %d was copied", e.id, e.Offset)
 		}
 	}

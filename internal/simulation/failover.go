@@ -20,7 +20,7 @@ func (l *leg) disaster(applications *load) {
 		l.hosts = nil
 	}
 	time.AfterFunc(l.between(0, time.Second), applications.stop)
-	l.failingOver = true
+	l.failingOver, l.failoverBegan = true, time.Now()
 	l.arm(l.plan.lease)
 	l.deafenHost()
 	headroom := pick[int64](l.dice, 0, 0, 5, 200)
@@ -37,7 +37,7 @@ func (l *leg) disaster(applications *load) {
 // promote tries under faults, and then must succeed without them. It may lose nothing.
 func (l *leg) promote() (done bool) {
 	l.awaitTopics()
-	l.failingOver = true
+	l.failingOver, l.failoverBegan = true, time.Now()
 	l.arm(l.plan.lease)
 	var report mirror.FailoverReport
 	promote := func(ctx context.Context, p *process, a *mirror.Admin) (err error) {

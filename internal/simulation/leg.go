@@ -22,8 +22,9 @@ type leg struct {
 
 	// consent holds the policies that the hosts' options or the operator have allowed.
 	consent map[mirror.Policy]bool
-	// failingOver is set from the first attempt at a stop or a promotion.
-	failingOver bool
+	// failingOver is set from the first attempt at a stop or a promotion, which is at failoverBegan.
+	failingOver   bool
+	failoverBegan time.Time
 	// pausedAt and stoppedAt are when those calls returned.
 	pausedAt, stoppedAt time.Time
 	// calmSince is when the last fault had ended.

@@ -46,7 +46,7 @@ func (l *leg) noteWrite(c *copyState, event change) {
 	case c.lostTailAt.After(c.alignedAt):
 		limit = "a write to a broker that leads again without its tail"
 	}
-	if limit != "" && !c.stray {
+	if c.strayUnseen = c.strayUnseen || limit != ""; limit != "" && !c.stray {
 		c.stray = true
 		l.count("stray: "+limit, "%v", event)
 	}
@@ -80,6 +80,15 @@ func (l *leg) excuse(c *copyState, wrong string) {
 		c.wrong = wrong
 		l.count("excused: logs that a stray made wrong", "%v: %s", c.partitionID, wrong)
 	}
+}
+
+// believedDeposedLeader reports whether a stop may have had a log's end from a leader that was deposed.
+func (l *leg) believedDeposedLeader(c *copyState) bool {
+	if !c.landedLate && l.plan.ending == disaster && c.destination.staleUntil.After(l.failoverBegan) {
+		c.landedLate = true
+		l.count("excused: stops that took too early an end from a deposed leader", "%v", c.partitionID)
+	}
+	return c.landedLate
 }
 
 // lateWriteReported takes a report's warning of a write between the position and the fence, if one did land there.

@@ -35,6 +35,8 @@ type copyState struct {
 	// wrong says how the log was first seen to be wrong after a stray, and detected that the mirror has said so too.
 	wrong    string
 	detected bool
+	// strayUnseen says that the mirror has reported no divergence since the latest stray.
+	strayUnseen bool
 
 	// stop is what the failover reported, and headroom what it was to leave.
 	stop     mirror.PartitionReport
@@ -205,7 +207,7 @@ func (l *leg) noteRebuild(topic string) {
 			explained = explained || c.mayDiverge()
 			c.destination.truncate(0)
 			c.ownEnd, c.shiftedBefore, c.crowded = 0, false, false
-			c.detected = c.detected || c.wrong != ""
+			c.detected, c.strayUnseen = c.detected || c.wrong != "", false
 		}
 	}
 	if !explained || !l.consent[mirror.Rebuild] {
