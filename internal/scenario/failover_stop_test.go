@@ -220,10 +220,13 @@ func TestOperatorsActions(t *testing.T) {
 	host.AwaitRound(mirrortest.AllKinds()...)
 	admin.assertStates(mirror.Paused)
 	assertOffsets(t, "the end while paused", b.Ends(first), 11)
-	for _, action := range []adminAction{admin.Start, admin.Recover, admin.Delete} {
+	for _, action := range []adminAction{admin.Start, admin.Recover} {
 		if _, err := action(admin.ctx(), name, mirror.OnTopics(first)); !errors.Is(err, mirror.ErrIllegalTransition) {
 			t.Errorf("an illegal action gives %v", err)
 		}
+	}
+	if _, err := admin.Delete(admin.ctx(), name); !errors.Is(err, mirror.ErrIllegalTransition) {
+		t.Errorf("deleting a paused mirror gives %v", err)
 	}
 	admin.do(admin.Resume)
 	assertCopied(t, host, a, b, first, 16)
