@@ -66,16 +66,18 @@ func TestUncleanElectionOnTheSource(t *testing.T) {
 	each((*electionCase).writeSharedPast)
 	each((*electionCase).start)
 	each((*electionCase).commitGroups)
-	failback := startFailbackCase(t, a, b)
+	failback, rebuild := startFailbackCase(t, a, b), startRebuildCase(t, a, b)
 
 	reviveLagging := stopBroker(t, cluster, laggingBroker, cluster.Shutdown)
 	each((*electionCase).writeWhatWillBeDropped)
 	failback.failOver()
+	rebuild.haltOnAForeignWrite()
 	link.Cut()
 	reviveDeposed := stopBroker(t, cluster, deposedBroker, cluster.Kill)
 	reviveLagging()
 	each((*electionCase).electLaggingReplica)
 	failback.electLaggingReplica()
+	rebuild.electLaggingReplica()
 	link.Heal()
 	each(func(c *electionCase) {
 		if c.hostDown {
@@ -99,6 +101,36 @@ func TestUncleanElectionOnTheSource(t *testing.T) {
 	})
 	cases[0].assertGapsAbsorbTheShift()
 	failback.assertLossIsFound()
+	rebuild.assertNoGroupSkipsRecords()
+}
+
+// rebuildCase is a mirror that has halted on a foreign write at offset 120, so its stored fork knows nothing of the election.
+type rebuildCase struct{ electionCase }
+
+func startRebuildCase(t *testing.T, a, b *mirrortest.Site) *rebuildCase {
+	c := &rebuildCase{electionCase{t: t, topic: mirrortest.Name(t) + "-halted", a: a, b: b}}
+	c.writeSharedPast()
+	c.host = startSyncing(t, c.topic, a, b)
+	return c
+}
+
+func (c *rebuildCase) haltOnAForeignWrite() {
+	c.a.NewBatcher().Write(c.topic, 0, mirrortest.Records(100, 20)...)
+	assertCopied(c.t, c.host, c.a, c.b, c.topic, 120)
+	c.b.Commit(c.group("early"), c.topic, 60)
+	c.b.Commit(c.group("late"), c.topic, 115)
+	writeForeign(c.b, c.topic)
+	c.host.AwaitFailure(c.topic, 0, mirror.ErrForeignWrite)
+	c.host.Stop()
+}
+
+func (c *rebuildCase) assertNoGroupSkipsRecords() {
+	admin := operatorOn(c.t, c.b, c.topic)
+	admin.do(admin.Recover, mirror.UsingPolicy(mirror.Rebuild))
+	c.host = startSyncing(c.t, c.topic, c.a, c.b)
+	assertCopied(c.t, c.host, c.a, c.b, c.topic, 150)
+	c.b.AwaitCommitted(c.group("early"), c.topic, 60)
+	c.b.AwaitCommitted(c.group("late"), c.topic, 100)
 }
 
 // failbackCase is a mirror into the cluster of the election, which drops offsets 100-119 between a stop and the failback.
