@@ -123,9 +123,7 @@ func (a *admission) storeJoin(ctx context.Context, job *topicJob, tp lifecycle.T
 	holder, id := a.upstream[job.name], a.destination.Topics[job.name].ID
 	theirs := a.books[holder.Mirror].Stored(tp)
 	_, err := a.round.book().Partitions.Update(ctx, ledger.PartitionName(tp), func(row *ledger.Row[ledger.Partition]) error {
-		if row.Value.DestinationID != id {
-			row.Value = ledger.Partition{DestinationID: id}
-		}
+		row.Value = row.Value.For(id)
 		if job.past == ownPast {
 			row.Value = restarted(row.Value)
 		} else if theirs.Err != nil {

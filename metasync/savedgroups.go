@@ -48,7 +48,7 @@ func saveGroups(ctx context.Context, round Round, topic string, records []ledger
 				mirrored := record.Mirrored(extent.To)
 				position, _ := record.Segments.Position(min(commit.Offset, mirrored.Destination))
 				saved.Offsets[tp.Partition], saved.Metadata[tp.Partition] = min(position, mirrored.Source), commit.Metadata
-				if last, known := epochBelow(record.SourceEpochs, saved.Offsets[tp.Partition]); known {
+				if last := record.SourceEpochs.At(saved.Offsets[tp.Partition] - 1); last.Epoch != route.NoEpoch {
 					saved.Epochs[tp.Partition] = last
 				}
 			}
@@ -146,20 +146,10 @@ func restoreGroup(ctx context.Context, round Round, group, topic string, saved l
 	return update.Err == nil, update.Err
 }
 
-// epochBelow gives the leader epoch of the record just below an offset.
-func epochBelow(epochs []ledger.EpochStart, offset int64) (ledger.EpochStart, bool) {
-	for _, start := range slices.Backward(epochs) {
-		if start.Offset < offset {
-			return start, start.Epoch != route.NoEpoch
-		}
-	}
-	return ledger.EpochStart{}, false
-}
-
 // stillRead lowers a saved offset below which the source has since lost records and written others, which
 // the group has not read. The group had read into one epoch, and copied lists those of the new copy.
-func stillRead(offset int64, read ledger.EpochStart, copied []ledger.EpochStart) int64 {
-	if now, known := epochBelow(copied, offset); !known || now.Epoch == read.Epoch {
+func stillRead(offset int64, read ledger.EpochStart, copied ledger.Epochs) int64 {
+	if now := copied.At(offset - 1); now.Epoch == route.NoEpoch || now.Epoch == read.Epoch {
 		return offset
 	}
 	if !slices.ContainsFunc(copied, func(start ledger.EpochStart) bool { return start.Epoch == read.Epoch }) {

@@ -8,22 +8,21 @@ import (
 )
 
 func TestASavedOffsetSkipsNothingThatTheSourceWroteAnew(t *testing.T) {
-	type epochs = []ledger.EpochStart
 	at := func(epoch int32, offset int64) ledger.EpochStart {
 		return ledger.EpochStart{Epoch: epoch, Offset: offset}
 	}
 	const saved = 55
-	read, _ := epochBelow(epochs{at(0, 0), at(2, 40), at(3, saved)}, saved)
+	read := ledger.Epochs{at(0, 0), at(2, 40), at(3, saved)}.At(saved - 1)
 	for name, test := range map[string]struct {
-		copied epochs
+		copied ledger.Epochs
 		want   int64
 	}{
-		"nothing was lost":             {epochs{at(0, 0), at(2, 40), at(5, saved)}, saved},
-		"the epoch was cut short":      {epochs{at(0, 0), at(2, 40), at(5, 51), at(6, 53)}, 51},
-		"it was lost, and more":        {epochs{at(0, 0), at(5, 30)}, 30},
-		"an earlier one took its part": {epochs{at(0, 0), at(5, 60)}, 40},
-		"the new copy starts above":    {epochs{at(5, 70)}, saved},
-		"its records have no epoch":    {epochs{at(route.NoEpoch, 0)}, saved},
+		"nothing was lost":             {ledger.Epochs{at(0, 0), at(2, 40), at(5, saved)}, saved},
+		"the epoch was cut short":      {ledger.Epochs{at(0, 0), at(2, 40), at(5, 51), at(6, 53)}, 51},
+		"it was lost, and more":        {ledger.Epochs{at(0, 0), at(5, 30)}, 30},
+		"an earlier one took its part": {ledger.Epochs{at(0, 0), at(5, 60)}, 40},
+		"the new copy starts above":    {ledger.Epochs{at(5, 70)}, saved},
+		"its records have no epoch":    {ledger.Epochs{at(route.NoEpoch, 0)}, saved},
 	} {
 		if got := stillRead(saved, read, test.copied); got != test.want {
 			t.Errorf("%s: got %d, want %d", name, got, test.want)

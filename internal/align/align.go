@@ -98,12 +98,10 @@ type Result struct {
 	SourceEnd int64
 }
 
-// Load gives a partition's record. One that an earlier topic of the same name left counts as empty, but for its producer.
+// Load gives a partition's record for the log's topic.
 func Load(ctx context.Context, records ledger.Table[ledger.Partition], log cluster.Log) (ledger.Row[ledger.Partition], error) {
 	row, err := records.Get(ctx, ledger.PartitionName(log.TopicPartition))
-	if row.Value.DestinationID != log.TopicID {
-		row.Value = ledger.Partition{DestinationID: log.TopicID, Inherited: inheritedProducer(row.Value)}
-	}
+	row.Value = row.Value.For(log.TopicID)
 	return row, err
 }
 
@@ -206,17 +204,16 @@ func (j Job) trim(ctx context.Context) error {
 // producer gives the identity for the next batch, and reserves it in the record.
 func (j Job) producer(ctx context.Context, record *ledger.Partition, last header) (batch.Producer, error) {
 	if len(record.ProducerIDs) == 0 || record.ProducerEpoch >= lastEpoch {
-		first := record.Inherited
-		if first == nil {
-			id, err := j.Destination.Client.NewProducerID(ctx, j.Destination.Log.Leader)
-			if err != nil {
+		first, inherited := inheritedProducer(*record)
+		if !inherited {
+			var err error
+			if first.ID, err = j.Destination.Client.NewProducerID(ctx, j.Destination.Log.Leader); err != nil {
 				return batch.Producer{}, fmt.Errorf("getting a producer ID on the destination: %w", err)
 			}
-			first = &batch.Producer{ID: id}
 		}
 		record.ProducerIDs, record.Inherited = append(slices.Clone(record.ProducerIDs), first.ID), nil
 		record.ProducerEpoch, record.BatchEpoch = first.Epoch, first.Epoch
-		return *first, nil
+		return first, nil
 	}
 	known, err := j.Destination.Client.Producers(ctx, j.Destination.Log)
 	if err != nil {

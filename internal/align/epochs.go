@@ -10,7 +10,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/clustermirror/clustermirror/coordinator/lifecycle"
-	"github.com/clustermirror/clustermirror/internal/appender"
 	"github.com/clustermirror/clustermirror/internal/batch"
 	"github.com/clustermirror/clustermirror/internal/cluster"
 	"github.com/clustermirror/clustermirror/internal/ledger"
@@ -42,7 +41,7 @@ func stampAt(ctx context.Context, side Side, offset int64) (stamp, error) {
 // searchFork stands in for a broker's answer about epochs, with the epochs in its batches. It gives the offset up to
 // which the range is from the same leaders as the copy. Logs that agree at an offset agree below it, so a sound
 // log takes one read and any other a bisection.
-func searchFork(copied []ledger.EpochStart, within lifecycle.Range, read func(offset int64) (stamp, error)) (int64, error) {
+func searchFork(copied ledger.Epochs, within lifecycle.Range, read func(offset int64) (stamp, error)) (int64, error) {
 	if within.Len() <= 0 {
 		return within.To, nil
 	}
@@ -67,8 +66,8 @@ func searchFork(copied []ledger.EpochStart, within lifecycle.Range, read func(of
 }
 
 // against compares the batch's epoch with the copy's. It is 0 where either is unknown, as in message formats 0 and 1.
-func (s stamp) against(copied []ledger.EpochStart) int {
-	epoch := appender.EpochAt(copied, s.From)
+func (s stamp) against(copied ledger.Epochs) int {
+	epoch := copied.At(s.From).Epoch
 	if epoch == route.NoEpoch || s.epoch == route.NoEpoch {
 		return 0
 	}

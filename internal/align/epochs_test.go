@@ -10,7 +10,7 @@ import (
 )
 
 func TestSearchFork(t *testing.T) {
-	copied := []ledger.EpochStart{{Epoch: 0, Offset: 0}, {Epoch: 1, Offset: 100}}
+	copied := ledger.Epochs{{Epoch: 0, Offset: 0}, {Epoch: 1, Offset: 100}}
 	at := func(from, to int64, epoch int32) stamp { return stamp{lifecycle.Range{From: from, To: to}, epoch} }
 	for name, c := range map[string]struct {
 		log        []stamp

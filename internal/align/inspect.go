@@ -8,7 +8,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/clustermirror/clustermirror/coordinator/lifecycle"
-	"github.com/clustermirror/clustermirror/internal/appender"
 	"github.com/clustermirror/clustermirror/internal/batch"
 	"github.com/clustermirror/clustermirror/internal/cluster"
 	"github.com/clustermirror/clustermirror/internal/failure"
@@ -134,7 +133,7 @@ func (j Job) checkSource(ctx context.Context, found inspection) error {
 	if err != nil {
 		return fmt.Errorf("reading the source's leader epochs: %w", err)
 	}
-	if record.Adopted && appender.EpochAt(record.SourceEpochs, found.position-1) == route.NoEpoch {
+	if record.Adopted && record.SourceEpochs.At(found.position-1).Epoch == route.NoEpoch {
 		// The source may have lost part of a past that was shared and not copied, and grown again.
 		if fork, err = forkInShared(ctx, j.Source, record.Shared, fork); err != nil {
 			return fmt.Errorf("reading the source's leader epochs: %w", err)
@@ -148,7 +147,7 @@ func (j Job) checkSource(ctx context.Context, found inspection) error {
 	// Without a topic ID, only a newer leader tells an unclean election from a new topic.
 	maybeNewTopic := log.TopicID == cluster.TopicID{}
 	if fork < found.position {
-		elected := log.Epoch > appender.EpochAt(record.SourceEpochs, found.position-1) && fork > 0
+		elected := log.Epoch > record.SourceEpochs.At(found.position-1).Epoch && fork > 0
 		dropped := lifecycle.Range{From: fork, To: found.position}
 		if maybeNewTopic && !elected {
 			return divergedAt(record, failure.Diverged(log.TopicPartition, fork, fmt.Sprintf("the source no longer has offsets %s as they were copied. "+
@@ -160,7 +159,7 @@ func (j Job) checkSource(ctx context.Context, found inspection) error {
 	err = compareTail(ctx, j.Source, found.tail, record, within)
 	if differs, ok := errors.AsType[*mismatch](err); ok {
 		// Without epochs the logs may have parted before the tail.
-		doubtful := maybeNewTopic || appender.EpochAt(record.SourceEpochs, differs.offset-1) == route.NoEpoch
+		doubtful := maybeNewTopic || record.SourceEpochs.At(differs.offset-1).Epoch == route.NoEpoch
 		return divergedAt(record, failure.Diverged(log.TopicPartition, differs.offset, differs.what), doubtful)
 	}
 	if errors.Is(err, batch.ErrCorrupt) {
@@ -186,11 +185,11 @@ func forkInShared(ctx context.Context, source Side, shared ledger.Shared, fork i
 }
 
 // forkIn gives the offset up to which a log's history is the one that was copied from it.
-func forkIn(ctx context.Context, side Side, epochs []ledger.EpochStart, position int64, visible lifecycle.Range) (int64, error) {
+func forkIn(ctx context.Context, side Side, epochs ledger.Epochs, position int64, visible lifecycle.Range) (int64, error) {
 	highWatermark := visible.To
 	// Kafka 2.1.0 lets only brokers ask about epochs.
 	forbidden := func(answer cluster.Offset) bool { return errors.Is(answer.Err, kerr.ClusterAuthorizationFailed) }
-	if epoch := appender.EpochAt(epochs, position-1); epoch != route.NoEpoch {
+	if epoch := epochs.At(position - 1).Epoch; epoch != route.NoEpoch {
 		answer := side.Client.EpochEnd(ctx, side.Log, epoch)
 		if !forbidden(answer) && (answer.Err != nil || answer.Offset >= 0) {
 			return forkOf(epochs, answer), answer.Err

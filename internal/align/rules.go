@@ -32,7 +32,7 @@ func rewind(record ledger.Partition, end int64) (_ ledger.Partition, position in
 	if record.Checkpoint.End > end {
 		record.Checkpoint = ledger.Checkpoint{}
 	}
-	record.SourceEpochs = epochsBelow(record.SourceEpochs, position)
+	record.SourceEpochs = record.SourceEpochs.Below(position)
 	return record, position, exact
 }
 
@@ -62,13 +62,6 @@ func cutAdopted(record ledger.Partition, end int64) ledger.Partition {
 	return record
 }
 
-func epochsBelow(epochs []ledger.EpochStart, position int64) []ledger.EpochStart {
-	if ahead := slices.IndexFunc(epochs, func(e ledger.EpochStart) bool { return e.Offset >= position }); ahead >= 0 {
-		return epochs[:ahead]
-	}
-	return epochs
-}
-
 // continueFrom has the source's records from the fork on follow the destination's end.
 // If the source is the one that is ahead, padding brings the offsets together again.
 func continueFrom(record ledger.Partition, fork ledger.Point, end int64, translated bool) ledger.Partition {
@@ -77,7 +70,7 @@ func continueFrom(record ledger.Partition, fork ledger.Point, end int64, transla
 		record.PadTo, resume = fork.Source, fork.Source
 	}
 	record.Segments = record.Segments.Through(fork.Source, fork.Destination).Through(fork.Source, resume)
-	record.SourceEpochs, record.Shared.End = epochsBelow(record.SourceEpochs, fork.Source), min(record.Shared.End, fork.Source)
+	record.SourceEpochs, record.Shared.End = record.SourceEpochs.Below(fork.Source), min(record.Shared.End, fork.Source)
 	record.Checkpoint, record.FillTo, record.Adopted = ledger.Checkpoint{End: end}, 0, true
 	record.Join, record.Divergence, record.Failure = nil, nil, nil
 	return record
@@ -101,7 +94,7 @@ func keepStranded(record ledger.Partition, end int64, translated bool) ledger.Pa
 // forkOf gives the offset up to which the source still has what was copied, from
 // its answer about the last epoch copied. If it has lost that whole epoch, it
 // answers with an earlier one, which may have ended sooner in our copy.
-func forkOf(epochs []ledger.EpochStart, answer cluster.Offset) int64 {
+func forkOf(epochs ledger.Epochs, answer cluster.Offset) int64 {
 	fork := answer.Offset
 	for _, start := range epochs {
 		if start.Epoch > answer.Epoch {
@@ -131,11 +124,12 @@ func producerOf(record ledger.Partition, known map[int64]cluster.ProducerState, 
 
 // inheritedProducer gives the next epoch of a deleted topic's producer, if there is one. A write finds its topic
 // by name, so only that epoch keeps a late one out of the topic that takes the deleted one's place.
-func inheritedProducer(old ledger.Partition) *batch.Producer {
-	if len(old.ProducerIDs) == 0 || old.ProducerEpoch >= lastEpoch {
-		return nil
+func inheritedProducer(record ledger.Partition) (batch.Producer, bool) {
+	old := record.Inherited
+	if old == nil || old.Epoch >= lastEpoch {
+		return batch.Producer{}, false
 	}
-	return &batch.Producer{ID: old.ProducerIDs[len(old.ProducerIDs)-1], Epoch: old.ProducerEpoch + 1}
+	return batch.Producer{ID: old.ID, Epoch: old.Epoch + 1}, true
 }
 
 // LeadIn gives the gap between the position and the source's start. Filler has to

@@ -15,7 +15,7 @@ import (
 func span(from, to int64) lifecycle.Range { return lifecycle.Range{From: from, To: to} }
 
 func TestForkOf(t *testing.T) {
-	copied := []ledger.EpochStart{{Epoch: 1}, {Epoch: 3, Offset: 50}}
+	copied := ledger.Epochs{{Epoch: 1}, {Epoch: 3, Offset: 50}}
 	for name, test := range map[string]struct {
 		answer cluster.Offset
 		want   int64
@@ -55,11 +55,15 @@ func TestProducerOf(t *testing.T) {
 }
 
 func TestARecreatedTopicInheritsTheNextEpoch(t *testing.T) {
-	if got := inheritedProducer(ledger.Partition{ProducerIDs: []int64{5, 7}, ProducerEpoch: 9}); got == nil || *got != (batch.Producer{ID: 7, Epoch: 10}) {
-		t.Errorf("got %+v, want ID 7 at epoch 10", got)
+	second, third := cluster.TopicID{2}, cluster.TopicID{3}
+	old := ledger.Partition{ProducerIDs: []int64{5, 7}, ProducerEpoch: 9}
+	for name, record := range map[string]ledger.Partition{"once": old.For(second), "twice, with no write between": old.For(second).For(third)} {
+		if got, _ := inheritedProducer(record); got != (batch.Producer{ID: 7, Epoch: 10}) {
+			t.Errorf("re-created %s: got %+v, want ID 7 at epoch 10", name, got)
+		}
 	}
 	for _, old := range []ledger.Partition{{}, {ProducerIDs: []int64{7}, ProducerEpoch: lastEpoch}} {
-		if got := inheritedProducer(old); got != nil {
+		if got, inherited := inheritedProducer(old.For(second)); inherited {
 			t.Errorf("%+v leaves %+v, want none", old, got)
 		}
 	}
@@ -113,7 +117,7 @@ func TestLostRangesStayBoundedAndCoverEverything(t *testing.T) {
 
 func TestRewindForgetsWhatALostTailHeld(t *testing.T) {
 	record, position, _ := rewind(ledger.Partition{
-		Checkpoint: ledger.Checkpoint{End: 90, DataEnd: 40}, SourceEpochs: []ledger.EpochStart{{Epoch: 1}, {Epoch: 2, Offset: 60}},
+		Checkpoint: ledger.Checkpoint{End: 90, DataEnd: 40}, SourceEpochs: ledger.Epochs{{Epoch: 1}, {Epoch: 2, Offset: 60}},
 	}, 60)
 	if position != 60 || record.Checkpoint.End != 0 || len(record.SourceEpochs) != 1 {
 		t.Errorf("got position %d and %+v", position, record)
@@ -141,7 +145,7 @@ func TestRewindKeepsWhatIsLeftOfOthersRecords(t *testing.T) {
 }
 
 func TestADeposedLeaderIsNotBelieved(t *testing.T) {
-	record := ledger.Partition{DestinationEpoch: 4, SourceEpochs: []ledger.EpochStart{{Epoch: 7}}}
+	record := ledger.Partition{DestinationEpoch: 4, SourceEpochs: ledger.Epochs{{Epoch: 7}}}
 	log := func(epoch int32) cluster.Log { return cluster.Log{TopicID: cluster.TopicID{1}, Epoch: epoch} }
 	if checkLeaders(record, log(7), log(4)) != nil || checkLeaders(record, log(6), log(4)) == nil || checkLeaders(record, log(7), log(3)) == nil {
 		t.Error("only leaders of at least the epochs seen may pass")

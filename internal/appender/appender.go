@@ -74,7 +74,7 @@ func (e BudgetError) Error() string {
 
 // Prepare stamps a batch, or cuts padding down to what may be sent at once.
 func (a *Appender) Prepare(write route.Write, limits Limits) (Step, error) {
-	step := Step{Write: write, NewEpoch: write.Epoch != EpochAt(a.Record.SourceEpochs, write.From.Source)}
+	step := Step{Write: write, NewEpoch: write.Epoch != a.Record.SourceEpochs.At(write.From.Source).Epoch}
 	a.noteEpoch(write)
 	switch write.Route {
 	case route.Skip:
@@ -142,7 +142,7 @@ func (a *Appender) preparePadding(step *Step, share int64) {
 
 func (a *Appender) noteEpoch(write route.Write) {
 	epochs := a.Record.SourceEpochs
-	if write.Epoch == EpochAt(epochs, write.From.Source) {
+	if write.Epoch == epochs.At(write.From.Source).Epoch {
 		return
 	}
 	epochs = epochs[max(0, len(epochs)+1-keptEpochs):]
@@ -160,16 +160,6 @@ func (a *Appender) noteSegments(write route.Write) {
 		a.Record.Segments = a.Record.Segments.Extend(segments...)
 		a.Unstored = true
 	}
-}
-
-// EpochAt gives the source leader epoch that was stored for an offset.
-func EpochAt(epochs []ledger.EpochStart, offset int64) int32 {
-	for _, start := range slices.Backward(epochs) {
-		if start.Offset <= offset {
-			return start.Epoch
-		}
-	}
-	return route.NoEpoch
 }
 
 // ErrMisplaced means that the log did not end where the appender thought.

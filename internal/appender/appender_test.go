@@ -69,7 +69,7 @@ func TestDataKeepsTheEpochAndStoresOnlyNews(t *testing.T) {
 			t.Errorf("batch %d has epoch %d and sequence %d, StoreFirst %t", i, b.ProducerEpoch(), b.BaseSequence(), step.StoreFirst)
 		}
 	}
-	if want := []ledger.EpochStart{{Epoch: 7}, {Epoch: 8, Offset: 6}}; !slices.Equal(a.Record.SourceEpochs, want) {
+	if want := (ledger.Epochs{{Epoch: 7}, {Epoch: 8, Offset: 6}}); !slices.Equal(a.Record.SourceEpochs, want) {
 		t.Errorf("the epochs are %v, want %v", a.Record.SourceEpochs, want)
 	}
 }

@@ -20,7 +20,7 @@ type Point struct {
 type Join struct {
 	Point
 	// Epochs lists the destination's leader epochs from when it was the source. They show whether it has lost its tail since.
-	Epochs []EpochStart `json:"epochs,omitempty"`
+	Epochs Epochs `json:"epochs,omitempty"`
 }
 
 // Shared is a past that the source had copied from the destination, before the direction changed.

@@ -43,9 +43,7 @@ func fill(value reflect.Value) {
 		value.SetMapIndex(key, element)
 	case reflect.Struct:
 		for i := range value.NumField() {
-			if value.Type().Field(i).Tag.Get("json") != "-" {
-				fill(value.Field(i))
-			}
+			fill(value.Field(i))
 		}
 	default:
 		value.Set(reflect.ValueOf(7).Convert(value.Type()))

@@ -163,13 +163,10 @@ func (b Book) Read(ctx context.Context, earlier Snapshot) (Snapshot, error) {
 	return snapshot, nil
 }
 
-// Stored gives a partition's record. One that was left by an earlier destination
-// topic of the same name is empty, and keeps its version so that it can be replaced.
+// Stored gives a partition's record for the topic's present ID, with the version that replaces it.
 func (s Snapshot) Stored(tp lifecycle.TopicPartition) Row[Partition] {
 	row := s.Partitions[PartitionName(tp)]
-	if id := s.Topics[tp.Topic].Value.DestinationID; row.Value.DestinationID != id {
-		row.Value = Partition{DestinationID: id}
-	}
+	row.Value = row.Value.For(s.Topics[tp.Topic].Value.DestinationID)
 	return row
 }
 

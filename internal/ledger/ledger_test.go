@@ -2,6 +2,7 @@ package ledger
 
 import (
 	"errors"
+	"reflect"
 	"slices"
 	"strings"
 	"testing"
@@ -9,6 +10,7 @@ import (
 
 	"github.com/clustermirror/clustermirror/coordinator"
 	"github.com/clustermirror/clustermirror/coordinator/lifecycle"
+	"github.com/clustermirror/clustermirror/internal/cluster"
 )
 
 func TestAnUnreadableRecordIsRefusedKeptAndBlocksNoOther(t *testing.T) {
@@ -62,5 +64,22 @@ func TestThePositionIsNeverBeyondTheLog(t *testing.T) {
 		if long, short := record.Mirrored(30), record.Mirrored(12); long != at || short != (Point{12, 12}) {
 			t.Errorf("%+v gives %v and %v", record, long, short)
 		}
+	}
+}
+
+func TestADeletedTopicLeavesOnlyItsProducerAlsoThroughTheStore(t *testing.T) {
+	first, second := cluster.TopicID{1}, cluster.TopicID{2}
+	old := Partition{DestinationID: first, ProducerIDs: []int64{5, 7}, ProducerEpoch: 9, Origin: 3}
+	if got := old.For(first); !reflect.DeepEqual(got, old) {
+		t.Errorf("its own topic gets %+v", got)
+	}
+	// A stop stores the new topic's record before any write.
+	partitions := Open(coordinator.NewMemoryStore(), "c").Book("m").Partitions
+	if _, err := partitions.Set(t.Context(), "t/0", old.For(second)); err != nil {
+		t.Fatal(err)
+	}
+	row, err := partitions.Get(t.Context(), "t/0")
+	if want := (Partition{DestinationID: second, Inherited: &Producer{ID: 7, Epoch: 9}}); err != nil || !reflect.DeepEqual(row.Value.For(second), want) {
+		t.Errorf("the next topic gets %+v, %v", row.Value, err)
 	}
 }

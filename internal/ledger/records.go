@@ -5,7 +5,6 @@ import (
 
 	"github.com/clustermirror/clustermirror/coordinator"
 	"github.com/clustermirror/clustermirror/coordinator/lifecycle"
-	"github.com/clustermirror/clustermirror/internal/batch"
 	"github.com/clustermirror/clustermirror/internal/cluster"
 	"github.com/clustermirror/clustermirror/internal/offsetmap"
 )
@@ -76,8 +75,8 @@ type Partition struct {
 	DestinationEpoch int32 `json:"destinationEpoch"`
 	// ProducerIDs lists the IDs that the mirror has written with, the current one last.
 	ProducerIDs []int64 `json:"producerIds"`
-	// Inherited is the identity to begin with where a deleted topic of this name has left one. It is derived when loading.
-	Inherited *batch.Producer `json:"-"`
+	// Inherited is the producer of a deleted topic of this name, until the mirror has written to this one.
+	Inherited *Producer `json:"inherited,omitempty"`
 	// ProducerEpoch is the highest epoch that the current ID may have sent.
 	ProducerEpoch int16 `json:"producerEpoch"`
 	// BatchEpoch is the latest epoch that was begun with a batch, where others begin with a marker.
@@ -86,7 +85,7 @@ type Partition struct {
 	FenceBelow int64         `json:"fenceBelow,omitempty"`
 	Segments   offsetmap.Map `json:"segments,omitempty"`
 	// SourceEpochs lists the latest source leader epochs that were copied.
-	SourceEpochs []EpochStart `json:"sourceEpochs,omitempty"`
+	SourceEpochs Epochs `json:"sourceEpochs,omitempty"`
 	// Origin is where the source's log started when the mirror first looked.
 	Origin int64 `json:"origin,omitempty"`
 	// FillTo is above 0 from before the first filler record until the last trim.
@@ -120,10 +119,22 @@ type Partition struct {
 	Failure    *lifecycle.Failure `json:"failure,omitempty"`
 }
 
-// EpochStart says from which source offset on records carry a leader epoch, or -1 for none.
-type EpochStart struct {
-	Epoch  int32 `json:"epoch"`
-	Offset int64 `json:"offset"`
+// For gives the record as it holds for the destination topic with that ID. One that an
+// earlier topic of the same name left counts as empty, but for its producer.
+func (p Partition) For(id cluster.TopicID) Partition {
+	if p.DestinationID == id {
+		return p
+	}
+	if n := len(p.ProducerIDs); n > 0 {
+		p.Inherited = &Producer{ID: p.ProducerIDs[n-1], Epoch: p.ProducerEpoch}
+	}
+	return Partition{DestinationID: id, Inherited: p.Inherited}
+}
+
+// Producer is a producer ID and the highest epoch that it may have sent.
+type Producer struct {
+	ID    int64 `json:"id"`
+	Epoch int16 `json:"epoch"`
 }
 
 // Checkpoint spares a resume the reading of a long run of markers.
