@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"errors"
-	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -13,8 +12,8 @@ import (
 	"golang.org/x/sync/errgroup"
 )
 
-func TestMemoryStoreKeepsTheContract(t *testing.T) {
-	checkStoreContract(t, NewMemoryStore())
+func TestMemoryStoreLimits(t *testing.T) {
+	assertLimits(t, NewMemoryStore())
 }
 
 func TestMemoryStoreRacingCounters(t *testing.T) {
@@ -54,68 +53,16 @@ func wantStoreError(t *testing.T, err, want error) {
 
 func errorOf[T any](_ T, err error) error { return err }
 
-func checkStoreContract(t *testing.T, s Store) {
-	ctx := storeContext(t)
-	t.Run("versions", func(t *testing.T) {
-		wantStoreError(t, errorOf(s.Get(ctx, "k")), ErrNotFound)
-		wantStoreError(t, errorOf(s.Swap(ctx, "k", 1, nil)), ErrConflict)
-		wantStoreError(t, s.Delete(ctx, "k", 1), ErrConflict)
-		wantStoreError(t, s.Delete(ctx, "k", Absent), nil)
-
-		first := mustSwap(t, s, "k", Absent, "a")
-		wantStoreError(t, errorOf(s.Swap(ctx, "k", Absent, nil)), ErrConflict)
-		second := mustSwap(t, s, "k", first, "a")
-		wantStoreError(t, s.Delete(ctx, "k", first), ErrConflict)
-		wantStoreError(t, s.Delete(ctx, "k", Absent), ErrConflict)
-		wantEntry(t, s, "k", second, "a")
-
-		wantStoreError(t, s.Delete(ctx, "k", second), nil)
-		wantStoreError(t, errorOf(s.Get(ctx, "k")), ErrNotFound)
-		wantStoreError(t, errorOf(s.Swap(ctx, "k", second, nil)), ErrConflict)
-		if third := mustSwap(t, s, "k", Absent, ""); third == first || third == second {
-			t.Fatalf("version %d was used before the deletion", third)
+// assertLimits covers the refusals, which storetest does not ask of other backends.
+func assertLimits(t *testing.T, s Store) {
+	t.Helper()
+	key, value := strings.Repeat("\x01", maxKeySize), strings.Repeat("\xff", maxValueSize)
+	wantEntry(t, s, key, mustSwap(t, s, key, Absent, value), value)
+	for _, bad := range []Entry{{Key: ""}, {Key: "\xff"}, {Key: key + "x"}, {Key: "big", Value: bytes.Repeat([]byte{1}, maxValueSize+1)}} {
+		if _, err := s.Swap(storeContext(t), bad.Key, Absent, bad.Value); err == nil || errors.Is(err, ErrConflict) {
+			t.Errorf("Swap(%.20q, %d bytes) = %v", bad.Key, len(bad.Value), err)
 		}
-	})
-	t.Run("list", func(t *testing.T) {
-		for _, key := range []string{"l/b", "l/a/1", "l", "l/a", "m"} {
-			mustSwap(t, s, key, Absent, key)
-		}
-		wantStoreError(t, s.Delete(ctx, "l/gone", mustSwap(t, s, "l/gone", Absent, "")), nil)
-		entries, err := s.List(ctx, "l/")
-		want := []string{"l/a", "l/a/1", "l/b"}
-		if err != nil || !slices.EqualFunc(entries, want, func(e Entry, key string) bool { return e.Key == key && string(e.Value) == key }) {
-			t.Fatalf("List = %v, %v; want %v", entries, err, want)
-		}
-	})
-	t.Run("the caller owns slices", func(t *testing.T) {
-		value := []byte("123")
-		version, err := s.Swap(ctx, "owned", Absent, value)
-		wantStoreError(t, err, nil)
-		got, err := s.Get(ctx, "owned")
-		wantStoreError(t, err, nil)
-		listed, err := s.List(ctx, "owned")
-		wantStoreError(t, err, nil)
-		value[0], got.Value[1], listed[0].Value[2] = 'x', 'y', 'z'
-		wantEntry(t, s, "owned", version, "123")
-	})
-	t.Run("limits", func(t *testing.T) {
-		key, value := strings.Repeat("\x01", maxKeySize), strings.Repeat("\xff", maxValueSize)
-		wantEntry(t, s, key, mustSwap(t, s, key, Absent, value), value)
-		for _, bad := range []Entry{{Key: ""}, {Key: "\xff"}, {Key: key + "x"}, {Key: "big", Value: bytes.Repeat([]byte{1}, maxValueSize+1)}} {
-			if _, err := s.Swap(ctx, bad.Key, Absent, bad.Value); err == nil || errors.Is(err, ErrConflict) {
-				t.Errorf("Swap(%.20q, %d bytes) = %v", bad.Key, len(bad.Value), err)
-			}
-		}
-	})
-	t.Run("ended context", func(t *testing.T) {
-		ended, cancel := context.WithCancel(ctx)
-		cancel()
-		wantStoreError(t, errorOf(s.Get(ended, "k")), context.Canceled)
-		wantStoreError(t, errorOf(s.List(ended, "")), context.Canceled)
-		wantStoreError(t, errorOf(s.Swap(ended, "never", Absent, nil)), context.Canceled)
-		wantStoreError(t, s.Delete(ended, "never", Absent), context.Canceled)
-		wantStoreError(t, errorOf(s.Get(ctx, "never")), ErrNotFound)
-	})
+	}
 }
 
 // incrementCounter makes one try, and returns the count that it tried to write.

@@ -41,7 +41,7 @@ func untilTopicStore(t *testing.T, condition func() error) {
 
 func TestTopicStoreOnKafka(t *testing.T) {
 	s := openTopicStore(t, topicKafka(t).ClientOpts(), WithTopic(uniqueTopic(t)))
-	checkStoreContract(t, s)
+	assertLimits(t, s)
 
 	start := time.Now()
 	swapManyKeys(t, s, 5000)

@@ -88,11 +88,6 @@ func swapManyKeys(t *testing.T, s Store, keys int) {
 	}
 }
 
-func TestTopicStoreKeepsTheContract(t *testing.T) {
-	_, opts := newTopicFake(t)
-	checkStoreContract(t, openTopicStore(t, opts))
-}
-
 func TestTopicStoreRacingCounters(t *testing.T) {
 	_, opts := newTopicFake(t)
 	shared := openTopicStore(t, opts)
