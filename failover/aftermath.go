@@ -30,7 +30,7 @@ func (p *promotion) checkNothingFollowed(ctx context.Context, report *Report) (e
 	if len(p.names) == 0 {
 		return nil
 	}
-	logs, err := p.sourceLogs(ctx)
+	logs, err := p.sourceLogs(ctx, p.source.DescribeLatest)
 	if err != nil {
 		return fmt.Errorf("the topics are stopped, but the source could not be checked for later writes, so run the promotion again: %w", err)
 	}

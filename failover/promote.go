@@ -121,7 +121,7 @@ func (p *promotion) plan(ctx context.Context) error {
 	if p.snapshot.LiveHosts(time.Now()) == 0 {
 		return fmt.Errorf("no host runs mirror %s, so nothing would drain the source: start one, or fail over with --stop", p.Mirror)
 	}
-	_, err = p.sourceLogs(ctx)
+	_, err = p.sourceLogs(ctx, p.source.Describe)
 	return err
 }
 
@@ -147,7 +147,7 @@ func (p *promotion) prepare(ctx context.Context) error {
 			return err
 		}
 		warnings := p.groupWarnings(ctx)
-		if now, err := p.drained(ctx); err == nil && maps.Equal(now, drained) {
+		if now, err := p.drained(ctx, p.source.DescribeLatest); err == nil && maps.Equal(now, drained) {
 			p.warnings = append(p.warnings, warnings...)
 			return nil
 		}
@@ -156,9 +156,12 @@ func (p *promotion) prepare(ctx context.Context) error {
 	return nil
 }
 
+// describer asks one broker while the promotion only waits, and all of them where it acts on the answer.
+type describer func(ctx context.Context, topics ...string) (cluster.Metadata, error)
+
 // sourceLogs makes sure that the source is the mirror's, with the same topics.
-func (p *promotion) sourceLogs(ctx context.Context) ([]cluster.Log, error) {
-	metadata, err := p.source.Describe(ctx, p.names...)
+func (p *promotion) sourceLogs(ctx context.Context, describe describer) ([]cluster.Log, error) {
+	metadata, err := describe(ctx, p.names...)
 	if err != nil {
 		return nil, fmt.Errorf("reaching the source (without it, fail over with --stop): %w", err)
 	}
@@ -188,7 +191,7 @@ func (p *promotion) drain(ctx context.Context) (ends, error) {
 	var waiting error
 	tellBacklog := p.Countdown("copying the source's last offsets")
 	for {
-		now, err := p.drained(ctx)
+		now, err := p.drained(ctx, p.source.Describe)
 		switch {
 		case ctx.Err() != nil:
 		case errors.Is(err, lifecycle.ErrIllegalTransition):
@@ -221,8 +224,8 @@ type backlog struct {
 }
 
 // drained gives the source's ends if the copy has reached them and no transaction is open, and else says what is missing.
-func (p *promotion) drained(ctx context.Context) (ends, error) {
-	logs, err := p.sourceLogs(ctx)
+func (p *promotion) drained(ctx context.Context, describe describer) (ends, error) {
+	logs, err := p.sourceLogs(ctx, describe)
 	if err != nil {
 		return nil, err
 	}

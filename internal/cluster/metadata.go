@@ -91,12 +91,16 @@ func (m Metadata) Log(tp lifecycle.TopicPartition) (Log, error) {
 
 // Describe asks afresh for the named topics, or only for the cluster's identity if there are none.
 func (c Client) Describe(ctx context.Context, topics ...string) (Metadata, error) {
+	return c.metadata(ctx, c, metadataRequest(topics))
+}
+
+func metadataRequest(topics []string) *kmsg.MetadataRequest {
 	request := kmsg.NewPtrMetadataRequest()
 	request.Topics = make([]kmsg.MetadataRequestTopic, len(topics))
 	for i := range topics {
 		request.Topics[i].Topic = &topics[i]
 	}
-	return c.metadata(ctx, request)
+	return request
 }
 
 // DescribeDestination is Describe with no topics, for a cluster that is to be written to.
@@ -144,14 +148,14 @@ func (c Client) Rediscover(ctx context.Context) {
 
 // DescribeAll asks afresh for every topic that the client may see.
 func (c Client) DescribeAll(ctx context.Context) (Metadata, error) {
-	return c.metadata(ctx, kmsg.NewPtrMetadataRequest())
+	return c.metadata(ctx, c, kmsg.NewPtrMetadataRequest())
 }
 
-func (c Client) metadata(ctx context.Context, request *kmsg.MetadataRequest) (Metadata, error) {
+func (c Client) metadata(ctx context.Context, from kmsg.Requestor, request *kmsg.MetadataRequest) (Metadata, error) {
 	ctx, cancel := context.WithTimeout(ctx, Timeout)
 	defer cancel()
 	request.AllowAutoTopicCreation = false
-	reply, err := request.RequestWith(ctx, c)
+	reply, err := request.RequestWith(ctx, from)
 	switch {
 	case err != nil:
 		return Metadata{}, err
