@@ -14,10 +14,21 @@ import (
 	"github.com/clustermirror/clustermirror/internal/ledger"
 )
 
-// overshoot is the offsets beyond a log's end that the mirror may have committed for a group.
+// overshoot is the offsets that the mirror may have committed for a group above the one where it belongs.
 type overshoot struct {
 	partition *partitionPass
+	belongs   int64
 	offsets   []int64
+}
+
+// highestCommit gives the offset above which a commit of the mirror's would have its group skip records.
+func highestCommit(memory ledger.GroupMemory, partition int32, record ledger.Partition) int64 {
+	source, followed := memory.Source[partition]
+	if !followed {
+		return record.Stop.End
+	}
+	target, _ := groups.Target(groups.Commit{Offset: source}, record.Segments, record.Stop.End)
+	return target.Offset
 }
 
 func overshoots(memory map[string]ledger.Row[ledger.GroupMemory], partitions []*partitionPass) map[string][]overshoot {
@@ -33,16 +44,17 @@ func overshoots(memory map[string]ledger.Row[ledger.GroupMemory], partitions []*
 			if p == nil || row.Value.DestinationID != p.topic.record.DestinationID {
 				continue
 			}
-			if beyond := slices.DeleteFunc(slices.Clone(known), func(offset int64) bool { return offset <= p.row.Value.Stop.End }); len(beyond) > 0 {
-				found[ledger.GroupOf(name)] = append(found[ledger.GroupOf(name)], overshoot{p, beyond})
+			belongs := highestCommit(row.Value, partition, p.row.Value)
+			if beyond := slices.DeleteFunc(slices.Clone(known), func(offset int64) bool { return offset <= belongs }); len(beyond) > 0 {
+				found[ledger.GroupOf(name)] = append(found[ledger.GroupOf(name)], overshoot{p, belongs, beyond})
 			}
 		}
 	}
 	return found
 }
 
-// lowerCommits is for a destination that lost its tail just before the stop. A commit of the
-// mirror's beyond the end would have its group skip the first records that applications write.
+// lowerCommits is for a destination that has lost its tail since the last group sync. A commit of the mirror's can then lie
+// beyond the end, or in a shifted copy beyond records that came back at lower offsets, and its group would skip records.
 // What cannot be mended is a warning: groups must not hold up a failover.
 func (s *stopping) lowerCommits(ctx context.Context, partitions []*partitionPass) error {
 	memory, err := s.Book().Groups.List(ctx)
@@ -61,7 +73,7 @@ func (s *stopping) lowerCommits(ctx context.Context, partitions []*partitionPass
 		for _, o := range suspects[group] {
 			log := o.partition.log
 			if commit := positions[group].Commits[log.TopicPartition]; slices.Contains(o.offsets, commit.Offset) {
-				commit.Offset = o.partition.row.Value.Stop.End
+				commit.Offset = o.belongs
 				update.Commits[log.TopicPartition], metadata.Topics[log.Topic] = commit, cluster.Topic{ID: log.TopicID}
 			}
 		}
@@ -70,8 +82,8 @@ func (s *stopping) lowerCommits(ctx context.Context, partitions []*partitionPass
 		}
 		for _, o := range suspects[group] {
 			if p := o.partition; update.Err != nil {
-				p.topic.warnings = append(p.topic.warnings, fmt.Sprintf("group %q may be committed beyond the end of partition %d, and would skip new records: reset it to %d (%v)",
-					group, p.log.Partition, p.row.Value.Stop.End, update.Err))
+				p.topic.warnings = append(p.topic.warnings, fmt.Sprintf("group %q may be committed too far in partition %d, and would skip records: reset it to %d (%v)",
+					group, p.log.Partition, o.belongs, update.Err))
 			}
 		}
 	}

@@ -132,6 +132,7 @@ func (p *groupPlan) follow(tp lifecycle.TopicPartition, source groups.Commit, ha
 	if !exact {
 		p.hold(fmt.Sprintf("not exact in topic %s: it lags behind what the offset map remembers, and would read some records again", tp.Topic))
 	}
+	p.rememberSource(tp, source.Offset)
 	now, has := have[tp]
 	if has && now == target {
 		p.remember(tp, groups.Showing(p.known(tp), target.Offset))
@@ -180,18 +181,26 @@ func (p *groupPlan) known(tp lifecycle.TopicPartition) []int64 {
 }
 
 func (p *groupPlan) remember(tp lifecycle.TopicPartition, offsets []int64) {
-	if slices.Equal(p.known(tp), offsets) {
-		return
+	if !slices.Equal(p.known(tp), offsets) {
+		p.change(tp.Topic).Known[tp.Partition] = offsets
 	}
-	row := p.rows[tp.Topic]
-	if !p.changed[tp.Topic] {
-		// The listing keeps its own map for the next round.
-		known := make(map[int32][]int64, len(row.Value.Known)+1)
-		maps.Copy(known, row.Value.Known)
-		row.Value.Known = known
+}
+
+func (p *groupPlan) rememberSource(tp lifecycle.TopicPartition, offset int64) {
+	if followed, has := p.row(tp.Topic).Value.Source[tp.Partition]; !has || followed != offset {
+		p.change(tp.Topic).Source[tp.Partition] = offset
 	}
-	row.Value.Known[tp.Partition] = offsets
-	p.rows[tp.Topic], p.changed[tp.Topic] = row, true
+}
+
+// change gives a topic's memory to write to, and has it stored.
+func (p *groupPlan) change(topic string) ledger.GroupMemory {
+	row := p.row(topic)
+	if !p.changed[topic] {
+		// The listing keeps its own maps for the next round.
+		row.Value = row.Value.Clone()
+		p.rows[topic], p.changed[topic] = row, true
+	}
+	return row.Value
 }
 
 func (p *groupPlan) store(ctx context.Context, round Round) error {

@@ -105,6 +105,7 @@ func restoreGroup(ctx context.Context, round Round, group, topic string, saved l
 	ends := client.HighWatermarks(ctx, metadata.Topics[topic].Logs...)
 	have := groups.Fetch(ctx, client, map[string]groups.Group{group: {Share: saved.Share}})[group]
 	update := &groups.Update{Name: group, Share: saved.Share, Commits: make(map[lifecycle.TopicPartition]groups.Commit)}
+	followed := make(map[int32]int64)
 	for partition, offset := range saved.Offsets {
 		tp := lifecycle.TopicPartition{Topic: topic, Partition: partition}
 		record, err := round.book().Partitions.Get(ctx, ledger.PartitionName(tp))
@@ -120,14 +121,17 @@ func restoreGroup(ctx context.Context, round Round, group, topic string, saved l
 		if read, known := saved.Epochs[partition]; known {
 			offset = stillRead(offset, read, record.Value.SourceEpochs)
 		}
+		followed[partition] = offset
 		update.Commits[tp], _ = groups.Target(groups.Commit{Offset: offset, Metadata: saved.Metadata[partition]}, record.Value.Segments, ends[tp].Offset)
 	}
 	if len(update.Commits) > 0 {
 		// The group sync must take these for the mirror's, unless they were a consumer's before.
 		if _, err := round.book().Groups.Update(ctx, ledger.GroupName(group, topic), func(row *ledger.Row[ledger.GroupMemory]) error {
-			if id := metadata.Topics[topic].ID; row.Value.DestinationID != id || row.Value.Known == nil {
-				row.Value = ledger.GroupMemory{DestinationID: id, Known: make(map[int32][]int64)}
+			if id := metadata.Topics[topic].ID; row.Value.DestinationID != id {
+				row.Value = ledger.GroupMemory{DestinationID: id}
 			}
+			row.Value = row.Value.Clone()
+			maps.Copy(row.Value.Source, followed)
 			for tp, commit := range update.Commits {
 				row.Value.Known[tp.Partition] = groups.Writing(row.Value.Known[tp.Partition], groups.Commit{}, false, commit.Offset)
 				if saved.Own {

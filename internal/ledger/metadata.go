@@ -1,6 +1,7 @@
 package ledger
 
 import (
+	"maps"
 	"net/url"
 	"strings"
 
@@ -12,6 +13,17 @@ type GroupMemory struct {
 	DestinationID cluster.TopicID `json:"destinationId"`
 	// Known lists, by partition, the offsets that the mirror first saw there or may have written.
 	Known map[int32][]int64 `json:"known"`
+	// Source holds, by partition, the source offset that the mirror last followed. A shifted copy that
+	// loses its tail can come back at other offsets, and a commit must then be translated again.
+	Source map[int32]int64 `json:"source,omitempty"`
+}
+
+// Clone gives a copy whose maps can be written to.
+func (g GroupMemory) Clone() GroupMemory {
+	clone := GroupMemory{DestinationID: g.DestinationID, Known: make(map[int32][]int64, len(g.Known)), Source: make(map[int32]int64, len(g.Source))}
+	maps.Copy(clone.Known, g.Known)
+	maps.Copy(clone.Source, g.Source)
+	return clone
 }
 
 // GroupName is a group's and topic's name in Book.Groups. The topic comes first, as its name has no slash.

@@ -113,25 +113,28 @@ func TestTwoOperatorsStopAtOnce(t *testing.T) {
 }
 
 // The state is as an unclean election on the destination leaves it: the simulation plays the election itself.
-func TestStopLowersACommitBeyondTheEnd(t *testing.T) {
+func TestStopLowersACommitThatWouldSkipRecords(t *testing.T) {
 	t.Parallel()
 	a, b, topic := pair(t)
-	createFilled(a, topic, 2, 10)
-	a.Commit(topic, topic, 10, 4)
+	const beyondTheEnd, beyondItsRecord = 0, 1
+	createFilled(a, topic, 3, 10)
+	a.Trim(topic, beyondItsRecord, 3)
+	a.Commit(topic, topic, 10, 7, 4)
 	store := ownStore(t, b, topic)
-	host := startSyncing(t, topic, a, b, mirror.WithStore(store))
-	b.AwaitCommitted(topic, topic, 10, 4)
+	host := startSyncing(t, topic, a, b, mirror.WithStore(store), mirror.WithTranslatedTopics(topic))
+	b.AwaitCommitted(topic, topic, 10, 4, 4)
 	host.Stop()
 	metadata, err := b.Admin.BrokerMetadata(t.Context())
 	mirrortest.Must(t, "describe the cluster", err)
 	_, err = ledger.Open(store, metadata.Cluster).Book(topic).Groups.Update(t.Context(), ledger.GroupName(topic, topic), func(row *ledger.Row[ledger.GroupMemory]) error {
-		row.Value.Known[0] = []int64{18}
+		row.Value.Known[beyondTheEnd], row.Value.Source[beyondTheEnd] = []int64{18}, 18
+		row.Value.Known[beyondItsRecord] = []int64{6}
 		return nil
 	})
 	mirrortest.Must(t, "change the memory", err)
-	b.Commit(topic, topic, 18, 4)
+	b.Commit(topic, topic, 18, 6, 4)
 
 	operatorOn(t, b, topic, mirror.WithStore(store)).stop()
 
-	assertOffsets(t, "the group's commits", b.Committed(topic, topic), 10, 4)
+	assertOffsets(t, "the group's commits", b.Committed(topic, topic), 10, 4, 4)
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/clustermirror/clustermirror/internal/brokermodel"
@@ -155,6 +156,7 @@ func (l *leg) checkReport(report mirror.FailoverReport, headroom int64) {
 				l.violated("%v: the failover reports %+v, but %s", c.partitionID, p, wrong)
 			}
 			l.checkReadable(c)
+			l.checkGroupSkipsNothing(c, topic)
 		}
 	}
 }
@@ -195,4 +197,14 @@ func (l *leg) falseReport(c *copyState, topic mirror.TopicReport) string {
 		return fmt.Sprintf("the source had offset %d at %.4f s", unseen[0].Offset, l.clock(unseen[0].since))
 	}
 	return ""
+}
+
+// checkGroupSkipsNothing looks at where a failover has left the group. A commit that was right when it was made can be wrong after a lost tail.
+func (l *leg) checkGroupSkipsNothing(c *copyState, topic mirror.TopicReport) {
+	warned := slices.ContainsFunc(topic.Warnings, func(w string) bool { return strings.Contains(w, "would skip records") })
+	if offset := l.to.GroupOffset(group, c.partitionID); offset >= 0 && c.wrong == "" && !warned {
+		if wrong := l.checkCommit(c, offset); wrong != "" {
+			l.violated("%v: after the failover %s", c.partitionID, wrong)
+		}
+	}
 }
