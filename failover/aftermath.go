@@ -30,9 +30,13 @@ func (p *promotion) checkNothingFollowed(ctx context.Context, report *Report) (e
 	if len(p.names) == 0 {
 		return nil
 	}
-	logs, err := p.sourceLogs(ctx, p.source.DescribeLatest)
+	p.deciding = true
+	logs, err := p.sourceLogs(ctx)
 	if err != nil {
 		return fmt.Errorf("the topics are stopped, but the source could not be checked for later writes, so run the promotion again: %w", err)
+	}
+	if p.unconfirmed {
+		report.Warnings = append(report.Warnings, "only one of the source's brokers said who leads: if it is cut off from the others, they may have later records")
 	}
 	asked, answers := time.Now().UTC(), p.sourceEnds(ctx, logs)
 	return parallel.Each(report.Topics, func(topic TopicReport) error {

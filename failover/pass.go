@@ -123,7 +123,9 @@ func (s *stopping) locate(ctx context.Context, names []string) (topicPasses, err
 		case now.Err != nil:
 			t.err = now.Err
 		default:
-			t.present = true
+			if t.present = true; metadata.Unconfirmed {
+				t.warnings = append(t.warnings, "only one of the destination's brokers said who leads: if it is cut off from the others, the positions may be too early")
+			}
 			for i := 0; copied && i < min(len(now.Logs), int(t.record.Partitions)); i++ {
 				row := s.snapshot.Stored(now.Logs[i].TopicPartition)
 				t.partitions = append(t.partitions, &partitionPass{topic: t, log: now.Logs[i], row: row, err: row.Err})

@@ -89,6 +89,8 @@ type promotion struct {
 	// selected lists the topics of the promotion, and names those that are still mirrored.
 	selected, names []string
 	warnings        []string
+	// deciding is set from the first check that could begin the stop, and unconfirmed by each look at the source.
+	deciding, unconfirmed bool
 }
 
 func (p *promotion) plan(ctx context.Context) error {
@@ -121,7 +123,7 @@ func (p *promotion) plan(ctx context.Context) error {
 	if p.snapshot.LiveHosts(time.Now()) == 0 {
 		return fmt.Errorf("no host runs mirror %s, so nothing would drain the source: start one, or fail over with --stop", p.Mirror)
 	}
-	_, err = p.sourceLogs(ctx, p.source.Describe)
+	_, err = p.sourceLogs(ctx)
 	return err
 }
 
@@ -147,7 +149,8 @@ func (p *promotion) prepare(ctx context.Context) error {
 			return err
 		}
 		warnings := p.groupWarnings(ctx)
-		if now, err := p.drained(ctx, p.source.DescribeLatest); err == nil && maps.Equal(now, drained) {
+		p.deciding = true
+		if now, err := p.drained(ctx); err == nil && maps.Equal(now, drained) {
 			p.warnings = append(p.warnings, warnings...)
 			return nil
 		}
@@ -156,18 +159,25 @@ func (p *promotion) prepare(ctx context.Context) error {
 	return nil
 }
 
-// describer asks one broker while the promotion only waits, and all of them where it acts on the answer.
-type describer func(ctx context.Context, topics ...string) (cluster.Metadata, error)
+// describe asks one broker while the promotion only waits, and all of them once it may act on the answer.
+func (p *promotion) describe(ctx context.Context, client cluster.Client) (cluster.Latest, error) {
+	if p.deciding {
+		return client.DescribeLatest(ctx, p.names...)
+	}
+	metadata, err := client.Describe(ctx, p.names...)
+	return cluster.Latest{Metadata: metadata}, err
+}
 
 // sourceLogs makes sure that the source is the mirror's, with the same topics.
-func (p *promotion) sourceLogs(ctx context.Context, describe describer) ([]cluster.Log, error) {
-	metadata, err := describe(ctx, p.names...)
+func (p *promotion) sourceLogs(ctx context.Context) ([]cluster.Log, error) {
+	metadata, err := p.describe(ctx, p.source)
 	if err != nil {
 		return nil, fmt.Errorf("reaching the source (without it, fail over with --stop): %w", err)
 	}
 	if metadata.ClusterID != p.sourceID {
 		return nil, fmt.Errorf("%w: the mirror's source is cluster %s, and the address leads to %s", lifecycle.ErrClusterChanged, p.sourceID, metadata.ClusterID)
 	}
+	p.unconfirmed = metadata.Unconfirmed
 	var logs []cluster.Log
 	for _, name := range p.names {
 		topic := metadata.Topics[name]
@@ -191,7 +201,7 @@ func (p *promotion) drain(ctx context.Context) (ends, error) {
 	var waiting error
 	tellBacklog := p.Countdown("copying the source's last offsets")
 	for {
-		now, err := p.drained(ctx, p.source.Describe)
+		now, err := p.drained(ctx)
 		switch {
 		case ctx.Err() != nil:
 		case errors.Is(err, lifecycle.ErrIllegalTransition):
@@ -224,8 +234,8 @@ type backlog struct {
 }
 
 // drained gives the source's ends if the copy has reached them and no transaction is open, and else says what is missing.
-func (p *promotion) drained(ctx context.Context, describe describer) (ends, error) {
-	logs, err := p.sourceLogs(ctx, describe)
+func (p *promotion) drained(ctx context.Context) (ends, error) {
+	logs, err := p.sourceLogs(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -233,7 +243,7 @@ func (p *promotion) drained(ctx context.Context, describe describer) (ends, erro
 	if err := p.openTransactions(ctx); err != nil {
 		return nil, err
 	}
-	destination, err := p.Client.Describe(ctx, p.names...)
+	destination, err := p.describe(ctx, p.Client)
 	if err != nil {
 		return nil, err
 	}

@@ -76,7 +76,7 @@ func (p *promotion) changeShutOut(ctx context.Context, change func(name string, 
 // awaitACLs waits until each leader of the topics has the ACLs, or has them no more. Brokers learn of a change one by one.
 func (p *promotion) awaitACLs(ctx context.Context, acls []acl.ACL, present bool) error {
 	return retry.Forever(ctx, func() error {
-		logs, err := p.sourceLogs(ctx, p.source.Describe)
+		logs, err := p.sourceLogs(ctx)
 		leaders := make(map[int32]bool)
 		for _, log := range logs {
 			leaders[log.Leader] = true

@@ -2,49 +2,76 @@ package cluster
 
 import (
 	"context"
+	"errors"
 	"sync"
 	"time"
 
 	"github.com/clustermirror/clustermirror/internal/parallel"
 )
 
-// opinionTimeout keeps a broker that has gone silent from holding up a failover.
-const opinionTimeout = time.Second
+// A broker that has gone silent must not hold up a failover, and a far one needs time to connect.
+const (
+	secondOpinionTimeout = 5 * time.Second
+	laterOpinionsTimeout = time.Second
+)
 
-// DescribeLatest is Describe with the latest leaders that any broker knows of. A deposed leader
-// names itself and answers with an old end, so only the other brokers can give it away.
-func (c Client) DescribeLatest(ctx context.Context, topics ...string) (Metadata, error) {
-	latest, err := c.Describe(ctx, topics...)
-	if err != nil || len(latest.Brokers) < 2 {
-		return latest, err
+// Latest is the latest that any of a cluster's brokers knows.
+type Latest struct {
+	Metadata
+	// Unconfirmed says that the cluster has several brokers, and no two of them answered.
+	Unconfirmed bool
+}
+
+// DescribeLatest is Describe from every broker. A deposed leader names itself
+// and answers with an old end, so only the other brokers can give it away.
+func (c Client) DescribeLatest(ctx context.Context, topics ...string) (Latest, error) {
+	first, err := c.Describe(ctx, topics...)
+	if err == nil && len(first.Brokers) == 0 {
+		err = errors.New("the broker does not know its cluster yet")
 	}
-	ctx, cancel := context.WithTimeout(ctx, opinionTimeout)
+	if err != nil || len(first.Brokers) == 1 {
+		return Latest{Metadata: first}, err
+	}
+	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
+	deadline := time.AfterFunc(secondOpinionTimeout, cancel)
+	defer deadline.Stop()
 	var mu sync.Mutex
+	var answers int
 	// A broker that does not answer has no say.
-	_ = parallel.Each(latest.Brokers, func(broker int32) error {
+	_ = parallel.Each(first.Brokers, func(broker int32) error {
 		opinion, err := c.metadata(ctx, c.Broker(int(broker)), metadataRequest(topics))
-		if err == nil {
-			mu.Lock()
-			defer mu.Unlock()
-			latest.takeLaterLeaders(opinion)
+		if err != nil {
+			return err
+		}
+		mu.Lock()
+		defer mu.Unlock()
+		first.takeLater(opinion)
+		if answers++; answers == 2 {
+			deadline.Reset(laterOpinionsTimeout)
 		}
 		return nil
 	})
-	return latest, nil
+	return Latest{Metadata: first, Unconfirmed: answers < 2}, nil
 }
 
-// takeLaterLeaders ignores a topic that the other knows under another ID, since its epochs count anew.
-func (m Metadata) takeLaterLeaders(other Metadata) {
-	for name, topic := range m.Topics {
-		theirs := other.Topics[name]
-		if theirs.Err != nil || theirs.ID != topic.ID {
-			continue
-		}
-		for i := range min(len(topic.Logs), len(theirs.Logs)) {
-			if theirs.Logs[i].Epoch > topic.Logs[i].Epoch {
-				topic.Logs[i] = theirs.Logs[i]
+// takeLater ignores a topic that the other knows under another ID, since its epochs count anew.
+func (m Metadata) takeLater(other Metadata) {
+	for name, ours := range m.Topics {
+		theirs, listed := other.Topics[name]
+		switch {
+		case !listed || theirs.Err != nil:
+		case ours.Err != nil:
+			m.Topics[name] = theirs
+		case theirs.ID == ours.ID:
+			for i, log := range theirs.Logs {
+				if i == len(ours.Logs) {
+					ours.Logs = append(ours.Logs, log)
+				} else if log.Epoch > ours.Logs[i].Epoch {
+					ours.Logs[i] = log
+				}
 			}
+			m.Topics[name] = ours
 		}
 	}
 }
