@@ -1,6 +1,7 @@
 package failover
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -12,6 +13,7 @@ import (
 	"github.com/clustermirror/clustermirror/internal/control"
 	"github.com/clustermirror/clustermirror/internal/groups"
 	"github.com/clustermirror/clustermirror/internal/ledger"
+	"github.com/clustermirror/clustermirror/internal/parallel"
 )
 
 // overshoot is the offsets that the mirror may have committed for a group above the one where it belongs.
@@ -21,14 +23,14 @@ type overshoot struct {
 	offsets   []int64
 }
 
-// highestCommit gives the offset above which a commit of the mirror's would have its group skip records.
-func highestCommit(memory ledger.GroupMemory, partition int32, record ledger.Partition) int64 {
+// commitBounds gives the offset above which a commit of the mirror's has its group skip records, and where such a one belongs.
+func commitBounds(memory ledger.GroupMemory, partition int32, record ledger.Partition) (highest, belongs int64) {
 	source, followed := memory.Source[partition]
-	if !followed {
-		return record.Stop.End
+	if !followed || source > record.Stop.Source {
+		return record.Stop.End, record.Stop.End
 	}
 	target, _ := groups.Target(groups.Commit{Offset: source}, record.Segments, record.Stop.End)
-	return target.Offset
+	return min(record.Segments.Ceiling(source), record.Stop.End), target.Offset
 }
 
 func overshoots(memory map[string]ledger.Row[ledger.GroupMemory], partitions []*partitionPass) map[string][]overshoot {
@@ -44,8 +46,8 @@ func overshoots(memory map[string]ledger.Row[ledger.GroupMemory], partitions []*
 			if p == nil || row.Value.DestinationID != p.topic.record.DestinationID {
 				continue
 			}
-			belongs := highestCommit(row.Value, partition, p.row.Value)
-			if beyond := slices.DeleteFunc(slices.Clone(known), func(offset int64) bool { return offset <= belongs }); len(beyond) > 0 {
+			highest, belongs := commitBounds(row.Value, partition, p.row.Value)
+			if beyond := slices.DeleteFunc(slices.Clone(known), func(offset int64) bool { return offset <= highest }); len(beyond) > 0 {
 				found[ledger.GroupOf(name)] = append(found[ledger.GroupOf(name)], overshoot{p, belongs, beyond})
 			}
 		}
@@ -62,23 +64,22 @@ func (s *stopping) lowerCommits(ctx context.Context, partitions []*partitionPass
 	if err != nil || len(suspects) == 0 {
 		return err
 	}
-	listed, _ := groups.List(ctx, s.Client)
-	asked, metadata := make(map[string]groups.Group), cluster.Metadata{Topics: make(map[string]cluster.Topic)}
+	listed, listingErr := groups.List(ctx, s.Client)
+	asked := make(map[string]groups.Group)
 	for group := range suspects {
 		asked[group] = listed[group]
 	}
 	positions := groups.Fetch(ctx, s.Client, asked)
 	for _, group := range slices.Sorted(maps.Keys(suspects)) {
-		update := &groups.Update{Name: group, Share: asked[group].Share, Commits: make(map[lifecycle.TopicPartition]groups.Commit), Err: positions[group].Err}
-		for _, o := range suspects[group] {
-			log := o.partition.log
-			if commit := positions[group].Commits[log.TopicPartition]; slices.Contains(o.offsets, commit.Offset) {
-				commit.Offset = o.belongs
-				update.Commits[log.TopicPartition], metadata.Topics[log.Topic] = commit, cluster.Topic{ID: log.TopicID}
-			}
+		update := &groups.Update{Name: group, Share: asked[group].Share, Err: positions[group].Err}
+		if _, found := listed[group]; !found && len(positions[group].Commits) == 0 {
+			// A share group that the listing missed was asked for as the other kind.
+			update.Err = cmp.Or(update.Err, listingErr)
 		}
-		if len(update.Commits) > 0 && update.Err == nil {
-			groups.Apply(ctx, s.Client, []*groups.Update{update}, metadata, control.Unleased)
+		if update.Err == nil {
+			if err := s.lowerGroup(ctx, update, positions[group], suspects[group]); err != nil {
+				return err
+			}
 		}
 		for _, o := range suspects[group] {
 			if p := o.partition; update.Err != nil {
@@ -88,4 +89,49 @@ func (s *stopping) lowerCommits(ctx context.Context, partitions []*partitionPass
 		}
 	}
 	return nil
+}
+
+// lowerGroup returns the store's errors, and leaves the cluster's in the update. It remembers
+// what it commits, or a mirror that is started again would take that for a consumer's progress.
+func (s *stopping) lowerGroup(ctx context.Context, update *groups.Update, have groups.Positions, suspects []overshoot) error {
+	update.Commits = make(map[lifecycle.TopicPartition]groups.Commit)
+	metadata := cluster.Metadata{Topics: make(map[string]cluster.Topic)}
+	for _, o := range suspects {
+		log := o.partition.log
+		if commit := have.Commits[log.TopicPartition]; slices.Contains(o.offsets, commit.Offset) {
+			commit.Offset = o.belongs
+			update.Commits[log.TopicPartition], metadata.Topics[log.Topic] = commit, cluster.Topic{ID: log.TopicID}
+		}
+	}
+	if len(update.Commits) == 0 {
+		return nil
+	}
+	if err := s.remember(ctx, update, func(tp lifecycle.TopicPartition, known []int64) []int64 {
+		return groups.Writing(known, have.Commits[tp], true, update.Commits[tp].Offset)
+	}); err != nil {
+		return err
+	}
+	if groups.Apply(ctx, s.Client, []*groups.Update{update}, metadata, control.Unleased); update.Err == nil {
+		return s.remember(ctx, update, func(tp lifecycle.TopicPartition, known []int64) []int64 {
+			return groups.Showing(known, update.Commits[tp].Offset)
+		})
+	}
+	return nil
+}
+
+func (s *stopping) remember(ctx context.Context, update *groups.Update, next func(tp lifecycle.TopicPartition, known []int64) []int64) error {
+	byTopic := make(map[string][]lifecycle.TopicPartition)
+	for tp := range update.Commits {
+		byTopic[tp.Topic] = append(byTopic[tp.Topic], tp)
+	}
+	return parallel.Each(slices.Collect(maps.Keys(byTopic)), func(topic string) error {
+		_, err := s.Book().Groups.Update(ctx, ledger.GroupName(update.Name, topic), func(row *ledger.Row[ledger.GroupMemory]) error {
+			row.Value = row.Value.Clone()
+			for _, tp := range byTopic[topic] {
+				row.Value.Known[tp.Partition] = next(tp, row.Value.Known[tp.Partition])
+			}
+			return nil
+		})
+		return err
+	})
 }

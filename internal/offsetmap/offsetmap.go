@@ -2,6 +2,7 @@
 package offsetmap
 
 import (
+	"math"
 	"slices"
 	"sort"
 )
@@ -44,6 +45,18 @@ func (m Map) Translate(source int64) (destination int64, exact bool) {
 		destination = min(destination, m[next].Destination)
 	}
 	return destination, true
+}
+
+// Ceiling is Translate with an inexact answer that is too high.
+func (m Map) Ceiling(source int64) int64 {
+	destination, exact := m.Translate(source)
+	if exact {
+		return destination
+	}
+	if _, next := m.covering(func(s Segment) bool { return s.Source > source }); next < len(m) {
+		return m[next].Destination
+	}
+	return math.MaxInt64
 }
 
 // Position gives the source offset whose record belongs at a destination offset.

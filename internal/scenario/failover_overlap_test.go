@@ -134,7 +134,14 @@ func TestStopLowersACommitThatWouldSkipRecords(t *testing.T) {
 	mirrortest.Must(t, "change the memory", err)
 	b.Commit(topic, topic, 18, 6, 4)
 
-	operatorOn(t, b, topic, mirror.WithStore(store)).stop()
+	admin := operatorOn(t, b, topic, mirror.WithStore(store))
+	admin.stop()
 
 	assertOffsets(t, "the group's commits", b.Committed(topic, topic), 10, 4, 4)
+
+	// The stop's commits are no progress of the group's own.
+	admin.do(admin.Start, mirror.OnTopics(topic))
+	a.Commit(topic, topic, 10, 9, 5)
+	startSyncing(t, topic, a, b, mirror.WithStore(store), mirror.WithTranslatedTopics(topic))
+	b.AwaitCommitted(topic, topic, 10, 6, 5)
 }
