@@ -121,6 +121,9 @@ func (j Job) Run(ctx context.Context, stored ledger.Row[ledger.Partition]) (Resu
 	}
 	record = found.record
 	record.DestinationEpoch = j.Destination.Log.Epoch
+	if j.Compacted || record.HolesEnd > 0 || record.OneLeader != nil {
+		record.OneLeader = readingFrom(record.OneLeader, j.Source.Log, found.position)
+	}
 	filling := record.FillTo > 0
 	if filling {
 		if err := j.trim(ctx); err != nil {

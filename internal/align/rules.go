@@ -178,6 +178,23 @@ func neverRead(record ledger.Partition) int64 {
 	return max(record.Origin, record.PadTo)
 }
 
+// readingFrom notes that everything from the position on is read from this leader.
+func readingFrom(before *ledger.EpochStart, source cluster.Log, position int64) *ledger.EpochStart {
+	if before != nil && before.Epoch == source.Epoch {
+		position = min(position, before.Offset)
+	}
+	return &ledger.EpochStart{Epoch: source.Epoch, Offset: position}
+}
+
+// otherReplicasHolesEnd gives the offset below which a marker may stand for a record that this
+// leader has, since another replica had cleaned it. What this leader has cleaned does not come back.
+func otherReplicasHolesEnd(record ledger.Partition, source cluster.Log) int64 {
+	if since := record.OneLeader; since != nil && since.Epoch == source.Epoch {
+		return min(record.HolesEnd, since.Offset)
+	}
+	return record.HolesEnd
+}
+
 // checkLeaders refuses a leader that is older than one that the copy has already worked with.
 // Without topic IDs a lower epoch may be a new topic's, which the tail's comparison is there to notice.
 func checkLeaders(record ledger.Partition, source, destination cluster.Log) error {

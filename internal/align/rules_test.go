@@ -190,3 +190,24 @@ func TestStrandedRunsOnBothSidesStayApart(t *testing.T) {
 		}
 	}
 }
+
+func TestAMarkerPassesForAHoleOnlyIfAnotherLeaderWasRead(t *testing.T) {
+	first, second := cluster.Log{Epoch: 3}, cluster.Log{Epoch: 4}
+	record := ledger.Partition{HolesEnd: 1100}
+	for _, step := range []struct {
+		what           string
+		leader         cluster.Log
+		position, want int64
+	}{
+		{"nothing is known of the leaders", first, 10, 1100},
+		{"the same leader", first, 50, 10},
+		{"another leader", second, 70, 1100},
+		{"that one again, after a lost tail", second, 60, 70},
+		{"and again", second, 90, 60},
+	} {
+		if got := otherReplicasHolesEnd(record, step.leader); got != step.want {
+			t.Errorf("%s: markers pass below %d, want %d", step.what, got, step.want)
+		}
+		record.OneLeader = readingFrom(record.OneLeader, step.leader, step.position)
+	}
+}

@@ -95,6 +95,8 @@ type Partition struct {
 	PaddedHoles int64 `json:"paddedHoles,omitempty"`
 	// HolesEnd is a source offset above every hole that was padded.
 	HolesEnd int64 `json:"holesEnd,omitempty"`
+	// OneLeader says from which source offset on all was read in one leader epoch. It is kept only where there can be holes.
+	OneLeader *EpochStart `json:"oneLeader,omitempty"`
 	// Lost lists source offsets that were dropped before they were read.
 	Lost []lifecycle.Range `json:"lost,omitempty"`
 	// PadTo is where identical offsets begin again after a change of direction. The log is padded up to it first.

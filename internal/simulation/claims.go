@@ -117,7 +117,7 @@ func (l *leg) checkWhole(p mirror.PartitionStatus) {
 		switch {
 		case original == nil && !listed && !copied.cleaned && copied.Offset >= c.sharedFrom:
 			l.violated("%v: the source does not have record %s at offset %d, and status does not list it as stranded", c.partitionID, copied.id, copied.Offset)
-		case original == nil || listed:
+		case original == nil || listed || original.Offset != copied.Offset && !l.mayShift(c) && l.strayInCleanedHole(c, copied):
 		case original.Offset != copied.Offset && (p.OffsetsIdentical || p.IdenticalFrom >= 0 && original.Offset >= p.IdenticalFrom):
 			l.violated("%v: status calls the offsets identical, and record %s went from %d to %d", c.partitionID, copied.id, original.Offset, copied.Offset)
 		case l.mayShift(c) && l.oneIn(8):

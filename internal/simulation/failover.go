@@ -78,7 +78,7 @@ func (w *world) failBack(out *leg) {
 	out.close()
 	out.from.cutOff = false
 	for _, tp := range out.partitions {
-		if c := out.copies[tp]; c.wrong != "" || c.landedLate || !c.stopped {
+		if c := out.copies[tp]; c.wrong != "" || c.landedLate || c.strayInHole || !c.stopped {
 			partitions = slices.DeleteFunc(partitions, func(other partitionID) bool { return other.Topic == tp.Topic })
 		}
 	}

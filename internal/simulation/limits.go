@@ -82,6 +82,19 @@ func (l *leg) excuse(c *copyState, wrong string) {
 	}
 }
 
+// strayInCleanedHole takes a record that a stray has put where the source has nothing left to compare it with.
+func (l *leg) strayInCleanedHole(c *copyState, copied *entry) bool {
+	there := c.source.from(copied.Offset)
+	if !c.stray || len(there) == 0 || there[0].Offset != copied.Offset || !there[0].cleaned {
+		return false
+	}
+	if !c.strayInHole {
+		c.strayInHole = true
+		l.count("excused: logs with a stray's records at offsets that the source has cleaned", "%v: record %s at %d", c.partitionID, copied.id, copied.Offset)
+	}
+	return true
+}
+
 // believedDeposedLeader reports whether a stop may have had a log's end from a leader that was deposed.
 func (l *leg) believedDeposedLeader(c *copyState) bool {
 	if !c.landedLate && l.plan.ending == disaster && c.destination.staleUntil.After(l.failoverBegan) {

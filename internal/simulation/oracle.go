@@ -37,6 +37,8 @@ type copyState struct {
 	detected bool
 	// strayUnseen says that the mirror has reported no divergence since the latest stray.
 	strayUnseen bool
+	// strayInHole says that a stray has put records where no comparison with the source can show them.
+	strayInHole bool
 
 	// stop is what the failover reported, and headroom what it was to leave.
 	stop     mirror.PartitionReport
@@ -124,6 +126,9 @@ func (l *leg) compare(c *copyState, except []mirror.Range) string {
 		case !copied.sameContent(original):
 			return fmt.Sprintf("record %s at offset %d differs from the source's", copied.id, copied.Offset)
 		case copied.Offset != original.Offset && !l.mayShift(c):
+			if l.strayInCleanedHole(c, copied) {
+				continue
+			}
 			return fmt.Sprintf("record %s is at offset %d, and on the source at %d", copied.id, copied.Offset, original.Offset)
 		case stranded != nil && !own && !l.consent[mirror.Append] && !c.shiftedBefore:
 			return fmt.Sprintf("record %s was copied after %s, which the source does not have, without consent", copied.id, stranded.id)
