@@ -28,9 +28,11 @@ type groupView struct {
 	metadata cluster.Metadata
 	ends     cluster.Offsets
 	snapshot ledger.Snapshot
-	filling  map[string]bool
-	memory   map[string]ledger.Row[ledger.GroupMemory]
-	watched  watchedTopics
+	// beforeCommits is the state from before the source's commits were read.
+	beforeCommits ledger.Snapshot
+	filling       map[string]bool
+	memory        map[string]ledger.Row[ledger.GroupMemory]
+	watched       watchedTopics
 	// awaitingOwn holds the groups whose own progress a rebuild has yet to bring back.
 	awaitingOwn map[string]bool
 }
@@ -122,6 +124,11 @@ func (p *groupPlan) follow(tp lifecycle.TopicPartition, source groups.Commit, ha
 		return
 	case record.Err != nil || record.Value.Failure != nil:
 		p.hold(fmt.Sprintf("held back in partition %s, which is FAILED", tp))
+		return
+	case !slices.Equal(record.Value.Stranded, p.view.beforeCommits.Partition(tp).Value.Stranded):
+		// The commit may count records that the source has dropped since, and the map would take it for one of the new.
+		p.hold(fmt.Sprintf("held back in partition %s, which has just recovered from a divergence", tp))
+		p.fault = fmt.Errorf("%s recovered from a divergence during the round", tp)
 		return
 	case end.Err != nil:
 		p.hold(fmt.Sprintf("held back in partition %s, whose end on the destination cannot be read: %v", tp, end.Err))

@@ -77,6 +77,9 @@ func (g *groupSync) Sync(ctx context.Context, round Round) (report Report, err e
 	if err := dropUnsupported(ctx, round, source.listed, &report); err != nil {
 		return report, err
 	}
+	if g.snapshot, err = round.book().Read(ctx, g.snapshot); err != nil {
+		return report, err
+	}
 	source.positions = g.fetchSource(ctx, round, source.listed)
 	// Groups that only the destination has are read too: where they stand now is what later counts as progress.
 	both := maps.Clone(source.listed)
@@ -160,9 +163,7 @@ func topicsRead(mirrored []string, sides ...groupSide) []string {
 
 // look reads the ends and then the offset maps, so that no map is older than the records below an end.
 func (g *groupSync) look(ctx context.Context, round Round, topics []string, report *Report) (view groupView, err error) {
-	if g.snapshot, err = round.book().Read(ctx, g.snapshot); err != nil {
-		return view, err
-	}
+	view.beforeCommits = g.snapshot
 	var whole []string
 	if _, view.metadata, whole, err = round.describeIntact(ctx, g.snapshot, topics, report); err != nil {
 		return view, err

@@ -1,0 +1,32 @@
+package metasync
+
+import (
+	"testing"
+
+	"github.com/clustermirror/clustermirror/coordinator/lifecycle"
+	"github.com/clustermirror/clustermirror/internal/cluster"
+	"github.com/clustermirror/clustermirror/internal/groups"
+	"github.com/clustermirror/clustermirror/internal/ledger"
+	"github.com/clustermirror/clustermirror/internal/offsetmap"
+)
+
+func TestACommitIsNotTranslatedAcrossARecoveryThatCameAfterIt(t *testing.T) {
+	tp := lifecycle.TopicPartition{Topic: "t"}
+	state := func(record ledger.Partition) ledger.Snapshot {
+		record.ProducerIDs = []int64{1}
+		return ledger.Snapshot{Partitions: map[string]ledger.Row[ledger.Partition]{ledger.PartitionName(tp): {Version: 1, Value: record}}}
+	}
+	appended := state(ledger.Partition{Segments: offsetmap.Map{{Source: 91, Destination: 94}}, Stranded: []lifecycle.Range{{From: 91, To: 94}}})
+	follow := func(beforeCommits ledger.Snapshot) *groupPlan {
+		plan := &groupPlan{view: &groupView{snapshot: appended, beforeCommits: beforeCommits, ends: cluster.Offsets{tp: {Offset: 100}}}}
+		plan.follow(tp, groups.Commit{Offset: 94}, nil)
+		return plan
+	}
+
+	if plan := follow(state(ledger.Partition{})); len(plan.Commits) > 0 || plan.fault == nil {
+		t.Errorf("a commit from before the recovery gives %v, and the fault %v", plan.Commits, plan.fault)
+	}
+	if plan := follow(appended); plan.Commits[tp].Offset != 97 || plan.fault != nil {
+		t.Errorf("a commit from after it gives %v, and the fault %v", plan.Commits, plan.fault)
+	}
+}
