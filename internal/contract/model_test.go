@@ -62,6 +62,7 @@ var onBoth = []func(*testing.T){
 	TestCurrentEpochEndsAtTheLogsEndEvenWithoutAWrite,
 	TestProducerMemorySurvivesALeaderChange,
 	TestDeposedLeaderGivesStaleAnswersWithoutAnError,
+	TestOtherBrokersNameASilentLeadersSuccessorWithAHigherEpoch,
 	TestSequenceRangeIsWrittenOnce,
 	TestMarkerOfEqualEpochKeepsTheSequence,
 	TestMarkerOfHigherEpochResetsTheSequence,

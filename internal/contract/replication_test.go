@@ -132,3 +132,24 @@ func TestDeposedLeaderGivesStaleAnswersWithoutAnError(t *testing.T) {
 		return staleWatermark && staleEnd
 	})
 }
+
+func TestOtherBrokersNameASilentLeadersSuccessorWithAHigherEpoch(t *testing.T) {
+	p := newPartition(t, threeBrokers(t))
+	p.write(fresh(1))
+	told := func(broker int32) kmsg.MetadataResponseTopicPartition {
+		asked := p
+		asked.leader = broker
+		req := &kmsg.MetadataRequest{Topics: []kmsg.MetadataRequestTopic{{Topic: &p.topic}}}
+		return ask[*kmsg.MetadataResponse](asked, req).Topics[0].Partitions[0]
+	}
+	before := told(1)
+	expect(t, "first leader", before.Leader, 1)
+
+	freeze(p, 1)
+	p.moveTo(2, 3)
+
+	// The successor knows before it takes a write. A follower may hear of it later.
+	expect(t, "leader by the successor's word", told(2).Leader, 2)
+	expect(t, "its epoch is higher", told(2).LeaderEpoch > before.LeaderEpoch, true)
+	eventually(t, "the follower's word", func() bool { return told(3).Leader == 2 && told(3).LeaderEpoch > before.LeaderEpoch })
+}

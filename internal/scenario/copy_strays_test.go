@@ -190,3 +190,29 @@ func TestHeldBatchThatLandsAfterTheBrokerForgotTheProducerIsDetected(t *testing.
 	assertOffsets(t, "the end after the twin", b.Ends(topic), 20)
 	assertFailure(t, host.AwaitFailure(topic, 0, mirror.ErrDiverged), 10)
 }
+
+// A marker may stand for a record that another replica has cleaned, but not for one of the leader that the holes came from.
+func TestStrayMarkerJustAfterTheHolesOfACompactedTopicIsDetected(t *testing.T) {
+	t.Parallel()
+	a, b, topic := pair(t)
+	watched, proxy := proxied(t, b)
+	createSparseTopic(t, a, topic)
+	var latest atomic.Pointer[kmsg.WriteTxnMarkersRequest]
+	proxy.Intercept(func(r kafkaproxy.Request) kafkaproxy.Verdict {
+		if request, err := r.Decode(); err == nil && isLoneMarker(request) {
+			latest.Store(request.(*kmsg.WriteTxnMarkersRequest))
+		}
+		return kafkaproxy.Pass
+	})
+	host := mirrortest.Start(t, topic, a, watched)
+	assertCopied(t, host, a, b, topic, 101)
+	host.Stop()
+
+	// Both logs grow by one, so their ends alone give nothing away.
+	_, err := latest.Load().RequestWith(t.Context(), b.Client)
+	mirrortest.Must(t, "send the marker's twin", err)
+	a.Write(topic, 0, mirrortest.Records(0, 1)...)
+	assertOffsets(t, "the ends after the twin", b.Ends(topic), a.Ends(topic)...)
+
+	assertFailure(t, mirrortest.Start(t, topic, a, b).AwaitFailure(topic, 0, mirror.ErrDiverged), 5001, "marker")
+}
