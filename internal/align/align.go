@@ -154,12 +154,13 @@ func (j Job) Run(ctx context.Context, stored ledger.Row[ledger.Partition]) (Resu
 	if err := j.checkEnd(ctx); err != nil {
 		return Result{}, err
 	}
-	result.Appender = &appender.Appender{Record: record, Cursor: cursor, Producer: producer}
-	if onlyRewound(stored.Value, record) {
-		result.Appender.Unstored = !reflect.DeepEqual(record, stored.Value)
-	} else if result.Version, err = j.Store(ctx, stored.Version, record); err != nil {
-		return Result{}, err
+	toStore := storedUntilNextWrite(stored.Value, record)
+	if !reflect.DeepEqual(toStore, stored.Value) {
+		if result.Version, err = j.Store(ctx, stored.Version, toStore); err != nil {
+			return Result{}, err
+		}
 	}
+	result.Appender = &appender.Appender{Record: record, Cursor: cursor, Producer: producer, Unstored: !reflect.DeepEqual(record, toStore)}
 	if found.tail.data != nil {
 		result.Appender.DataEnd = found.tail.data.LastOffset() + 1
 	}

@@ -36,11 +36,16 @@ func rewind(record ledger.Partition, end int64) (_ ledger.Partition, position in
 	return record, position, exact
 }
 
-// onlyRewound reports whether an alignment has at most dropped segments and epochs. The store
-// keeps those until the next write, since the batch that they describe may still land.
-func onlyRewound(stored, aligned ledger.Partition) bool {
-	aligned.Segments, aligned.SourceEpochs = stored.Segments, stored.SourceEpochs
-	return reflect.DeepEqual(stored, aligned)
+// storedUntilNextWrite gives what the store is to hold after an alignment. One that has at most dropped
+// segments and epochs, and met new leaders, leaves those stored: the batch that they describe may still land.
+func storedUntilNextWrite(stored, aligned ledger.Partition) ledger.Partition {
+	stored.DestinationEpoch = aligned.DestinationEpoch
+	kept := aligned
+	kept.Segments, kept.SourceEpochs, kept.OneLeader = stored.Segments, stored.SourceEpochs, stored.OneLeader
+	if reflect.DeepEqual(kept, stored) {
+		return kept
+	}
+	return aligned
 }
 
 // cutAdopted is for a log that has lost records of other writers. What is left of them is
