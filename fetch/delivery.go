@@ -19,6 +19,8 @@ type delivery struct {
 	corrupt error
 	parcel  parcel
 	largest int
+	// midBatch says that the fetched offset lies inside a batch.
+	midBatch bool
 }
 
 // scan checks every batch, and decides whose memory it stays in.
@@ -40,6 +42,7 @@ func (r *reader) scan(streams []*stream, wants []cluster.Want, parts map[lifecyc
 			d.spans, d.corrupt = route.Scan(want.Offset, part)
 		}
 		if len(d.spans) > 0 {
+			d.midBatch = d.spans[0].StartsInsideItsBatch()
 			d.pack(reply, streams[i].partition.task)
 		}
 	}
@@ -96,6 +99,11 @@ func (r *reader) deliver(s *stream, d *delivery, asked time.Time) {
 	p := s.partition
 	if d != nil && d.Err != nil {
 		r.end(s, fetchFault(p.task.TopicPartition, s.fetchOffset, d.Err))
+		return
+	}
+	if d != nil && s.fetchOffset >= s.stableEnd && d.midBatch {
+		// The log ended here, so this is another one. Without topic IDs, nothing else shows a topic that was made again meanwhile.
+		r.end(s, errAgain)
 		return
 	}
 	if d != nil {

@@ -43,6 +43,11 @@ type Span struct {
 	Batch batch.Batch
 }
 
+// StartsInsideItsBatch is false for message formats 0 and 1, whose wrappers do not show where they start.
+func (s Span) StartsInsideItsBatch() bool {
+	return s.Kind == Data && s.Batch.Magic() == 2 && s.Batch.BaseOffset() < s.From
+}
+
 // Scan splits a fetch at an offset into adjacent spans, the first of which starts
 // at that offset. With an error it also gives the spans before the bad batch.
 // A fetch may end inside any batch but its first.
