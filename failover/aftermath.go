@@ -35,20 +35,26 @@ func (p *promotion) checkNothingFollowed(ctx context.Context, report *Report) (e
 	if err != nil {
 		return fmt.Errorf("the topics are stopped, but the source could not be checked for later writes, so run the promotion again: %w", err)
 	}
-	if p.unconfirmed {
-		report.Warnings = append(report.Warnings, "only one of the source's brokers said who leads: if it is cut off from the others, they may have later records")
+	var checking []*TopicReport
+	for i, topic := range report.Topics {
+		if _, found := slices.BinarySearch(p.names, topic.Topic); found {
+			checking = append(checking, &report.Topics[i])
+		}
 	}
 	asked, answers := time.Now().UTC(), p.sourceEnds(ctx, logs)
-	return parallel.Each(report.Topics, func(topic TopicReport) error {
-		if _, checking := slices.BinarySearch(p.names, topic.Topic); !checking {
-			return nil
+	return parallel.Each(checking, func(topic *TopicReport) error {
+		// This look takes the place of an earlier run's.
+		topic.Warnings = slices.DeleteFunc(topic.Warnings, func(warning string) bool { return warning == sourceUnconfirmed })
+		if p.unconfirmed {
+			topic.Warnings = append(topic.Warnings, sourceUnconfirmed)
 		}
-		ends, late := compareEnds(topic, logs, answers, asked)
+		ends, late := compareEnds(*topic, logs, answers, asked)
 		_, err := p.Book().Topics.Update(ctx, topic.Topic, func(row *ledger.Row[ledger.Topic]) error {
 			if row.Value.State != lifecycle.Stopped || row.Value.Stop == nil {
 				return ledger.ErrUnchanged
 			}
-			row.Value.Stop.SourceEnds, row.Value.Stop.Lossless = ends, late == nil
+			stop := row.Value.Stop
+			stop.SourceEnds, stop.SourceUnconfirmed, stop.Lossless = ends, p.unconfirmed, late == nil
 			return nil
 		})
 		return errors.Join(late, err)

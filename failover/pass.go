@@ -20,9 +20,11 @@ type topicPass struct {
 	record     ledger.Topic
 	partitions []*partitionPass
 	// present says that the destination has the topic that the mirror set up.
-	present  bool
-	warnings []string
-	err      error
+	present bool
+	// unconfirmed says that no second broker said who leads.
+	unconfirmed bool
+	warnings    []string
+	err         error
 }
 
 type partitionPass struct {
@@ -123,9 +125,7 @@ func (s *stopping) locate(ctx context.Context, names []string) (topicPasses, err
 		case now.Err != nil:
 			t.err = now.Err
 		default:
-			if t.present = true; metadata.Unconfirmed {
-				t.warnings = append(t.warnings, "only one of the destination's brokers said who leads: if it is cut off from the others, the positions may be too early")
-			}
+			t.present, t.unconfirmed = true, metadata.Unconfirmed
 			for i := 0; copied && i < min(len(now.Logs), int(t.record.Partitions)); i++ {
 				row := s.snapshot.Stored(now.Logs[i].TopicPartition)
 				t.partitions = append(t.partitions, &partitionPass{topic: t, log: now.Logs[i], row: row, err: row.Err})

@@ -60,7 +60,7 @@ func (s *stopping) storePositions(ctx context.Context, partitions []*partitionPa
 		if at, p.err = s.position(ctx, p); p.err != nil {
 			return nil
 		}
-		record.Stop = &ledger.StopMark{Point: at, End: p.extent.To, Epoch: p.log.Epoch, Fence: s.isSilent(p)}
+		record.Stop = &ledger.StopMark{Point: at, End: p.extent.To, Epoch: p.log.Epoch, Unconfirmed: p.topic.unconfirmed, Fence: s.isSilent(p)}
 		record.Segments, record.Join, record.PadTo = record.Segments.Through(at.Source, at.Destination), nil, 0
 		if record.Stop.Fence {
 			record.ProducerEpoch++

@@ -60,6 +60,12 @@ func topicReport(snapshot ledger.Snapshot, name string) TopicReport {
 func describe(name string, topic ledger.Topic, records []ledger.Partition) TopicReport {
 	stop := cmp.Or(topic.Stop, &ledger.TopicStop{})
 	report := TopicReport{Topic: name, State: topic.State, Incomplete: stop.Incomplete, ShutOut: topic.ShutOut, Warnings: slices.Clone(stop.Warnings)}
+	if slices.ContainsFunc(records, func(record ledger.Partition) bool { return record.Stop != nil && record.Stop.Unconfirmed }) {
+		report.Warnings = append(report.Warnings, destinationUnconfirmed)
+	}
+	if stop.SourceUnconfirmed {
+		report.Warnings = append(report.Warnings, sourceUnconfirmed)
+	}
 	for i, record := range records {
 		if record.Stop == nil {
 			continue
@@ -89,7 +95,7 @@ func (s *stopping) preview(ctx context.Context, names []string) ([]TopicReport, 
 	// Each partition keeps its own error.
 	_ = parallel.Each(topics.partitions(), func(p *partitionPass) error {
 		if p.row.Value.Stop == nil {
-			mark := &ledger.StopMark{End: p.extent.To}
+			mark := &ledger.StopMark{End: p.extent.To, Unconfirmed: p.topic.unconfirmed}
 			mark.Point, p.err = s.position(ctx, p)
 			p.row.Value.Stop = mark
 		}
@@ -117,4 +123,8 @@ func (s *stopping) preview(ctx context.Context, names []string) ([]TopicReport, 
 	return reports, err
 }
 
-const noCopy = "the destination has no copy of it"
+const (
+	noCopy                 = "the destination has no copy of it"
+	destinationUnconfirmed = "only one of the destination's brokers said who leads: if it is cut off from the others, the positions may be too early"
+	sourceUnconfirmed      = "only one of the source's brokers said who leads: if it is cut off from the others, they may have later records"
+)

@@ -56,6 +56,8 @@ type StopMark struct {
 	End int64 `json:"end"`
 	// Epoch is that of the leader which gave End.
 	Epoch int32 `json:"epoch"`
+	// Unconfirmed says that no second broker said who that leader was.
+	Unconfirmed bool `json:"unconfirmed,omitempty"`
 	// Fence says that the owner did not answer, so a marker of ProducerEpoch is to shut it out.
 	Fence bool `json:"fence,omitempty"`
 }
@@ -70,6 +72,8 @@ type TopicStop struct {
 	Incomplete string `json:"incomplete,omitempty"`
 	// Lossless says that a promotion has seen the source end at the stored positions.
 	Lossless bool `json:"lossless,omitempty"`
+	// SourceUnconfirmed says that no second broker said who led the source when a promotion read SourceEnds.
+	SourceUnconfirmed bool `json:"sourceUnconfirmed,omitempty"`
 	// Unfenced and Warnings hold what the stop could not do.
 	Unfenced []int32  `json:"unfenced,omitempty"`
 	Warnings []string `json:"warnings,omitempty"`
