@@ -15,9 +15,9 @@ import (
 type (
 	// FailoverReport is the result of a stop or a promotion.
 	FailoverReport = failover.Report
-	// TopicReport is one topic's part of it.
+	// TopicReport is one topic's part of a [FailoverReport].
 	TopicReport = failover.TopicReport
-	// PartitionReport is one partition's part of it.
+	// PartitionReport is one partition's part of a [TopicReport].
 	PartitionReport = failover.PartitionReport
 )
 

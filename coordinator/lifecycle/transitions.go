@@ -24,7 +24,8 @@ const (
 // Observe is a host's note of a change that nobody asked for, such as a failure.
 const Observe Action = "observe"
 
-// Errors about names and states. An action that returns one of them has changed nothing.
+// Errors about names and states. An action that returns one of them has changed nothing,
+// except a promotion whose topic is stopped meanwhile: that topic's writers stay shut out on the source.
 var (
 	ErrIllegalTransition = errors.New("illegal transition")
 	ErrUnknownMirror     = errors.New("unknown mirror")

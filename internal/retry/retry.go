@@ -8,7 +8,7 @@ import (
 	"github.com/cenkalti/backoff/v4"
 )
 
-// Backoff gives delays that grow from 100 ms to a cap of 5 s, and never gives up.
+// Backoff gives delays that grow from 100 ms to about 5 s, and never gives up.
 func Backoff() backoff.BackOff {
 	return backoff.NewExponentialBackOff(
 		backoff.WithInitialInterval(100*time.Millisecond),
