@@ -48,7 +48,7 @@ func saveGroups(ctx context.Context, round Round, topic string, records []ledger
 				mirrored := record.Mirrored(extent.To)
 				position, _ := record.Segments.Position(min(commit.Offset, mirrored.Destination))
 				saved.Offsets[tp.Partition], saved.Metadata[tp.Partition] = min(position, mirrored.Source), commit.Metadata
-				if last := record.SourceEpochs.At(saved.Offsets[tp.Partition] - 1); last.Epoch != route.NoEpoch {
+				if last := epochRead(record, saved.Offsets[tp.Partition]); last.Epoch != route.NoEpoch {
 					saved.Epochs[tp.Partition] = last
 				}
 			}
@@ -148,6 +148,16 @@ func restoreGroup(ctx context.Context, round Round, group, topic string, saved l
 		return false, nil
 	}
 	return update.Err == nil, update.Err
+}
+
+// epochRead gives the source's leader epoch that a group at an offset has read into. Of a past
+// that was shared and not copied, all that is known is that any later epoch's records are new.
+func epochRead(record ledger.Partition, offset int64) ledger.EpochStart {
+	read := record.SourceEpochs.At(offset - 1)
+	if read.Epoch == route.NoEpoch && 0 < offset && offset <= record.Shared.End {
+		return ledger.EpochStart{Epoch: record.Shared.Epoch, Offset: offset}
+	}
+	return read
 }
 
 // stillRead lowers a saved offset below which the source has since lost records and written others, which

@@ -29,3 +29,20 @@ func TestASavedOffsetSkipsNothingThatTheSourceWroteAnew(t *testing.T) {
 		}
 	}
 }
+
+func TestASavedOffsetInASharedPastSkipsNothingThatTheSourceWroteAnew(t *testing.T) {
+	const saved = 55
+	read := epochRead(ledger.Partition{Shared: ledger.Shared{End: 60, Epoch: 3}}, saved)
+	for name, test := range map[string]struct {
+		copied ledger.Epochs
+		want   int64
+	}{
+		"nothing was lost": {ledger.Epochs{{Epoch: 1}, {Epoch: 4, Offset: 60}}, saved},
+		"a part was lost":  {ledger.Epochs{{Epoch: 1}, {Epoch: 4, Offset: 20}}, 20},
+		"all was lost":     {ledger.Epochs{{Epoch: 4}}, 0},
+	} {
+		if got := stillRead(saved, read, test.copied); got != test.want {
+			t.Errorf("%s: got %d, want %d", name, got, test.want)
+		}
+	}
+}
