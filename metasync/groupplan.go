@@ -68,6 +68,12 @@ func (v *groupView) mirrored(tp lifecycle.TopicPartition) bool {
 	return intact && topic.Copying() && tp.Partition < topic.Partitions
 }
 
+// deposed reports whether the copy has worked with a later leader than the one that gave the partition's end.
+func (v *groupView) deposed(tp lifecycle.TopicPartition, record ledger.Partition) bool {
+	log, err := v.metadata.Log(tp)
+	return err == nil && log.Epoch < record.DestinationEpoch
+}
+
 func (v *groupView) plan(name string, source, destination groupSide) *groupPlan {
 	from, onSource := source.listed[name]
 	to, onDestination := destination.listed[name]
@@ -133,6 +139,11 @@ func (p *groupPlan) follow(tp lifecycle.TopicPartition, source groups.Commit, ha
 	case end.Err != nil:
 		p.hold(fmt.Sprintf("held back in partition %s, whose end on the destination cannot be read: %v", tp, end.Err))
 		p.fault = fmt.Errorf("reading the end of %s on the destination: %w", tp, end.Err)
+		return
+	case p.view.deposed(tp, record.Value):
+		// Its end may be an old one, and would pull the group back.
+		p.hold(fmt.Sprintf("held back in partition %s, whose leader on the destination has just changed", tp))
+		p.fault = fmt.Errorf("the end of %s on the destination came from an earlier leader", tp)
 		return
 	}
 	target, exact := groups.Target(source, record.Value.Segments, end.Offset)

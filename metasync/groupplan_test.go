@@ -30,3 +30,22 @@ func TestACommitIsNotTranslatedAcrossARecoveryThatCameAfterIt(t *testing.T) {
 		t.Errorf("a commit from after it gives %v, and the fault %v", plan.Commits, plan.fault)
 	}
 }
+
+func TestNoGroupIsPulledBackToADeposedLeadersEnd(t *testing.T) {
+	tp := lifecycle.TopicPartition{Topic: "t"}
+	record := ledger.Partition{ProducerIDs: []int64{1}, DestinationEpoch: 13}
+	snapshot := ledger.Snapshot{Partitions: map[string]ledger.Row[ledger.Partition]{ledger.PartitionName(tp): {Version: 1, Value: record}}}
+	follow := func(leaderEpoch int32) *groupPlan {
+		metadata := cluster.Metadata{Topics: map[string]cluster.Topic{tp.Topic: {Logs: []cluster.Log{{TopicPartition: tp, Epoch: leaderEpoch}}}}}
+		plan := &groupPlan{view: &groupView{snapshot: snapshot, metadata: metadata, ends: cluster.Offsets{tp: {Offset: 47}}}}
+		plan.follow(tp, groups.Commit{Offset: 528}, nil)
+		return plan
+	}
+
+	if plan := follow(12); len(plan.Commits) > 0 || plan.fault == nil {
+		t.Errorf("an earlier leader's end gives %v, and the fault %v", plan.Commits, plan.fault)
+	}
+	if plan := follow(13); plan.Commits[tp].Offset != 47 || plan.fault != nil {
+		t.Errorf("the present leader's end gives %v, and the fault %v", plan.Commits, plan.fault)
+	}
+}
