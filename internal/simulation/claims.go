@@ -189,7 +189,7 @@ func (l *leg) falseReport(c *copyState, topic mirror.TopicReport) string {
 		return missing
 	}
 	for _, e := range c.source.from(c.stop.Position) {
-		if c.destination.held(e.id) != nil && c.wrong == "" && !l.believedDeposedLeader(c) {
+		if copied := c.destination.held(e.id); copied != nil && c.wrong == "" && !l.passedForgottenFence(c, copied) && !l.believedDeposedLeader(c) {
 			return fmt.Sprintf("record %s of source offset %d was copied", e.id, e.Offset)
 		}
 	}

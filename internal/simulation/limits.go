@@ -95,6 +95,25 @@ func (l *leg) strayInCleanedHole(c *copyState, copied *entry) bool {
 	return true
 }
 
+// loweredByUnseenStray takes a record that a stray has put below its offset, where the policy allows a shifted log.
+func (l *leg) loweredByUnseenStray(c *copyState, copied *entry) bool {
+	lowered := c.strayUnseen && !c.translated && copied.Offset < c.source.held(copied.id).Offset
+	if lowered {
+		l.count("excused: records that a stray moved below a group's commit", "%v: record %s at %d", c.partitionID, copied.id, copied.Offset)
+	}
+	return lowered
+}
+
+// passedForgottenFence takes a record that a held batch brought into a failover, after the broker had forgotten the producer.
+func (l *leg) passedForgottenFence(c *copyState, copied *entry) bool {
+	passed := c.heldIntoFailover && copied.Offset > c.stop.End && l.to.forgotAt.After(l.failoverBegan)
+	if passed && !c.landedLate {
+		c.landedLate = true
+		l.count("excused: late writes after the broker forgot a stop's fence", "%v", c.partitionID)
+	}
+	return passed
+}
+
 // believedDeposedLeader reports whether a stop may have had a log's end from a leader that was deposed.
 func (l *leg) believedDeposedLeader(c *copyState) bool {
 	if !c.landedLate && l.plan.ending == disaster && c.destination.staleUntil.After(l.failoverBegan) {

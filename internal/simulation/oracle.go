@@ -198,7 +198,7 @@ func (l *leg) checkCommit(c *copyState, offset int64) string {
 		return fmt.Sprintf("the group was committed at %d, past the copy's end at %d", offset, c.destination.highest)
 	}
 	for _, e := range c.destination.below(offset) {
-		if c.source.held(e.id) != nil && !l.consumed[e.id] {
+		if c.source.held(e.id) != nil && !l.consumed[e.id] && !l.loweredByUnseenStray(c, e) {
 			return fmt.Sprintf("the group was committed at %d, and so skips record %s at %d", offset, e.id, e.Offset)
 		}
 	}
