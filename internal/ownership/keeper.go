@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/clustermirror/clustermirror/coordinator"
 	"github.com/clustermirror/clustermirror/internal/cluster"
 	"github.com/clustermirror/clustermirror/internal/ledger"
 	"github.com/clustermirror/clustermirror/internal/retry"
@@ -199,13 +200,24 @@ func (k *Keeper) Refresh() { k.wake.Fire() }
 
 // Leave follows Run. A host that has no write in flight gives up its slots, and its successor need not wait.
 func (k *Keeper) Leave(ctx context.Context, clean bool) {
-	if clean && !k.renewed.At.IsZero() && k.storeUnanswered(ctx) == nil {
+	if clean && k.storeUnanswered(ctx) == nil {
 		// If this fails, the successor waits for the lease to run out.
-		if row, err := k.book.Hosts.Get(ctx, k.ID); err == nil && row.Exists() {
-			_ = k.book.Hosts.Delete(ctx, k.ID, row.Version)
-		}
+		_ = k.withdraw(ctx)
 	}
 	k.member.leave(ctx)
+}
+
+// withdraw removes the host's record. A renewal that the exit cut off may land meanwhile, but not afterwards.
+func (k *Keeper) withdraw(ctx context.Context) error {
+	for {
+		row, err := k.book.Hosts.Get(ctx, k.ID)
+		if err != nil || !row.Exists() {
+			return err
+		}
+		if err := k.book.Hosts.Delete(ctx, k.ID, row.Version); !errors.Is(err, coordinator.ErrConflict) {
+			return err
+		}
+	}
 }
 
 // Fault gives what keeps the host from its lease at present, if anything.
