@@ -30,7 +30,7 @@ func (c *Cluster) Kill(broker int32) error { return c.stop(broker, syscall.SIGKI
 // Shutdown lets a broker hand over its partitions, and waits until it is gone.
 func (c *Cluster) Shutdown(broker int32) error { return c.stop(broker, syscall.SIGTERM) }
 
-// Freeze suspends a broker. Its connections stay open and go unanswered.
+// Freeze suspends a broker, and waits until all of its threads stand still. Its connections stay open and go unanswered.
 func (c *Cluster) Freeze(broker int32) error { return c.signal(broker, syscall.SIGSTOP) }
 
 // Thaw resumes a frozen broker. It does not wait for the broker to catch up.

@@ -104,8 +104,14 @@ func (n *node) signal(sig syscall.Signal) error {
 	if n.process == nil {
 		return fmt.Errorf("node %d: %w", n.id, os.ErrProcessDone)
 	}
+	wasFrozen := n.frozen
 	n.frozen = sig == syscall.SIGSTOP
-	return n.process.Signal(sig)
+	err := n.process.Signal(sig)
+	if err == nil && n.frozen && !wasFrozen {
+		// The threads run on until one of them has handled the signal, which on a busy machine leaves time to serve a request.
+		_, err = syscall.Wait4(n.process.Pid, nil, syscall.WUNTRACED, nil)
+	}
+	return err
 }
 
 // stop sends sig and waits for the process to end.
