@@ -1,6 +1,8 @@
 version: "2"
 linters:
   default: standard
+  disable:
+    - govet # .ci/run calls go vet itself.
   enable:
     - errorlint
     - misspell

@@ -23,7 +23,7 @@ type guard struct {
 }
 
 func startGuard() (*guard, error) {
-	dir, err := os.MkdirTemp("", "kafkatest-")
+	dir, err := os.MkdirTemp(os.Getenv(DirVariable), "kafkatest-")
 	if err != nil {
 		return nil, err
 	}

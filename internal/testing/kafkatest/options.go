@@ -11,6 +11,9 @@ const DefaultVersion = "4.4.0"
 // VersionVariable names the environment variable that takes the place of [DefaultVersion].
 const VersionVariable = "KAFKATEST_VERSION"
 
+// DirVariable names the environment variable with the directory for the brokers' data. The default is the temporary one.
+const DirVariable = "KAFKATEST_DIR"
+
 // SuperUser is the user that a cluster with [Options.Users] allows everything.
 const SuperUser = "admin"
 

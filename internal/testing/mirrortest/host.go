@@ -22,7 +22,8 @@ func Options(name string) []mirror.Option {
 	return []mirror.Option{
 		mirror.WithTopics(regexp.QuoteMeta(name) + ".*"),
 		mirror.WithSessionTimeout(Lease),
-		mirror.WithMetadataRefreshInterval(300 * time.Millisecond),
+		// Each round of the syncs takes some 50 requests, so a shorter interval costs more than the waiting that it saves.
+		mirror.WithMetadataRefreshInterval(time.Second),
 	}
 }
 

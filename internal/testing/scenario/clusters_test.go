@@ -4,6 +4,7 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/clustermirror/clustermirror/coordinator"
 	"github.com/clustermirror/clustermirror/internal/testing/kafkatest"
 	"github.com/clustermirror/clustermirror/internal/testing/mirrortest"
 	"github.com/clustermirror/clustermirror/internal/testing/proxy"
@@ -33,12 +34,27 @@ func threeBrokers(t *testing.T) *kafkatest.Cluster {
 }
 
 func siteOf(t *testing.T, cluster *kafkatest.Cluster) *mirrortest.Site {
-	return mirrortest.NewSite(t, cluster.ClientOpts()...)
+	site := mirrortest.NewSite(t, cluster.ClientOpts()...)
+	site.DeleteTopicsAtEnd()
+	return site
 }
 
 // pair gives the usual source and destination, and a name for the test's mirror and topic.
 func pair(t *testing.T) (a, b *mirrortest.Site, name string) {
-	return siteOf(t, clusterA(t)), siteOf(t, clusterB(t)), mirrortest.Name(t)
+	a, b = siteOf(t, clusterA(t)), siteOf(t, clusterB(t))
+	stateTopicOfB.Do(func() { cleanStateTopicSoon(t, b) })
+	return a, b, mirrortest.Name(t)
+}
+
+var stateTopicOfB sync.Once
+
+// cleanStateTopicSoon keeps the state topic short. Every host and admin reads all of it, with the reports of all earlier tests.
+func cleanStateTopicSoon(t *testing.T, site *mirrortest.Site) {
+	store := coordinator.NewTopicStore(site.Options)
+	defer store.Close()
+	_, err := store.Swap(t.Context(), "created-by-a-test", coordinator.Absent, nil)
+	mirrortest.Must(t, "create the state topic", err)
+	site.SetConfigs(coordinator.DefaultTopic, "segment.ms=10000", "delete.retention.ms=10000", "min.compaction.lag.ms=10000")
 }
 
 // proxied puts a fault proxy between a site and the mirrors that are started on the result.

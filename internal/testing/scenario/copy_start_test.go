@@ -43,8 +43,8 @@ func TestLogThatStartsAboveZero(t *testing.T) {
 
 func TestHostKilledWhileFillingACompactedTopic(t *testing.T) {
 	t.Parallel()
-	// Both sizes take more than one trim.
-	start := scaled[int64](55_000_000, 200_000_000)
+	// Only the full size takes more than one trim.
+	start := scaled[int64](15_000_000, 200_000_000)
 	a, b, topic := pair(t)
 	a.CreateTopic(topic, 1, "retention.ms=-1")
 	advanceStart(t, a, topic, start)

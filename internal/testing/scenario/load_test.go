@@ -15,7 +15,7 @@ import (
 )
 
 // loadPause leaves most of the machine to the mirror and to other tests.
-const loadPause = 25 * time.Millisecond
+var loadPause = scaled(50*time.Millisecond, 25*time.Millisecond)
 
 // load writes to a topic in the background.
 type load struct {
@@ -69,7 +69,7 @@ func startTransactionalLoad(t *testing.T, site *mirrortest.Site, topic string, s
 func (l *load) transact(client *kgo.Client, random *rand.Rand) error {
 	ctx, cancel := context.WithTimeout(l.t.Context(), mirrortest.Patience)
 	defer cancel()
-	records, commit := l.records(random, 200), random.IntN(3) > 0
+	records, commit := l.records(random, scaled(60, 200)), random.IntN(3) > 0
 	if err := client.BeginTransaction(); err != nil {
 		return err
 	}

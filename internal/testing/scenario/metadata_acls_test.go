@@ -215,7 +215,6 @@ func TestNothingIsReadableWhileFillerShows(t *testing.T) {
 	a, b, name := securedPair(t)
 	a.CreateFilled(name, 2, 100)
 	a.Trim(name, 1, 50)
-	a.Commit(name, name, 70, 70)
 	read := mirrortest.Allow(appUser, "TOPIC:"+name, "READ")
 	a.CreateACLs(read)
 	stuck, relay := proxied(t, b)
@@ -224,6 +223,8 @@ func TestNothingIsReadableWhileFillerShows(t *testing.T) {
 	host := startSecured(t, name, a, stuck)
 
 	b.AwaitEnd(name, 1, 1)
+	// An earlier commit could follow in partition 0 before the mirror has found that partition 1 needs filler.
+	a.Commit(name, name, 70, 70)
 	host.AwaitCaughtUp(name, 0)
 	host.AwaitSkipped(mirror.SyncGroups, name, "not readable yet")
 	host.AwaitSkipped(mirror.SyncACLs, name, "filler")

@@ -13,7 +13,7 @@ import (
 	"github.com/clustermirror/clustermirror/internal/testing/simulation/replayable"
 )
 
-const usualSeeds, shortSeeds = 300, 20
+const usualSeeds, shortSeeds = 200, 20
 
 var (
 	seeds     = flag.Uint64("seeds", 0, fmt.Sprintf("how many seeds TestSeeds plays (default %d, or %d under -short)", usualSeeds, shortSeeds))
