@@ -19,9 +19,8 @@ import (
 func NewLogStart(delay time.Duration) Synchronizer { return &logStart{delay: delay} }
 
 type logStart struct {
-	delay    time.Duration
-	snapshot ledger.Snapshot
-	sighted  map[cluster.Log]sighting
+	delay   time.Duration
+	sighted map[cluster.Log]sighting
 }
 
 // sighting says that the source's log start offset has been at least start ever since some time.
@@ -39,17 +38,19 @@ func (s sighting) observe(start int64, now time.Time) sighting {
 }
 
 func (l *logStart) Sync(ctx context.Context, round Round) (report Report, err error) {
-	if l.snapshot, err = round.book().Read(ctx, l.snapshot); err != nil {
+	// The snapshot is not kept between rounds: with thousands of partitions it takes megabytes, and rounds are rare.
+	snapshot, err := round.book().Read(ctx, ledger.Snapshot{})
+	if err != nil {
 		return report, err
 	}
 	topics := slices.DeleteFunc(slices.Clone(round.Topics), func(name string) bool {
-		topic := l.snapshot.Topics[name].Value
-		return !topic.Copying() || l.snapshot.Filling(name) || !topicconfig.Load(topic.Settings.Source).Deletes()
+		topic := snapshot.Topics[name].Value
+		return !topic.Copying() || snapshot.Filling(name) || !topicconfig.Load(topic.Settings.Source).Deletes()
 	})
 	if len(topics) == 0 {
 		return report, nil
 	}
-	source, destination, topics, err := round.describeIntact(ctx, l.snapshot, topics, &report)
+	source, destination, topics, err := round.describeIntact(ctx, snapshot, topics, &report)
 	if err != nil {
 		return report, err
 	}
@@ -61,7 +62,7 @@ func (l *logStart) Sync(ctx context.Context, round Round) (report Report, err er
 	wanted := round.source().Starts(ctx, from...)
 	starts, ends := round.destination().Starts(ctx, to...), round.destination().HighWatermarks(ctx, to...)
 	// The state is read again after the ends, so that each offset map covers all records below its end.
-	if l.snapshot, err = round.book().Read(ctx, l.snapshot); err != nil {
+	if snapshot, err = round.book().Read(ctx, snapshot); err != nil {
 		return report, err
 	}
 
@@ -74,15 +75,15 @@ func (l *logStart) Sync(ctx context.Context, round Round) (report Report, err er
 			continue
 		}
 		extent := lifecycle.Range{From: starts[tp].Offset, To: ends[tp].Offset}
-		if cutFor(l.snapshot, tp, wanted[tp].Offset, extent) <= extent.From {
+		if cutFor(snapshot, tp, wanted[tp].Offset, extent) <= extent.From {
 			continue
 		}
 		seen := l.sighted[key].observe(wanted[tp].Offset, time.Now())
-		if cutFor(l.snapshot, tp, seen.start, extent) <= extent.From {
+		if cutFor(snapshot, tp, seen.start, extent) <= extent.From {
 			seen = sighting{wanted[tp].Offset, time.Now()}
 		}
 		if sighted[key] = seen; time.Since(seen.since) >= l.delay {
-			cuts = append(cuts, cluster.Cut{Log: log, Before: cutFor(l.snapshot, tp, seen.start, extent)})
+			cuts = append(cuts, cluster.Cut{Log: log, Before: cutFor(snapshot, tp, seen.start, extent)})
 		} else {
 			report.skip("partition "+tp.String(), fmt.Sprintf("pending: the source has deleted its records below offset %d, and the destination follows at %s",
 				seen.start, seen.since.Add(l.delay).UTC().Format(time.RFC3339)))

@@ -53,7 +53,7 @@ func (c config) schedules() (map[SyncKind]schedule, error) {
 		}
 	}
 	// The audit joins the table only here, since WithoutSync must refuse to switch it off.
-	table[completeness.Kind] = schedule{interval: c.metadataInterval, synchronizer: new(completenessSync)}
+	table[completeness.Kind] = schedule{interval: c.metadataInterval, synchronizer: completenessSync{}}
 	maps.Copy(table, chosen)
 	maps.DeleteFunc(table, func(_ SyncKind, s schedule) bool { return s.synchronizer == nil })
 	return table, errs
@@ -65,16 +65,17 @@ func (c config) switchedOff(kind SyncKind) bool {
 }
 
 // completenessSync stores which records the destination has dropped. Status shows that, and so does a stop with the source down.
-type completenessSync struct{ snapshot ledger.Snapshot }
+type completenessSync struct{}
 
-func (c *completenessSync) Sync(ctx context.Context, round metasync.Round) (report metasync.Report, err error) {
+func (completenessSync) Sync(ctx context.Context, round metasync.Round) (report metasync.Report, err error) {
 	book := ledger.Open(round.Store, round.DestinationClusterID).Book(round.Mirror).WithoutReports()
-	if c.snapshot, err = book.Read(ctx, c.snapshot); err != nil || len(round.Topics) == 0 {
+	snapshot, err := book.Read(ctx, ledger.Snapshot{})
+	if err != nil || len(round.Topics) == 0 {
 		return report, err
 	}
 	source := cluster.Client{Client: round.Source, Side: cluster.Source}
 	destination := cluster.Client{Client: round.Destination, Side: cluster.Destination}
-	auditor, topics, err := completeness.Between(ctx, source, destination, c.snapshot, round.Topics)
+	auditor, topics, err := completeness.Between(ctx, source, destination, snapshot, round.Topics)
 	if err != nil {
 		return report, err
 	}

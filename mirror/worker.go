@@ -29,9 +29,18 @@ type worker struct {
 	tasks      map[TopicPartition]fetch.Task
 	// leaving holds the tasks whose release has begun and not ended.
 	leaving map[TopicPartition]bool
+	// basis is what the tasks were last worked out from.
+	basis workBasis
 	// runner is nil unless the host has the metadata slot.
 	runner   *syncRunner
 	selector scope.Selector
+}
+
+// workBasis is all that a host's tasks and the scope of its syncs depend on.
+type workBasis struct {
+	revision             int64
+	slots                ownership.Slots
+	excluding, requested bool
 }
 
 func (h *host) startWorker(term *ownership.Term, rules hostoptions.CopyRules) (*worker, error) {
@@ -76,11 +85,21 @@ func tasksOf(view ownership.View) map[TopicPartition]fetch.Task {
 	return tasks
 }
 
-// follow releases and assigns tasks, and reports whether all copying that the view does not allow has ended. It waits
-// only briefly for that, so that one slow write does not keep other partitions from starting.
+// follow brings the tasks and the syncs in line with a view, and reports whether all copying that it does not allow has ended.
 func (w *worker) follow(ctx context.Context, view ownership.View) (settled bool) {
 	excluded := w.applyPatterns(ctx, view)
-	wanted := tasksOf(view)
+	// Views come four times a second, and most change nothing.
+	basis := workBasis{view.Revision, view.Slots, len(excluded) > 0, len(view.Control.Requests) > 0}
+	if basis != w.basis || basis.excluding || len(w.leaving) > 0 {
+		w.followTasks(ctx, tasksOf(view), excluded)
+	}
+	w.followSyncs(view, basis.excluding, basis != w.basis)
+	w.basis = basis
+	return len(w.leaving) == 0
+}
+
+// followTasks releases and assigns tasks. It waits only briefly for a release, so that one slow write does not keep other partitions from starting.
+func (w *worker) followTasks(ctx context.Context, wanted map[TopicPartition]fetch.Task, excluded map[string]bool) {
 	maps.DeleteFunc(wanted, func(tp TopicPartition, _ fetch.Task) bool { return excluded[tp.Topic] })
 	for tp, task := range w.tasks {
 		if now, still := wanted[tp]; !still || now != task {
@@ -105,8 +124,6 @@ func (w *worker) follow(ctx context.Context, view ownership.View) (settled bool)
 	if len(added) > 0 {
 		w.pool.Assign(added)
 	}
-	w.followSyncs(view, len(excluded) > 0)
-	return len(w.leaving) == 0
 }
 
 // release reports whether the pool has let go of the partitions. A user's pool that does not
@@ -121,16 +138,16 @@ func (w *worker) release(ctx context.Context, partitions []TopicPartition) bool 
 }
 
 // followSyncs runs the syncs if the host has the metadata slot, except while a topic is about to be paused for its exclusion.
-func (w *worker) followSyncs(view ownership.View, pausing bool) {
+func (w *worker) followSyncs(view ownership.View, pausing, changed bool) {
 	holds := view.Slots.Has(ownership.MetadataSlot) && !pausing
 	// A new barrier restarts the syncs, since a round from before it may write to a topic that an action has stopped.
 	if !holds || w.runner != nil && w.runner.barrier != view.Barrier {
 		w.stopSyncing()
 	}
-	if w.runner != nil {
-		w.runner.follow(view)
-	} else if holds {
+	if w.runner == nil && holds {
 		w.runner = w.host.startSyncing(w.term, view)
+	} else if w.runner != nil && changed {
+		w.runner.follow(view)
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/clustermirror/clustermirror/internal/copying/partition"
 	"github.com/clustermirror/clustermirror/internal/copying/route"
 	"github.com/clustermirror/clustermirror/internal/inspect/rights"
 	"github.com/clustermirror/clustermirror/internal/inspect/sample"
@@ -17,12 +18,8 @@ import (
 // A source's log can hold records that its present settings would refuse. The mirror then changes the
 // destination's settings by itself, so such a record is a problem only where the destination does not allow that.
 
-const (
-	// defaultRequestBytes is Kafka's default socket.request.max.bytes.
-	defaultRequestBytes = 100 << 20
-	// requestOverhead is what the copy allows for the rest of a request with one batch.
-	requestOverhead = 512
-)
+// defaultRequestBytes is Kafka's default socket.request.max.bytes.
+const defaultRequestBytes = 100 << 20
 
 // requestLimit gives the largest request that the destination's brokers take.
 func (c *check) requestLimit() int {
@@ -30,7 +27,7 @@ func (c *check) requestLimit() int {
 }
 
 func (c *check) limitsOf(t *Topic) sample.Limits {
-	sendable := c.requestLimit() - requestOverhead
+	sendable := c.requestLimit() - partition.RequestOverhead
 	return sample.Limits{BatchBytes: min(cmp.Or(t.maxBatchBytes, sendable), sendable), NeedsKeys: t.config.Compacts()}
 }
 
@@ -42,7 +39,7 @@ func (t *Topic) sumUpMisfits(forecasts []forecast, requestLimit int) (needs ledg
 			t.find(problem(AspectConfig, "partition %d has a batch at offset %d that must be opened and inflates to over %d MiB, the mirror's limit: "+
 				"no setting helps, and the partition waits until the source's retention has passed it", o.partition, m.Offset, route.MaxInflatedBytes>>20))
 		}
-		if m := o.misfits.Oversized; m != nil && m.Bytes+requestOverhead > requestLimit {
+		if m := o.misfits.Oversized; m != nil && m.Bytes+partition.RequestOverhead > requestLimit {
 			t.find(problem(AspectConfig, "partition %d has a record of %d bytes at offset %d, and the destination's brokers take requests of up to %d: "+
 				"raise their socket.request.max.bytes, which no topic setting can make up for", o.partition, m.Bytes, m.Offset, requestLimit))
 		} else if m != nil && topicconfig.NeedBatchBytes(&needs, m.Bytes) {

@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/clustermirror/clustermirror/coordinator/lifecycle"
+	"github.com/clustermirror/clustermirror/internal/copying/partition"
 	"github.com/clustermirror/clustermirror/internal/copying/route"
 	"github.com/clustermirror/clustermirror/internal/inspect/rights"
 	"github.com/clustermirror/clustermirror/internal/inspect/sample"
@@ -73,8 +74,8 @@ func TestWhichSampledRecordsNoSettingLetsIn(t *testing.T) {
 		needs   bool
 		want    string
 	}{
-		"a large record":        {sample.Misfits{Oversized: &sample.Misfit{Bytes: 2000 - requestOverhead}}, true, ""},
-		"one over any request":  {sample.Misfits{Oversized: &sample.Misfit{Bytes: 2001 - requestOverhead}}, false, "problem config…socket.request.max.bytes"},
+		"a large record":        {sample.Misfits{Oversized: &sample.Misfit{Bytes: 2000 - partition.RequestOverhead}}, true, ""},
+		"one over any request":  {sample.Misfits{Oversized: &sample.Misfit{Bytes: 2001 - partition.RequestOverhead}}, false, "problem config…socket.request.max.bytes"},
 		"a null key":            {sample.Misfits{NullKey: new(sample.Misfit)}, true, ""},
 		"a batch that inflates": {sample.Misfits{Unopenable: new(sample.Misfit)}, false, "problem config…no setting helps"},
 	} {

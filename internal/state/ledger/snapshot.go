@@ -21,6 +21,8 @@ type Snapshot struct {
 	Protections map[string]Row[Protection]
 	Audits      map[string]Row[Audit]
 	Control     Control
+	// Revision rises with each read that finds Topics or Partitions changed, so that work which rests on those need not be done again.
+	Revision int64
 	// Census is what this reader has seen of the hosts, over the reads that led to the snapshot.
 	Census Census
 
@@ -43,12 +45,17 @@ func (b Book) Read(ctx context.Context, earlier Snapshot) (Snapshot, error) {
 		return Snapshot{}, control.Err
 	}
 	snapshot := Snapshot{
-		Topics:      b.Topics.pick(entries, earlier.Topics),
-		Partitions:  b.Partitions.pick(entries, earlier.Partitions),
+		Topics:      earlier.Topics,
+		Partitions:  earlier.Partitions,
+		Revision:    earlier.Revision,
 		Hosts:       b.Hosts.pick(entries, earlier.Hosts),
 		Protections: b.Protections.pick(entries, earlier.Protections),
 		Audits:      b.Audits.pick(entries, earlier.Audits),
 		Control:     control.Value,
+	}
+	if !b.Topics.unchanged(entries, earlier.Topics) || !b.Partitions.unchanged(entries, earlier.Partitions) {
+		snapshot.Topics, snapshot.Partitions = b.Topics.pick(entries, earlier.Topics), b.Partitions.pick(entries, earlier.Partitions)
+		snapshot.Revision++
 	}
 	snapshot.Census = earlier.Census.Observe(snapshot.Hosts, asked, time.Now())
 	if !b.skipsReports {

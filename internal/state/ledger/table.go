@@ -89,7 +89,7 @@ func (t Table[T]) Refresh(ctx context.Context, earlier map[string]Row[T]) (map[s
 
 // pick decodes this table's entries, taking unchanged ones from an earlier listing.
 func (t Table[T]) pick(entries []coordinator.Entry, earlier map[string]Row[T]) map[string]Row[T] {
-	if earlier != nil && t.unchanged(entries, earlier) {
+	if t.unchanged(entries, earlier) {
 		return earlier
 	}
 	rows := make(map[string]Row[T], len(earlier))
@@ -116,7 +116,7 @@ func (t Table[T]) unchanged(entries []coordinator.Entry, earlier map[string]Row[
 			}
 		}
 	}
-	return count == len(earlier)
+	return earlier != nil && count == len(earlier)
 }
 
 // Put replaces the expected version, or returns coordinator.ErrConflict.
