@@ -17,6 +17,7 @@ import (
 	"github.com/clustermirror/clustermirror/internal/copying/pacing"
 	"github.com/clustermirror/clustermirror/internal/copying/partition"
 	"github.com/clustermirror/clustermirror/internal/kafka/cluster"
+	"github.com/clustermirror/clustermirror/internal/plumbing/lists"
 	"github.com/clustermirror/clustermirror/internal/plumbing/retry"
 	"github.com/clustermirror/clustermirror/internal/state/ledger"
 )
@@ -179,12 +180,11 @@ func (e *engine) Close() {
 // watchLeaders shows every stream one cluster's metadata, at intervals and whenever wake fires.
 func (e *engine) watchLeaders(side cluster.Side, wake retry.Signal) {
 	for retry.Wait(e.env.ctx, leadersInterval, wake) {
-		var streaming []*assignment
 		var streams []*stream
 		e.env.mu.Lock()
 		for _, a := range e.partitions {
 			if a.stream != nil {
-				streaming, streams = append(streaming, a), append(streams, a.stream)
+				streams = append(streams, a.stream)
 			}
 		}
 		e.env.mu.Unlock()
@@ -192,7 +192,7 @@ func (e *engine) watchLeaders(side cluster.Side, wake retry.Signal) {
 			continue
 		}
 		// An error is dropped, since an unreachable cluster shows in the streams' own requests.
-		if metadata, err := e.env.describe(side, streaming); err == nil {
+		if metadata, err := e.env.describe(side, lists.Map(streams, func(s *stream) *assignment { return s.owner })); err == nil {
 			e.env.tell(&streams, partition.LeadersRead{Side: side, Metadata: &metadata})
 		}
 	}

@@ -94,8 +94,7 @@ func (g *groupSync) list(ctx context.Context, client cluster.Client) (map[string
 // fetchSource also asks for the groups that were listed in the last round, and adds those that still exist to listed.
 // A listing silently lacks the groups of a coordinator that is down.
 func (g *groupSync) fetchSource(ctx context.Context, round Round, listed map[string]groups.Group) map[string]groups.Positions {
-	asked := make(map[string]groups.Group, len(listed))
-	maps.Copy(asked, g.onSource)
+	asked := maps.Collect(maps.All(g.onSource))
 	maps.Copy(asked, listed)
 	positions := groups.Fetch(ctx, round.source(), asked)
 	for name, group := range asked {

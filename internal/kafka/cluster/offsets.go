@@ -26,15 +26,16 @@ type Offset struct {
 // Offsets has an answer or an error for every log that was asked about.
 type Offsets map[lifecycle.TopicPartition]Offset
 
+// ListOffsets takes these in place of a timestamp.
+const earliest, latest = -2, -1
+
 // Starts gives the log start offsets.
 func (c Client) Starts(ctx context.Context, logs ...Log) Offsets {
-	const earliest = -2
 	return c.listOffsets(ctx, logs, earliest)
 }
 
 // HighWatermarks gives the ends that consumers see. A write that is not acknowledged yet may lie above.
 func (c Client) HighWatermarks(ctx context.Context, logs ...Log) Offsets {
-	const latest = -1
 	return c.listOffsets(ctx, logs, latest)
 }
 

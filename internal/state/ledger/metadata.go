@@ -21,10 +21,7 @@ type GroupMemory struct {
 
 // Clone gives a copy whose maps can be written to.
 func (g GroupMemory) Clone() GroupMemory {
-	clone := GroupMemory{DestinationID: g.DestinationID, Known: make(map[int32][]int64, len(g.Known)), Source: make(map[int32]int64, len(g.Source))}
-	maps.Copy(clone.Known, g.Known)
-	maps.Copy(clone.Source, g.Source)
-	return clone
+	return GroupMemory{DestinationID: g.DestinationID, Known: maps.Collect(maps.All(g.Known)), Source: maps.Collect(maps.All(g.Source))}
 }
 
 // GroupName is a group's and topic's name in Book.Groups. The topic comes first, since a topic's name cannot have a slash.

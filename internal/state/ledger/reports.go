@@ -39,12 +39,8 @@ func reportHost(name string) string {
 
 // WithOwnReport puts a host's present figures in place of those that it has stored.
 func (s Snapshot) WithOwnReport(id string, own Report) Snapshot {
-	reports := make(map[string]Row[Report], len(s.Reports)+1)
-	for name, row := range s.Reports {
-		if reportHost(name) != id {
-			reports[name] = row
-		}
-	}
+	reports := maps.Collect(maps.All(s.Reports))
+	maps.DeleteFunc(reports, func(name string, _ Row[Report]) bool { return reportHost(name) == id })
 	own.Sequence = s.NextSequence()
 	reports[ReportName(id, 0)] = Row[Report]{Value: own}
 	s.Reports, s.self = reports, id
