@@ -164,12 +164,9 @@ func commitGroups(ctx context.Context, round Round, view *groups.View, listed ma
 
 // forget removes the memory of groups that neither cluster has any more.
 func (g *groupSync) forget(ctx context.Context, round Round, listed map[string]groups.Group) error {
-	var gone []string
-	for name, row := range g.memory {
-		group := ledger.GroupOf(name)
-		if _, exists := listed[group]; !exists && row.Err == nil && g.filter.Match(group) {
-			gone = append(gone, name)
-		}
-	}
+	gone := lists.Keys(g.memory, func(name string, row ledger.Row[ledger.GroupMemory]) bool {
+		_, exists := listed[ledger.GroupOf(name)]
+		return !exists && row.Err == nil && g.filter.Match(ledger.GroupOf(name))
+	})
 	return deleteRows(ctx, round, round.book().Groups, g.memory, gone)
 }

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/clustermirror/clustermirror/coordinator"
 	"github.com/clustermirror/clustermirror/coordinator/lifecycle"
 	"github.com/clustermirror/clustermirror/internal/kafka/cluster"
 	"github.com/clustermirror/clustermirror/internal/state/ledger"
@@ -13,9 +14,9 @@ import (
 // Rules holds the patterns of topics.include with topics.exclude, and of topics.translated.
 type Rules struct{ Selected, Translated cluster.TopicFilter }
 
-// mirrorable is false for the zero Topic, which stands for a topic that the source does not list.
+// mirrorable is false for the zero Topic, which stands for a topic that the source does not list, and for those that mirrors keep for themselves.
 func mirrorable(from cluster.Topic) bool {
-	return from.Names.Source != "" && !from.Internal && ledger.Mirrorable(string(from.Names.Source))
+	return !from.Internal && !slices.Contains([]cluster.SourceTopic{"", coordinator.DefaultTopic, ledger.StrandedTopic}, from.Names.Source)
 }
 
 // Wants reports whether the patterns select a topic of the source.

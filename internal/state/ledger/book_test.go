@@ -164,3 +164,31 @@ func TestSyncsComeFromTheHostThatRanThemLast(t *testing.T) {
 		t.Errorf("obsolete are %v while it fails, and %v once it works", failing.ObsoleteReports(), working.ObsoleteReports())
 	}
 }
+
+func TestTheRevisionRisesOnlyWithTopicsAndPartitions(t *testing.T) {
+	ctx, book := t.Context(), Open(coordinator.NewMemoryStore(), "cluster").Book("mirror")
+	snapshot, err := book.Read(ctx, Snapshot{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, step := range []struct {
+		what   string
+		change func() error
+		rises  bool
+	}{
+		{"nothing", func() error { return nil }, false},
+		{"a new topic", func() (err error) { _, err = book.Topics.Set(ctx, "t", Topic{}); return err }, true},
+		{"a changed topic", func() (err error) { _, err = book.Topics.Set(ctx, "t", Topic{Ready: true}); return err }, true},
+		{"a new partition", func() (err error) { _, err = book.Partitions.Set(ctx, "t/0", Partition{}); return err }, true},
+		{"a host's renewal", func() (err error) { _, err = book.Hosts.Set(ctx, "h", Host{}); return err }, false},
+		{"a deleted partition", func() error { return book.Partitions.Drop(ctx, "t/0", nil) }, true},
+	} {
+		if err := step.change(); err != nil {
+			t.Fatal(err)
+		}
+		before := snapshot.Revision
+		if snapshot, err = book.Read(ctx, snapshot); err != nil || (snapshot.Revision > before) != step.rises {
+			t.Errorf("after %s the revision went from %d to %d (%v)", step.what, before, snapshot.Revision, err)
+		}
+	}
+}

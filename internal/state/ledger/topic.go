@@ -6,7 +6,6 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
-	"github.com/clustermirror/clustermirror/coordinator"
 	"github.com/clustermirror/clustermirror/coordinator/lifecycle"
 	"github.com/clustermirror/clustermirror/internal/kafka/cluster"
 )
@@ -175,11 +174,6 @@ func (t Topic) Reselect(included, excluded bool) Topic {
 
 // StrandedTopic is where a rebuild saves stranded records.
 const StrandedTopic = "__clustermirror_stranded"
-
-// Mirrorable is false for the topics that mirrors keep for themselves.
-func Mirrorable(topic string) bool {
-	return topic != coordinator.DefaultTopic && topic != StrandedTopic
-}
 
 // Config is a topic's configs. No key is in both maps.
 type Config struct {
