@@ -1,6 +1,7 @@
 package clustermirror
 
 import (
+	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -44,5 +45,30 @@ func TestAnotherModuleTakesThisOneFromAGitURL(t *testing.T) {
 	// The program checks its own copy, and fails on a difference.
 	if output := run(user, "go", "run", "."); !strings.Contains(output, "Verified") {
 		t.Errorf("the quickstart printed %s", output)
+	}
+}
+
+// A test that was renamed would come back into CI unnoticed, and .ci/long would no longer run it.
+func TestEveryLongTestExists(t *testing.T) {
+	list, err := os.ReadFile(".ci/long-tests")
+	if err != nil {
+		t.Fatal(err)
+	}
+	var sources strings.Builder
+	err = filepath.WalkDir(".", func(path string, _ fs.DirEntry, err error) error {
+		if err == nil && strings.HasSuffix(path, "_test.go") {
+			var source []byte
+			source, err = os.ReadFile(path)
+			sources.Write(source)
+		}
+		return err
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	for name := range strings.SplitSeq(string(list), "\n") {
+		if count := strings.Count(sources.String(), "\nfunc "+name+"("); strings.HasPrefix(name, "Test") && count != 1 {
+			t.Errorf(".ci/long-tests lists %s, and %d tests have that name", name, count)
+		}
 	}
 }

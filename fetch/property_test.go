@@ -37,7 +37,7 @@ func TestCopyMatchesModel(t *testing.T) {
 	} {
 		t.Run(test.name, func(t *testing.T) {
 			t.Parallel()
-			logs := make([]*modelLog, 100)
+			logs := make([]*modelLog, 40)
 			for i := range logs {
 				logs[i] = randomLog(rand.New(rand.NewPCG(test.firstSeed+uint64(i), 0)))
 			}

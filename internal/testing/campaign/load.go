@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"math/rand/v2"
+	"net"
 	"slices"
 	"strings"
 	"sync"
@@ -60,7 +61,7 @@ func startLoad(ctx context.Context, source []kgo.Opt, seed uint64) *load {
 		codec := []kgo.CompressionCodec{kgo.Lz4Compression(), kgo.NoCompression(), kgo.ZstdCompression()}[i%3]
 		options := append(slices.Clone(source), kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.ProducerBatchCompression(codec), kgo.UnknownTopicRetries(-1))
 		if topic == transactionalTopic {
-			options = append(options, kgo.TransactionalID(w.name))
+			options = append(options, kgo.TransactionalID(w.name), kgo.WithHooks(w))
 		}
 		l.writers.Go(func() error { return w.run(ctx, options) })
 	}
@@ -87,6 +88,15 @@ type writer struct {
 	name, topic string
 	random      *rand.Rand
 	sent        int
+	// sourceDown is set if the source has refused a connection during the present transaction.
+	sourceDown atomic.Bool
+}
+
+// OnBrokerConnect implements kgo.HookBrokerConnect.
+func (w *writer) OnBrokerConnect(_ kgo.BrokerMetadata, _ time.Duration, _ net.Conn, err error) {
+	if err != nil {
+		w.sourceDown.Store(true)
+	}
 }
 
 // run takes a new client after each error, which also ends any transaction of the old one.
@@ -132,6 +142,7 @@ func (w *writer) writeBatch(ctx context.Context, client *kgo.Client) error {
 
 func (w *writer) writeTransaction(ctx context.Context, client *kgo.Client) error {
 	pause(ctx, beat)
+	w.sourceDown.Store(false)
 	if err := client.BeginTransaction(); err != nil {
 		return err
 	}
@@ -150,7 +161,9 @@ func (w *writer) writeTransaction(ctx context.Context, client *kgo.Client) error
 		return client.EndTransaction(ctx, kgo.TryAbort)
 	}
 	err := client.EndTransaction(ctx, kgo.TryCommit)
-	if err == nil {
+	// Across a crash of the source's only broker, a commit can succeed for records that the source does not keep as committed.
+	// The outcome then counts as unknown, and the copy is held to what the source has.
+	if err == nil && !w.sourceDown.Load() {
 		w.load.note(&w.load.acknowledged, records)
 	}
 	return err

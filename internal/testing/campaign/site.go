@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"log"
 	"maps"
-	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"time"
@@ -200,7 +200,9 @@ func (s *site) saveBrokers() (err error) {
 	for name, cluster := range s.clusters() {
 		for _, id := range cluster.BrokerIDs() {
 			_ = cluster.Kill(id) // It may be down already.
-			err = multierr.Append(err, os.Rename(filepath.Dir(cluster.DataDir(id)), filepath.Join(s.dir, fmt.Sprint(name, "-", id))))
+			// The brokers' directory may be on another file system, which os.Rename cannot cross.
+			move := exec.Command("mv", filepath.Dir(cluster.DataDir(id)), filepath.Join(s.dir, fmt.Sprint(name, "-", id)))
+			err = multierr.Append(err, move.Run())
 		}
 	}
 	return err
