@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"math"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -35,6 +36,8 @@ type reader struct {
 	// turn moves the start of each request, since a broker serves a request in order until the reply is full.
 	turn  int
 	empty pacing.EmptyFetches
+	// wants is reused from one fetch to the next.
+	wants []cluster.Want
 
 	// These are for status: see [partition.Activity].
 	answerDue                atomic.Pointer[time.Time]
@@ -111,6 +114,8 @@ func (r *reader) fetchOnce() (*partition.Reply, error) {
 	if took := answered.Sub(reply.Asked); reply.Bytes > 0 && !r.quiet {
 		r.broker.roundTrip = min(cmp.Or(r.broker.roundTrip, took), took)
 	}
+	// Thousands of idle streams share one event, which saves an allocation for each.
+	var shared partition.Event
 	for i, s := range streams {
 		event := partition.Fetched{Reply: reply, MaxBytes: wants[i].MaxBytes}
 		if d := deliveries[i]; d != nil {
@@ -119,8 +124,10 @@ func (r *reader) fetchOnce() (*partition.Reply, error) {
 				r.poll = 0
 			}
 		}
-		reply.QuietStreams = len(r.broker.readers[0].streams)
-		s.handle(event, answered)
+		if reply.QuietStreams = len(r.broker.readers[0].streams); shared != event {
+			shared = event
+		}
+		s.handle(shared, answered)
 	}
 	return reply, nil
 }
@@ -140,8 +147,8 @@ func (r *reader) plan() ([]*stream, []cluster.Want) {
 		behind += reader.behind
 	}
 	readAhead := pacing.ReadAhead(r.sources.memoryPerBroker(), behind, r.broker.roundTrip)
-	streams, wants := make([]*stream, 0, len(r.streams)), make([]cluster.Want, 0, len(r.streams))
-	r.turn++
+	streams, wants := make([]*stream, 0, len(r.streams)), slices.Grow(r.wants[:0], len(r.streams))
+	r.turn, r.wants = r.turn+1, wants
 	for i := range r.streams {
 		s := r.streams[(i+r.turn)%len(r.streams)]
 		want, slow, ok := s.owner.machine.NextFetch(readAhead)

@@ -196,8 +196,7 @@ func (w *worker) storeSelections(ctx context.Context, topics []cluster.Names) er
 	h := w.host
 	return parallel.Each(topics, func(names cluster.Names) error {
 		name := names.Key()
-		var before ledger.Topic
-		var changed bool
+		before, changed := ledger.Topic{}, false
 		row, err := h.book.Topics.Update(ctx, name, func(row *ledger.Row[ledger.Topic]) error {
 			before = row.Value
 			row.Value, changed = w.selector.Reselect(names, before)

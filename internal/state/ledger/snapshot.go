@@ -119,12 +119,7 @@ func (s Snapshot) Readable(topic string) bool {
 
 // Dormant reports whether every topic is stopped or stopping. Such a mirror takes nothing from the source, not even new topics.
 func Dormant(topics map[string]Row[Topic]) bool {
-	for _, row := range topics {
-		if !row.Value.Ended() {
-			return false
-		}
-	}
-	return len(topics) > 0
+	return len(topics) > 0 && !slices.ContainsFunc(slices.Collect(maps.Values(topics)), func(row Row[Topic]) bool { return !row.Value.Ended() })
 }
 
 // HasCopies reports whether any of the topics has been set up on the destination.

@@ -166,20 +166,16 @@ func (t Table[T]) Update(ctx context.Context, name string, change func(*Row[T]) 
 // Create stores a record unless there is one already, and gives the one that is stored.
 func (t Table[T]) Create(ctx context.Context, name string, value T) (Row[T], error) {
 	return t.Update(ctx, name, func(row *Row[T]) error {
-		if row.Exists() {
-			return ErrUnchanged
+		if !row.Exists() {
+			row.Value = value
 		}
-		row.Value = value
-		return nil
+		return StoreIf(!row.Exists())
 	})
 }
 
 // Set stores a record that has only one writer, whatever it held.
 func (t Table[T]) Set(ctx context.Context, name string, value T) (Row[T], error) {
-	return t.Update(ctx, name, func(row *Row[T]) error {
-		row.Value = value
-		return nil
-	})
+	return t.Update(ctx, name, func(row *Row[T]) error { row.Value = value; return nil })
 }
 
 // Delete removes the expected version, or returns coordinator.ErrConflict.

@@ -3,10 +3,12 @@ package reporter
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"slices"
 	"time"
 
+	"github.com/clustermirror/clustermirror/coordinator"
 	"github.com/clustermirror/clustermirror/coordinator/lifecycle"
 	"github.com/clustermirror/clustermirror/internal/plumbing/lists"
 	"github.com/clustermirror/clustermirror/internal/state/ledger"
@@ -20,7 +22,7 @@ type Reporter struct {
 	book    ledger.Book
 	host    string
 	lease   time.Duration
-	written []ledger.Report
+	written []ledger.Row[ledger.Report]
 	// failed holds the cause that the history last gave for each partition.
 	failed map[lifecycle.TopicPartition]lifecycle.Cause
 }
@@ -38,16 +40,20 @@ func (r *Reporter) Publish(ctx context.Context, syncs ledger.Report, progress []
 	}
 	// A page that is not needed any more is emptied, or it would go on vouching for its partitions.
 	pages = append(pages, make([]ledger.Report, max(0, len(r.written)-len(pages)))...)
-	r.written = append(r.written, make([]ledger.Report, len(pages)-len(r.written))...)
+	r.written = append(r.written, make([]ledger.Row[ledger.Report], len(pages)-len(r.written))...)
 	for i, page := range pages {
 		page.At, page.Sequence, page.ValidMillis = time.Now(), sequence, r.lease.Milliseconds()
-		if page.At.Sub(r.written[i].At) < r.lease/2 && sameNews(page, r.written[i]) {
+		if last := r.written[i].Value; page.At.Sub(last.At) < r.lease/2 && sameNews(page, last) {
 			continue
 		}
-		if _, err := r.book.Reports.Set(ctx, ledger.ReportName(r.host, i), page); err != nil {
+		row, err := r.book.Reports.Put(ctx, ledger.ReportName(r.host, i), r.written[i].Version, page)
+		if errors.Is(err, coordinator.ErrConflict) {
+			row, err = r.book.Reports.Set(ctx, ledger.ReportName(r.host, i), page)
+		}
+		if err != nil {
 			return err
 		}
-		r.written[i] = page
+		r.written[i] = row
 	}
 	return r.recordFailures(ctx, progress)
 }
