@@ -9,8 +9,9 @@ import (
 // Builder builds one dense v2 batch with CreateTime timestamps. The zero value
 // is ready. It is for one goroutine at a time, starts none and needs no closing.
 type Builder struct {
-	// plain is the uncompressed batch, with room for its header. It is empty until the first record.
+	// plain is the uncompressed batch, with room for its header, less what has moved to runs. It is empty until the first record.
 	plain         []byte
+	runs          runs
 	count         int32
 	baseTimestamp int64
 	maxTimestamp  int64
@@ -19,7 +20,7 @@ type Builder struct {
 
 // Reset empties the builder for the next batch.
 func (w *Builder) Reset() {
-	w.plain, w.count = recycle(w.plain), 0
+	w.plain, w.count, w.runs = recycle(w.plain), 0, runs{blocks: w.runs.blocks[:0]}
 }
 
 // Add copies in the next record. The body is a [Record.Body].
@@ -43,8 +44,8 @@ func (w *Builder) Add(timestamp int64, body []byte) {
 func (w *Builder) Count() int32 { return w.count }
 
 // Size is the batch's size without compression, header included. Finish never
-// returns more.
-func (w *Builder) Size() int { return max(HeaderSize, len(w.plain)) }
+// returns more for a batch without runs.
+func (w *Builder) Size() int { return max(HeaderSize, len(w.plain)) + w.runs.inflated }
 
 // SizeWith is what Size would be after Add with the same arguments.
 func (w *Builder) SizeWith(timestamp int64, body []byte) int {
@@ -57,6 +58,9 @@ func (w *Builder) SizeWith(timestamp int64, body []byte) int {
 // be called again. Brokers refuse a batch with no records.
 func (w *Builder) Finish(dst []byte, c Codec) Batch {
 	records := w.plain[min(HeaderSize, len(w.plain)):]
+	if w.runs.inflated > 0 {
+		return w.describe(w.runs.appendFrame(append(dst[:0], make([]byte, HeaderSize)...), records), Zstd)
+	}
 	out, ok := w.deflater.deflate(append(dst[:0], make([]byte, HeaderSize)...), records, c)
 	if !ok || len(out) >= w.Size() {
 		out, c = append(out[:HeaderSize], records...), None
