@@ -45,6 +45,7 @@ var purePackages = map[string][]string{
 	"internal/copying/failure":   nil,
 	"internal/copying/appender":  nil,
 	"internal/copying/pacing":    {"sync/atomic"}, // The goroutines of one broker share an Allowance.
+	"internal/copying/pairing":   nil,
 	"internal/copying/partition": nil,
 	"internal/copying/route":     {"sync"}, // Shapers share a pool of buffers, and take turns with very large batches.
 	"internal/inspect/status":    {"sync"}, // The syncs note their rounds from several goroutines.

@@ -114,7 +114,7 @@ func locationIn(metadata cluster.Metadata, name string) (topicLocation, error) {
 	case topic.Logs[0].Leader < 0:
 		return topicLocation{}, kerr.LeaderNotAvailable
 	default:
-		return topicLocation{log: topic.Logs[0], inSync: topic.InSync, brokers: metadata.Brokers}, nil
+		return topicLocation{log: topic.Logs[0], inSync: topic.InSync[0], brokers: metadata.Brokers}, nil
 	}
 }
 

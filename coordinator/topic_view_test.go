@@ -165,7 +165,7 @@ func TestWhatMetadataSaysOfTheTopic(t *testing.T) {
 		exists, refusal bool
 		err             error
 	}{
-		"it has a leader":         {topic: cluster.Topic{Logs: []cluster.Log{led}}, exists: true},
+		"it has a leader":         {topic: cluster.Topic{Logs: []cluster.Log{led}, InSync: [][]int32{{1}}}, exists: true},
 		"it is missing":           {topic: cluster.Topic{Err: kerr.UnknownTopicOrPartition}},
 		"the reply leaves it out": {err: cluster.ErrNoAnswer},
 		"it has no leader":        {topic: cluster.Topic{Logs: []cluster.Log{{Leader: -1}}}, err: kerr.LeaderNotAvailable},

@@ -107,6 +107,10 @@ func caughtUp(snapshot ledger.Snapshot, reported reports, logs []cluster.Log, fr
 		record, host := snapshot.Partition(tp), reported[tp]
 		vouched := host.Current && host.State == lifecycle.Mirroring && host.Destination.Known() && host.Destination.Offset == copied.Offset
 		position := record.Value.Mirrored(copied.Offset).Source
+		if vouched && record.Value.Segments.Open() {
+			// The stored map lags behind the log until its next checkpoint, so only the host knows the position.
+			position = host.Position
+		}
 		behind.offsets += max(0, from[tp].Offset-position)
 		if behind.error == nil && (!exists || !record.Exists() || !vouched || position != from[tp].Offset) {
 			behind.error = fmt.Errorf("partition %s is copied up to offset %d and the source ends at %d (%s)", tp, position, from[tp].Offset,

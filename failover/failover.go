@@ -104,6 +104,9 @@ type PartitionReport struct {
 	Partition int32
 	// Position is the first source offset that was not copied.
 	Position int64
+	// PositionEstimated means that Position is too low, and the lag too high: the partition's gaps are closed, and its
+	// host ended before it had told where its last records came from. A failback finds the true position.
+	PositionEstimated bool
 	// End is the destination offset that the record at Position would have had.
 	End int64
 	// SourceEnd is the last that was seen of the source. Anything written there since is lost too.

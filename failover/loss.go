@@ -11,8 +11,10 @@ import (
 	"go.uber.org/multierr"
 
 	"github.com/clustermirror/clustermirror/coordinator/lifecycle"
+	"github.com/clustermirror/clustermirror/internal/copying/align"
 	"github.com/clustermirror/clustermirror/internal/inspect/completeness"
 	"github.com/clustermirror/clustermirror/internal/kafka/cluster"
+	"github.com/clustermirror/clustermirror/internal/metadata/topicconfig"
 	"github.com/clustermirror/clustermirror/internal/plumbing/lists"
 	"github.com/clustermirror/clustermirror/internal/state/ledger"
 )
@@ -25,7 +27,7 @@ func (p *promotion) checkComplete(ctx context.Context) error {
 	if len(p.pending) == 0 {
 		return nil
 	}
-	auditor, topics, err := completeness.Between(ctx, p.source, p.Client, p.snapshot, p.pending)
+	auditor, topics, err := completeness.Between(ctx, p.source, p.Client, p.snapshot, p.Book().Pages, p.pending)
 	if err != nil {
 		return err
 	}
@@ -100,7 +102,7 @@ func (p *promotion) checkNothingFollowed(ctx context.Context, topics []TopicRepo
 			if p.unconfirmed {
 				topic.Warnings = append(topic.Warnings, sourceUnconfirmed)
 			}
-			ends, late := compareEnds(*topic, logs, answers, asked)
+			ends, late := compareEnds(*topic, logs, answers, asked, func(log cluster.Log, end int64) (bool, error) { return p.copiedAll(ctx, log, end) })
 			found[topic.Topic], err = ledger.TopicStop{SourceEnds: ends, Lossless: late == nil}, multierr.Append(err, late)
 		}
 	}
@@ -114,8 +116,10 @@ func (p *promotion) checkNothingFollowed(ctx context.Context, topics []TopicRepo
 }
 
 // compareEnds fails if the source ends beyond a stored position, and sets SourceEnd in the topic's partitions.
-// A partition that only the source has counts as copied up to offset 0.
-func compareEnds(topic TopicReport, logs []cluster.Log, answers cluster.Offsets, asked time.Time) (ends []lifecycle.Reading, errs error) {
+// A partition that only the source has counts as copied up to offset 0. Where the position is an estimate, copiedAll decides.
+func compareEnds(topic TopicReport, logs []cluster.Log, answers cluster.Offsets, asked time.Time, copiedAll func(cluster.Log, int64) (bool, error)) (
+	ends []lifecycle.Reading, errs error,
+) {
 	for _, log := range logs {
 		if log.Topic != topic.Topic {
 			continue
@@ -124,13 +128,38 @@ func compareEnds(topic TopicReport, logs []cluster.Log, answers cluster.Offsets,
 		if int(log.Partition) < len(topic.Partitions) {
 			partition = &topic.Partitions[log.Partition]
 		}
+		late := end.Offset > partition.Position
+		if end.Err == nil && late && partition.PositionEstimated {
+			copied, err := copiedAll(log, end.Offset)
+			late, end.Err = !copied, err
+		}
 		if end.Err != nil {
 			errs = multierr.Append(errs, fmt.Errorf("checking partition %s on the source for later writes: %w", log, end.Err))
-		} else if partition.SourceEnd = (lifecycle.Reading{Offset: end.Offset, At: asked}); end.Offset > partition.Position {
+		} else if partition.SourceEnd = (lifecycle.Reading{Offset: end.Offset, At: asked}); late {
 			errs = multierr.Append(errs, fmt.Errorf("%w: offsets %s of partition %s are stranded; stop the writer, and export them at failback",
 				ErrLateWrite, lifecycle.Range{From: partition.Position, To: end.Offset}, log))
 		}
 		ends = append(ends, partition.SourceEnd)
 	}
 	return ends, errs
+}
+
+// copiedAll pairs a stopped partition's two logs, and reports whether the copy has every record of the source below an offset.
+func (p *promotion) copiedAll(ctx context.Context, source cluster.Log, end int64) (bool, error) {
+	tp := source.TopicPartition
+	record := p.snapshot.Partitions[ledger.PartitionName(tp)].Value
+	metadata, err := p.Client.Describe(ctx, cluster.Mirrored(tp.Topic))
+	if err != nil || record.Stop == nil {
+		return false, err
+	}
+	destination, err := metadata.Log(tp)
+	if err != nil {
+		return false, err
+	}
+	compacted := topicconfig.TombstoneRetention(p.snapshot.Topics[tp.Topic].Value.Settings.Source) > 0
+	refiner := align.Refiner{
+		Source:      align.Side{Client: p.source, Log: source, Compacted: compacted},
+		Destination: align.Side{Client: p.Client, Log: destination, Compacted: compacted}, Pages: p.Book().Pages,
+	}
+	return refiner.CopiedAll(ctx, record, ledger.Point{Source: end, Destination: record.Stop.Destination})
 }

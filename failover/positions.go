@@ -14,6 +14,7 @@ import (
 	"github.com/clustermirror/clustermirror/internal/plumbing/lists"
 	"github.com/clustermirror/clustermirror/internal/plumbing/retry"
 	"github.com/clustermirror/clustermirror/internal/state/ledger"
+	"github.com/clustermirror/clustermirror/internal/state/offsetmap"
 	"github.com/clustermirror/clustermirror/internal/state/ownership"
 )
 
@@ -58,6 +59,19 @@ func (s *stopping) position(ctx context.Context, p *partitionPass) (ledger.StopM
 		mark.Point = record.Mirrored(p.extent.To)
 	} else {
 		mark.Point, err = align.Mirrored(ctx, side, p.extent, record)
+	}
+	end := offsetmap.Place{Offset: mark.Destination, OnDestination: true}
+	if err != nil || record.Segments.ExactAt(end) || record.Divergence != nil && record.Divergence.Fork == mark.Point || record.Join != nil && !record.Join.SourceEstimated {
+		return mark, record, err
+	}
+	// The host has not stored where its last records came from. It may have said so in its report.
+	record, err = s.Book().Pages.Around(ctx, p.log.TopicPartition, record, end)
+	checkpoint, _ := record.Segments.Around(end)
+	if seen := s.reported[p.log.TopicPartition]; seen.Destination.Offset == end.Offset && seen.Position-checkpoint.Source >= end.Offset-checkpoint.Destination && !seen.Destination.At.IsZero() {
+		mark.Source = seen.Position
+	} else {
+		mark.Source, _ = record.Segments.Position(end.Offset)
+		mark.Estimated = !record.Segments.ExactAt(end)
 	}
 	return mark, record, err
 }

@@ -112,9 +112,27 @@ func TestWhatTheSourceHasBeyondAPositionIsStranded(t *testing.T) {
 		"no answer":                    {cluster.Offsets{first: {Err: kerr.LeaderNotAvailable}}, kerr.LeaderNotAvailable, 6},
 	} {
 		topic := TopicReport{Topic: "t", Partitions: []PartitionReport{{Position: 7, SourceEnd: lifecycle.Reading{Offset: 6}}}}
-		ends, err := compareEnds(topic, logs, test.answers, time.Now())
+		ends, err := compareEnds(topic, logs, test.answers, time.Now(), nil)
 		if !errors.Is(err, test.err) || len(ends) != 2 || ends[0].Offset != test.end || topic.Partitions[0].SourceEnd != ends[0] {
 			t.Errorf("%s: got %v, %v", name, ends, err)
+		}
+	}
+}
+
+func TestAnEstimatedPositionStrandsNothingByItself(t *testing.T) {
+	for name, test := range map[string]struct {
+		copied       bool
+		unread, want error
+	}{
+		"the copy has it all":     {copied: true},
+		"a write followed":        {want: ErrLateWrite},
+		"the logs cannot be read": {unread: kerr.TopicAuthorizationFailed, want: kerr.TopicAuthorizationFailed},
+	} {
+		topic := TopicReport{Topic: "t", Partitions: []PartitionReport{{Position: 7, PositionEstimated: true}}}
+		_, err := compareEnds(topic, []cluster.Log{{TopicPartition: first}}, cluster.Offsets{first: {Offset: 20}}, time.Now(),
+			func(cluster.Log, int64) (bool, error) { return test.copied, test.unread })
+		if !errors.Is(err, test.want) || test.unread != nil && errors.Is(err, ErrLateWrite) {
+			t.Errorf("%s: got %v", name, err)
 		}
 	}
 }

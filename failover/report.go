@@ -70,11 +70,19 @@ func describe(name string, topic ledger.Topic, records []ledger.Partition) Topic
 			continue
 		}
 		partition := PartitionReport{
-			Partition: int32(i), Position: record.Stop.Source, End: record.Stop.Destination,
+			Partition: int32(i), Position: record.Stop.Source, PositionEstimated: record.Stop.Estimated, End: record.Stop.Destination,
 			Lost: record.Lost, Missing: stop.Missing[int32(i)], Unfenced: slices.Contains(stop.Unfenced, int32(i)),
 		}
 		if i < len(stop.SourceEnds) {
 			partition.SourceEnd = stop.SourceEnds[i]
+		}
+		if record.Unclean() {
+			report.Warnings = append(report.Warnings, fmt.Sprintf("partition %d is not clean: below offset %d consumers get tombstones that only fill gaps, until "+
+				"the cleaner removes them. The record that follows each run restores its key, unless the stop came within the last run", i, record.Stop.Destination))
+		}
+		if record.Stop.Estimated {
+			report.Warnings = append(report.Warnings, fmt.Sprintf("partition %d has records beyond source offset %d, and its host has not said how far they reach: "+
+				"less is lost than the position suggests, and a failback finds the true one", i, record.Stop.Source))
 		}
 		if beyond := (lifecycle.Range{From: record.Stop.Destination, To: record.Stop.End}); beyond.Len() > 0 {
 			report.Warnings = append(report.Warnings, fmt.Sprintf("partition %d has offsets %s that are not the source's", i, beyond))
@@ -162,6 +170,8 @@ func incomplete(tp lifecycle.TopicPartition, topic ledger.Topic, stored ledger.R
 		return fmt.Sprintf("partition %d was never copied", tp.Partition)
 	case stored.Value.FillTo > 0:
 		return fmt.Sprintf("partition %d was still being filled, and has none of its records", tp.Partition)
+	case stored.Value.Tombstones.Stage != "":
+		return fmt.Sprintf("the first copy of partition %d was not finished, so no group's position had been synced", tp.Partition)
 	case topic.State != lifecycle.Mirroring:
 		return "it was paused, and lacks the records and commits that the source has taken since"
 	}

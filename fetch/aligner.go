@@ -78,12 +78,16 @@ func (a *alignment) align(largeBatches *semaphore.Weighted) partition.Event {
 		Source:      align.Side{Client: clients.Source, Log: logs.Source},
 		Destination: align.Side{Client: clients.Destination, Log: logs.Destination},
 		Records:     a.env.book.Partitions, Translated: plan.Task.Translated, Compacted: plan.Task.TombstoneRetention > 0,
+		Pages: a.env.book.Pages, Checkpoints: plan.Task.Checkpoints, Plan: a.planHistory,
 		MayWrite: a.env.mayWrite, LargeBatches: largeBatches,
 	}
 	a.call.begin(theStore)
 	stored, err := align.Load(ctx, job.Records, logs.Destination)
 	if err == nil {
 		err = plan.CheckRecord(stored.Value)
+	}
+	if err == nil {
+		job.Start, err = a.start()
 	}
 	if err != nil {
 		return a.fail(job, stored, err)
@@ -103,7 +107,8 @@ func (a *alignment) align(largeBatches *semaphore.Weighted) partition.Event {
 
 	a.call.begin(fmt.Sprintf("the comparison of the two logs, which needs source broker %d, destination broker %d and the store",
 		logs.Source.Leader, logs.Destination.Leader))
-	job.Extent, job.NewEpoch = extent.Range, plan.NeedsNewEpoch(extent.To)
+	job.Extent, job.NewEpoch, job.Remembered = extent.Range, plan.NeedsNewEpoch(extent.To), plan.Remembered(stored.Version)
+	job.RollAgain = plan.MustRollAgain(time.Now())
 	if plan.KnownToDiverge() {
 		return a.fail(job, stored, plan.LowerFork(job.Inspect(ctx, stored.Value)))
 	}
@@ -117,7 +122,28 @@ func (a *alignment) align(largeBatches *semaphore.Weighted) partition.Event {
 	if err := a.prepareStream(result); err != nil {
 		return plan.Failed(err)
 	}
+	if outcome := a.awaitCleaning(result); outcome != nil {
+		return outcome
+	}
 	return partition.Aligned{Result: result, UnderQuota: clients.Source.Throttles.Binding(logs.Source.Leader) != ""}
+}
+
+// start gives the source offset below which records are left out. The task's can be too high, since a divergence lowers it.
+func (a *alignment) start() (int64, error) {
+	task := a.plan.Task
+	if task.Start == 0 {
+		return 0, nil
+	}
+	topic, err := a.env.book.Topics.Get(a.env.ctx, task.Topic)
+	return topic.Value.Start(task.Partition), err
+}
+
+// lowerStart must come before a divergence is stored, since a rebuild may follow that at once.
+func (a *alignment) lowerStart(fork int64) error {
+	_, err := a.env.book.Topics.Update(a.env.ctx, a.plan.Task.Topic, func(row *ledger.Row[ledger.Topic]) error {
+		return cmp.Or(ledger.StoreIf(row.Value.LowerStart(a.plan.Task.Partition, fork)), a.env.mayWrite())
+	})
+	return err
 }
 
 // fail ends the alignment with an error. A divergence is stored with its policy first, since retention could remove
@@ -126,6 +152,11 @@ func (a *alignment) fail(job align.Job, stored ledger.Row[ledger.Partition], err
 	found, diverged := errors.AsType[*align.Diverged](err)
 	if !diverged {
 		return a.plan.Failed(err)
+	}
+	if found.Fork.Source < job.Start {
+		if err := a.lowerStart(found.Fork.Source); err != nil {
+			return a.plan.Failed(multierr.Append(found.Failure, err))
+		}
 	}
 	record := stored.Value
 	policy := record.Diverge(found.Divergence, found.Failure, a.env.config.Policy)

@@ -91,7 +91,7 @@ func (a *assignment) perform(actions []partition.Action) (forCaller partition.Ac
 }
 
 var routeNames = [...]Route{
-	route.PassThrough: PassThrough, route.Merge: Merge, route.Reencode: Reencode, route.Filler: Filler, route.Padding: Padding,
+	route.PassThrough: PassThrough, route.Merge: Merge, route.Reencode: Reencode, route.Filler: Filler, route.Tombstones: Filler, route.Padding: Padding,
 }
 
 func (a *assignment) wait(wait partition.Wait) {

@@ -182,6 +182,11 @@ func (all *destinations) add(s *stream) {
 		b := &destinationBroker{wake: retry.NewSignal()}
 		b.broker = startBroker(all.env, cluster.Destination, id, pacing.ForWrites(), func() { delete(all.brokers, id) })
 		all.brokers[id] = b
+		all.env.running.Go(func() {
+			if all.env.clients.Destination.LacksQuota(b.ctx, id, cluster.ProduceQuota) {
+				b.allowance.Unmeter()
+			}
+		})
 		for i, client := range all.clients {
 			w := &writer{env: all.env, broker: b, spare: i > 0, client: client, shaper: route.NewShaper(&all.shaping), noteUnanswered: all.noteUnanswered}
 			all.env.running.Go(w.run)

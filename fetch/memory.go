@@ -143,7 +143,7 @@ func (d *delivery) pack(reply *buffer, s *stream) {
 	for _, span := range d.Spans {
 		bytes += int64(len(span.Batch))
 		d.LargestBatch = max(d.LargestBatch, len(span.Batch))
-		padded = padded || span.Kind != route.Data && !task.Translated
+		padded = padded || span.Kind != route.Data && !task.Translated && !task.Packed
 	}
 	to := d.Spans[spans-1].To
 	own := func(bytes int64) chunk {

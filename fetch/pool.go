@@ -83,7 +83,7 @@ const (
 	Merge Route = "merge"
 	// Reencode is records from a batch that a broker would refuse or misread.
 	Reencode Route = "re-encode"
-	// Filler is empty records below the source's first offset, which are trimmed.
+	// Filler is empty records below the source's first offset, which are trimmed, or a batch in which tombstones fill a compacted history's gaps.
 	Filler Route = "filler"
 	// Padding is markers in the gaps that transactions and compaction leave.
 	Padding Route = "padding"
@@ -100,4 +100,14 @@ type Task struct {
 	MaxBatchBytes int32
 	// TombstoneRetention is the source's delete.retention.ms if it compacts the topic, and else 0.
 	TombstoneRetention time.Duration
+	// Start is the source offset below which records are left out.
+	Start int64
+	// Packed closes the gaps in the history that the source has when the copy begins. Offsets are identical from there on.
+	Packed bool
+	// Checkpoints lets a translated partition store its offset map now and then. Otherwise it stores each gap first, as older hosts need.
+	Checkpoints bool
+	// Tombstones lets tombstones fill the gaps of a compacted history. The config sync then has the destination clean them away.
+	Tombstones bool
+	// CompactionLag is the source's min.compaction.lag.ms.
+	CompactionLag time.Duration
 }

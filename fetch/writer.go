@@ -176,11 +176,14 @@ func (w *writer) store(turns []*turn) {
 	var storing sync.WaitGroup
 	for _, t := range turns {
 		storing.Go(func() {
-			store, name := t.action.(partition.Store), ledger.PartitionName(t.stream.owner.task.TopicPartition)
+			store, tp := t.action.(partition.Store), t.stream.owner.task.TopicPartition
 			var row ledger.Row[ledger.Partition]
 			err := w.env.mayWrite()
 			if err == nil {
-				row, err = w.env.book.Partitions.Put(w.broker.ctx, name, store.Version, *store.Record)
+				err = w.env.book.Pages.Store(w.broker.ctx, tp, store.Record.DestinationID, store.Pages)
+			}
+			if err == nil {
+				row, err = w.env.book.Partitions.Put(w.broker.ctx, ledger.PartitionName(tp), store.Version, store.Record)
 			}
 			t.event = partition.Stored{Version: row.Version, Err: err}
 		})

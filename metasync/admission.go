@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -13,10 +14,8 @@ import (
 	"github.com/clustermirror/clustermirror/coordinator/lifecycle"
 	"github.com/clustermirror/clustermirror/internal/control/failback"
 	"github.com/clustermirror/clustermirror/internal/copying/failure"
-	"github.com/clustermirror/clustermirror/internal/inspect/sample"
 	"github.com/clustermirror/clustermirror/internal/kafka/cluster"
 	"github.com/clustermirror/clustermirror/internal/metadata/acl"
-	"github.com/clustermirror/clustermirror/internal/metadata/topicconfig"
 	"github.com/clustermirror/clustermirror/internal/plumbing/lists"
 	"github.com/clustermirror/clustermirror/internal/plumbing/parallel"
 	"github.com/clustermirror/clustermirror/internal/state/ledger"
@@ -59,7 +58,8 @@ func (a *admitter) run(ctx context.Context) error {
 	if err := followSource(ctx, a.round, a.rules, a.jobs); err != nil {
 		return err
 	}
-	if err := a.checkPadding(ctx); err != nil {
+	a.jobs.each(func(job *topicJob) error { return a.chooseHistory(ctx, job) })
+	if err := cmp.Or(a.noteLatest(ctx), a.chooseFiller(ctx)); err != nil {
 		return err
 	}
 	// Other mirrors ignore a failed topic. If one passes now, its failure is cleared, so that they see it, and it is checked again.
@@ -98,6 +98,9 @@ func (a *admitter) markReady(job *topicJob, topic *ledger.Topic) {
 	upstream := a.upstream[job.Source]
 	topic.SourceID, topic.DestinationID, topic.Partitions = job.from.ID, a.destination.Topics[job.Key()].ID, int32(len(job.from.Logs))
 	topic.Translated, topic.Generation = a.translated(job), max(topic.Generation, upstream.Generation)+1
+	topic.Starts, topic.Packed = job.starts, a.packed(job)
+	// A destination that has a cleanup.policy of its own would keep the tombstones for ever.
+	topic.Tombstones = job.tombstones && !slices.Contains(job.plan.Own, "cleanup.policy")
 	if topic.Lineage = []string{a.round.SourceClusterID}; upstream.Live() {
 		topic.Lineage = slices.Concat(upstream.Lineage, topic.Lineage)
 	}
@@ -105,10 +108,6 @@ func (a *admitter) markReady(job *topicJob, topic *ledger.Topic) {
 		// The DENYs of this mirror's last promotion became the opposite mirror's guards, and went when that mirror stopped.
 		topic.ShutOut = nil
 	}
-}
-
-func (a *admitter) translated(job *topicJob) bool {
-	return job.past.Translated || a.rules.selection.Translated.Match(job.Source)
 }
 
 // check claims each topic, reads what both clusters have under its name, and finds any obstacle.
@@ -205,24 +204,6 @@ func (a *admitter) obstacle(job *topicJob, ends cluster.Offsets) error {
 	return nil
 }
 
-// checkPadding samples compacted topics, so that one that is too sparse fails before anything is written.
-func (a *admitter) checkPadding(ctx context.Context) error {
-	var logs []cluster.Log
-	var jobs topicJobs
-	for _, job := range a.jobs.live() {
-		if topicconfig.Load(job.settings.Source).Compacts() && !a.translated(job) && job.past.Kind == failback.Unrelated {
-			logs, jobs = append(logs, job.from.Logs...), append(jobs, slices.Repeat(topicJobs{job}, len(job.from.Logs))...)
-		}
-	}
-	// A partition that cannot be sampled passes. The budget still holds while it is copied.
-	for i, estimate := range sample.Holes(ctx, a.round.source(), logs, a.rules.PaddingBudget) {
-		if job := jobs[i]; job.err == nil && estimate > a.rules.PaddingBudget {
-			job.err = failure.OverBudget(failure.Whole(job.Key()), lifecycle.None, "the holes that compaction left", estimate, a.rules.PaddingBudget)
-		}
-	}
-	return ctx.Err()
-}
-
 func (a *admitter) readUpstreamBooks(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, cluster.Timeout)
 	defer cancel()
@@ -260,6 +241,9 @@ func (a *admitter) takeOver(ctx context.Context) error {
 func (a *admitter) storeJoin(ctx context.Context, job *topicJob, tp lifecycle.TopicPartition) error {
 	holder, id := a.upstream[job.Source], a.destination.Topics[job.Key()].ID
 	theirs := a.books[holder.Mirror].Stored(lifecycle.TopicPartition{Topic: holder.Key, Partition: tp.Partition})
+	if job.past.Kind == failback.Original && theirs.Err == nil {
+		theirs.Value, theirs.Err = a.round.sourceLedger().Book(holder.Mirror).Pages.Whole(ctx, lifecycle.TopicPartition{Topic: holder.Key, Partition: tp.Partition}, theirs.Value)
+	}
 	_, err := a.round.book().Partitions.Update(ctx, ledger.PartitionName(tp), func(row *ledger.Row[ledger.Partition]) error {
 		row.Value = row.Value.For(id)
 		if job.past.Kind == failback.OwnCopy {
@@ -269,7 +253,10 @@ func (a *admitter) storeJoin(ctx context.Context, job *topicJob, tp lifecycle.To
 		} else {
 			row.Value.Reverse(theirs.Value, holder.Stop)
 		}
-		return a.round.mayWrite()
+		if err := a.round.mayWrite(); err != nil {
+			return err
+		}
+		return a.round.book().Pages.Store(ctx, tp, id, row.Value.ShrinkMap(math.MaxInt64))
 	})
 	return err
 }

@@ -41,6 +41,7 @@ type configs struct {
 	rules    topicRules
 	snapshot ledger.Snapshot
 	applier  configApplier
+	rolls    rollRequests
 }
 
 // topicJob is one topic's way through a round of the topic sync or the config sync.
@@ -58,6 +59,12 @@ type topicJob struct {
 	// The remaining fields are for admission. From is the source's topic.
 	from cluster.Topic
 	past failback.Past
+	// sourceCompacts holds even if cleanup.policy is left to the destination.
+	sourceCompacts bool
+	// tombstones says that they may fill the gaps of the topic's history.
+	tombstones bool
+	// starts is where the copy of each partition is to begin.
+	starts []int64
 	// bare creates the topic with none of the source's configs. It is set only if the destination lacks the topic.
 	bare kmsg.CreateTopicsRequestTopic
 	// failedBefore is set for a topic that an earlier round could not make ready.
@@ -92,15 +99,16 @@ func (c *configs) Sync(ctx context.Context, round Round) (report Report, err err
 		return report, err
 	}
 	var jobs topicJobs
+	rolls := make(rollRequests)
 	for _, names := range c.snapshot.Names(slices.Sorted(maps.Keys(c.snapshot.Topics))...) {
 		topic := c.snapshot.Topics[names.Key()].Value
 		job := &topicJob{Names: names, stored: topic.Settings, settings: topic.Settings}
-		if c.snapshot.Filling(job.Key()) {
-			job.phase = topicconfig.Filling
-		}
 		if topic.Copying() {
-			jobs = append(jobs, job)
+			job.phase, jobs = c.rolls.phaseOf(c.snapshot, job.Key(), rolls, time.Now()), append(jobs, job)
 		}
+	}
+	if c.rolls = rolls; len(rolls) > 0 {
+		report.NextWithin = rollWindow / 4
 	}
 	if c.rules.FreezeConfigs {
 		jobs = c.cede(ctx, round, jobs)
@@ -140,7 +148,7 @@ func (c *configs) cede(ctx context.Context, round Round, jobs topicJobs) topicJo
 	}
 	storeSettings(ctx, round, jobs, func(job *topicJob) ledger.Settings { return job.settings })
 	return slices.DeleteFunc(jobs, func(job *topicJob) bool {
-		return job.err == nil && job.phase != topicconfig.Filling && !job.settings.Holding && !topicconfig.HasOpenNeeds(job.settings)
+		return job.err == nil && job.phase == topicconfig.Mirroring && !job.settings.Holding && !job.settings.Forcing && !topicconfig.HasOpenNeeds(job.settings)
 	})
 }
 
@@ -180,7 +188,7 @@ func followSource(ctx context.Context, round Round, rules topicRules, jobs topic
 		for _, holder := range lists.Filter([]ledger.Holder{before[job.Source], after[job.Source]}, ledger.Holder.Live) {
 			source.Config = source.Config.WithoutOverrides(holder.Settings)
 		}
-		job.settings = topicconfig.Follow(job.settings, source.Config, rules.configs, time.Now())
+		job.settings, job.sourceCompacts = topicconfig.Follow(job.settings, source.Config, rules.configs, time.Now()), source.Config.Compacts()
 		return nil
 	})
 	return nil

@@ -93,7 +93,7 @@ func explain(from cluster.Topic, objection error) error {
 func (a *admitter) createMissing(ctx context.Context, jobs topicJobs) {
 	defaults := a.applier.defaults
 	for _, job := range jobs {
-		job.plan = topicconfig.Make(job.settings, topicconfig.Mirroring, defaults.Config, defaults.Config)
+		job.plan = topicconfig.Make(job.settings, job.phase, defaults.Config, defaults.Config)
 		job.settings = job.plan.During
 	}
 	storeSettings(ctx, a.round, jobs, func(job *topicJob) ledger.Settings { return job.settings })

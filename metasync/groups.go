@@ -38,6 +38,7 @@ type groupSync struct {
 	watched  map[string]cluster.TopicID
 	// onSource is the groups that the source had in the last round.
 	onSource map[string]groups.Group
+	refined  refinedMaps
 }
 
 func (g *groupSync) Sync(ctx context.Context, round Round) (report Report, err error) {
@@ -125,7 +126,8 @@ func dropUnsupported(ctx context.Context, round Round, listed map[string]groups.
 func (g *groupSync) readCopies(ctx context.Context, round Round, view *groups.View, report *Report) (err error) {
 	read := view.TopicsRead()
 	topics := slices.DeleteFunc(slices.Clone(round.Topics), func(topic string) bool { return !read[topic] })
-	if _, view.Metadata, topics, err = round.describeIntact(ctx, g.snapshot, topics, report); err != nil {
+	var source cluster.Metadata
+	if source, view.Metadata, topics, err = round.describeIntact(ctx, g.snapshot, topics, report); err != nil {
 		return err
 	}
 	view.Ends = round.destination().HighWatermarks(ctx, view.Metadata.Logs(topics...)...)
@@ -135,8 +137,9 @@ func (g *groupSync) readCopies(ctx context.Context, round Round, view *groups.Vi
 	g.memory, err = round.book().Groups.Refresh(ctx, g.memory)
 	view.Snapshot, view.Memory, view.Filling = g.snapshot, g.memory, make(map[string]bool)
 	for _, key := range topics {
-		view.Filling[key] = g.snapshot.Filling(key)
+		view.Filling[key] = g.snapshot.Filling(key) || g.snapshot.AwaitsCleaning(key)
 	}
+	g.refined = g.refined.refine(ctx, round, source, view)
 	return err
 }
 

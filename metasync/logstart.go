@@ -12,6 +12,7 @@ import (
 	"github.com/clustermirror/clustermirror/internal/kafka/cluster"
 	"github.com/clustermirror/clustermirror/internal/metadata/topicconfig"
 	"github.com/clustermirror/clustermirror/internal/state/ledger"
+	"github.com/clustermirror/clustermirror/internal/state/offsetmap"
 )
 
 // NewLogStart gives the synchronizer of [lifecycle.SyncLogStart]. The destination's start follows
@@ -75,15 +76,21 @@ func (l *logStart) Sync(ctx context.Context, round Round) (report Report, err er
 			continue
 		}
 		extent := lifecycle.Range{From: starts[tp].Offset, To: ends[tp].Offset}
-		if cutFor(snapshot, tp, wanted[tp].Offset, extent) <= extent.From {
+		seen, record := l.sighted[key].observe(wanted[tp].Offset, time.Now()), snapshot.Partition(tp)
+		var unread error
+		record.Value, unread = round.book().Pages.Around(ctx, tp, record.Value, offsetmap.Place{Offset: wanted[tp].Offset}, offsetmap.Place{Offset: seen.start})
+		if err = multierr.Append(err, unread); unread != nil {
 			continue
 		}
-		seen := l.sighted[key].observe(wanted[tp].Offset, time.Now())
-		if cutFor(snapshot, tp, seen.start, extent) <= extent.From {
+		cutAt := func(start int64) int64 { return cutFor(snapshot.Topics[tp.Topic].Value, record, start, extent) }
+		if cutAt(wanted[tp].Offset) <= extent.From {
+			continue
+		}
+		if cutAt(seen.start) <= extent.From {
 			seen = sighting{wanted[tp].Offset, time.Now()}
 		}
 		if sighted[key] = seen; time.Since(seen.since) >= l.delay {
-			cuts = append(cuts, cluster.Cut{Log: log, Before: cutFor(snapshot, tp, seen.start, extent)})
+			cuts = append(cuts, cluster.Cut{Log: log, Before: cutAt(seen.start)})
 		} else {
 			report.skip("partition "+tp.String(), fmt.Sprintf("pending: the source has deleted its records below offset %d, and the destination follows at %s",
 				seen.start, seen.since.Add(l.delay).UTC().Format(time.RFC3339)))
@@ -105,9 +112,8 @@ func (l *logStart) Sync(ctx context.Context, round Round) (report Report, err er
 
 // cutFor translates the source's log start into the destination's, within the destination's extent. A failed partition is not trimmed,
 // since it may have stranded records that are still to be saved.
-func cutFor(snapshot ledger.Snapshot, tp lifecycle.TopicPartition, sourceStart int64, extent lifecycle.Range) int64 {
-	record := snapshot.Partition(tp)
-	if !record.Exists() || record.Err != nil || record.Value.Failure != nil || !snapshot.Topics[tp.Topic].Value.Copying() {
+func cutFor(topic ledger.Topic, record ledger.Row[ledger.Partition], sourceStart int64, extent lifecycle.Range) int64 {
+	if !record.Exists() || record.Err != nil || record.Value.Failure != nil || record.Value.Join != nil || !topic.Copying() {
 		return extent.From
 	}
 	cut, _ := record.Value.Segments.Translate(sourceStart)

@@ -19,6 +19,7 @@ import (
 	"github.com/clustermirror/clustermirror/internal/metadata/topicconfig"
 	"github.com/clustermirror/clustermirror/internal/plumbing/parallel"
 	"github.com/clustermirror/clustermirror/internal/state/ledger"
+	"github.com/clustermirror/clustermirror/internal/state/offsetmap"
 	"github.com/clustermirror/clustermirror/internal/state/ownership"
 )
 
@@ -124,6 +125,9 @@ func (r rebuilding) save(ctx context.Context, old cluster.Topic) error {
 		if err != nil {
 			return fmt.Errorf("partition %d: %w", i, err)
 		}
+		if record, err = r.round.book().Pages.Whole(ctx, log.TopicPartition, record); err != nil {
+			return err
+		}
 		copies[log.TopicPartition] = groups.Copy{Record: record, End: extent.To}
 		ranges := stranded.Ranges(record, extent.Range)
 		if record.Divergence != nil && record.Divergence.Doubtful {
@@ -170,7 +174,7 @@ func (r rebuilding) inspect(ctx context.Context, destination align.Side, extent 
 	}
 	err := align.Job{
 		Source: align.Side{Client: r.round.source(), Log: r.source.Logs[destination.Log.Partition]}, Destination: destination,
-		Extent: extent.Range, Translated: r.record.Translated,
+		Pages: r.round.book().Pages, Extent: extent.Range, Translated: r.record.Translated,
 		Compacted: topicconfig.Load(r.record.Settings.Source).Compacts(),
 	}.Inspect(ctx, row.Value)
 	if found, ok := errors.AsType[*align.Diverged](err); ok {
@@ -253,6 +257,9 @@ func restoreGroup(ctx context.Context, round Round, group, topic string, saved l
 		tp := lifecycle.TopicPartition{Topic: topic, Partition: partition}
 		record, err := round.book().Partitions.Get(ctx, ledger.PartitionName(tp))
 		if err = multierr.Combine(err, have.Err, ends[tp].Err); err != nil {
+			return false, err
+		}
+		if record.Value, err = round.book().Pages.Around(ctx, tp, record.Value, offsetmap.Place{Offset: saved.Offsets[partition]}); err != nil {
 			return false, err
 		}
 		copies[tp] = groups.Copy{Record: record.Value, End: ends[tp].Offset}

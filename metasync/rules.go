@@ -9,6 +9,7 @@ import (
 
 	"github.com/clustermirror/clustermirror/internal/kafka/cluster"
 	"github.com/clustermirror/clustermirror/internal/metadata/scope"
+	"github.com/clustermirror/clustermirror/internal/metadata/startposition"
 	"github.com/clustermirror/clustermirror/internal/metadata/topicconfig"
 	"github.com/clustermirror/clustermirror/internal/plumbing/pattern"
 )
@@ -19,6 +20,10 @@ type TopicRules struct {
 	Include, Exclude []string
 	// Translated selects the topics that give up identical offsets.
 	Translated []string
+	// Packed selects the topics whose history is copied with its gaps closed. Translated wins over it.
+	Packed []string
+	// Start is where the first copy of a topic begins, unless the topic is compacted.
+	Start StartPosition
 	// ExcludeConfigs selects the config keys that are left to the destination.
 	ExcludeConfigs []string
 	// ReplicationFactor is 0 for the destination's default.
@@ -32,6 +37,19 @@ type TopicRules struct {
 	// DeleteCopies deletes the copy of a topic that the source has deleted, after DestructiveDelay.
 	DeleteCopies bool
 }
+
+// StartPosition is where the first copy of a topic begins. Set at most one field. With none it is the start of the log.
+type StartPosition struct {
+	// Latest is the end of the log, or the start of its oldest open transaction.
+	Latest bool
+	// At is the first record with that timestamp or a later one. If there is none, it is like Latest.
+	At time.Time
+	// Age is like At, with a time that long before the topic is prepared.
+	Age time.Duration
+}
+
+// String spells the position as the value of start.position.
+func (p StartPosition) String() string { return startposition.Position(p).String() }
 
 // DefaultTopicRules gives the rules of a mirror with no options.
 func DefaultTopicRules() TopicRules {
@@ -51,17 +69,19 @@ func DefaultTopicRules() TopicRules {
 type topicRules struct {
 	TopicRules
 	selection scope.Rules
+	packed    cluster.TopicFilter
 	configs   topicconfig.Rules
 }
 
 func (r TopicRules) compile() (topicRules, error) {
 	selected, selectedErr := cluster.NewTopicFilter(r.Include, r.Exclude)
 	translated, translatedErr := cluster.NewTopicFilter(r.Translated, nil)
+	packed, packedErr := cluster.NewTopicFilter(r.Packed, nil)
 	excluded, excludedErr := pattern.Compile(r.ExcludeConfigs)
 	machine, _ := os.Hostname()
 	configs := topicconfig.Rules{Exclude: excluded, Delay: r.DestructiveDelay, Machine: machine}
 	topics := scope.Rules{Selected: selected, Translated: translated}
-	return topicRules{r, topics, configs}, multierr.Combine(selectedErr, translatedErr, excludedErr)
+	return topicRules{r, topics, packed, configs}, multierr.Combine(selectedErr, translatedErr, packedErr, excludedErr)
 }
 
 // within gives the rules with the mirror's exclusions added.

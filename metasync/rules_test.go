@@ -28,7 +28,7 @@ func TestTheMirrorsExclusionsAreAddedToASynchronizersOwn(t *testing.T) {
 }
 
 func TestWhereALogIsCut(t *testing.T) {
-	tp, extent := lifecycle.TopicPartition{Topic: "t"}, lifecycle.Range{From: 10, To: 100}
+	extent := lifecycle.Range{From: 10, To: 100}
 	for name, c := range map[string]struct {
 		record      ledger.Partition
 		paused      bool
@@ -47,11 +47,7 @@ func TestWhereALogIsCut(t *testing.T) {
 		if c.record.ProducerIDs = []int64{1}; c.paused {
 			topic.State = lifecycle.Paused
 		}
-		snapshot := ledger.Snapshot{
-			Topics:     map[string]ledger.Row[ledger.Topic]{"t": {Version: 1, Value: topic}},
-			Partitions: map[string]ledger.Row[ledger.Partition]{ledger.PartitionName(tp): {Version: 1, Value: c.record}},
-		}
-		if got := cutFor(snapshot, tp, c.start, extent); got != c.want {
+		if got := cutFor(topic, ledger.Row[ledger.Partition]{Version: 1, Value: c.record}, c.start, extent); got != c.want {
 			t.Errorf("%s: got %d, want %d", name, got, c.want)
 		}
 	}

@@ -10,6 +10,7 @@ package metasync
 import (
 	"context"
 	"log/slog"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -69,4 +70,6 @@ type Report struct {
 	Changes int
 	// Skipped lists what the round left undone on purpose.
 	Skipped []lifecycle.Skipped
+	// NextWithin, unless it is 0, asks for the next round to begin within this time, if the interval is longer.
+	NextWithin time.Duration
 }

@@ -123,28 +123,6 @@ func (a *Admin) History(ctx context.Context, mirror string) ([]Transition, error
 	return history, err
 }
 
-// Translation is where a consumer that stood at a source offset goes on.
-type Translation struct {
-	Offset int64
-	// Exact is false if the offset is older than the offset map remembers. A consumer then reads some records again, and skips none.
-	Exact bool
-	// Beyond means that the source offset lies past the last mirrored position, whose Offset this is.
-	Beyond bool
-}
-
-// Translate gives the destination offset for a source offset. It works with the source dead, and after a stop.
-func (a *Admin) Translate(ctx context.Context, mirror string, partition TopicPartition, offset int64) (Translation, error) {
-	if offset < 0 {
-		return Translation{}, invalid("the offset", "is %d and must not be negative", offset)
-	}
-	run, err := a.destination.reading(ctx, control.Order{Mirror: mirror})
-	if err != nil {
-		return Translation{}, err
-	}
-	translation, err := run.Translate(ctx, partition, offset)
-	return Translation(translation), err
-}
-
 var errEnough = errors.New("the caller has stopped reading")
 
 // Stranded gives the committed records that only the destination has, with the offsets that they have or had

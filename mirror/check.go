@@ -28,6 +28,7 @@ func (m *Mirror) Check(ctx context.Context, options ...ActionOption) (Preflight,
 		IncludeTopics: c.topics.Include, ExcludeConfigs: c.topics.ExcludeConfigs, FreezeConfigs: c.switchedOff(SyncConfigs),
 		IncludeGroups: c.groups.Include, ExcludeGroups: c.groups.Exclude, PositionGroup: c.positionGroup,
 		ReplicationFactor: c.topics.ReplicationFactor, PaddingBudget: c.topics.PaddingBudget, Policy: c.policy,
+		PackedTopics: c.topics.Packed, TranslatedTopics: c.topics.Translated,
 		Principal: c.acls.Principal, CopiesACLs: len(c.acls.Include) > 0, Syncs: make(map[SyncKind]rehearsal.Actor),
 	}
 	for kind, s := range m.schedules {
@@ -45,7 +46,8 @@ func (m *Mirror) Check(ctx context.Context, options ...ActionOption) (Preflight,
 	if err != nil {
 		return Preflight{}, err
 	}
-	result := Preflight{ClusterCheck(job.Source.Identity), ClusterCheck(job.Destination.Identity), findingsOf(found.Findings), nil}
+	result := Preflight{ClusterCheck(job.Source.Identity), ClusterCheck(job.Destination.Identity), findingsOf(found.Findings), nil, nil}
+	result.Choices = lists.Map(found.Choices, func(c check.Choice) Choice { return Choice{c.Line, c.Topics, Cost(c.Cost), c.GivesUp} })
 	for _, t := range found.Topics {
 		result.Topics = append(result.Topics, TopicCheck{
 			Topic: t.Topic, Partitions: t.Partitions, Plan: Plan(t.Plan), Translated: t.Translated, ReadOnly: Protection(t.ReadOnly),
@@ -68,6 +70,19 @@ type Preflight struct {
 	Findings []Finding
 	// Topics is sorted by name. It is empty if a cluster could not be reached, or lacks a request that every mirror needs.
 	Topics []TopicCheck
+	// Choices are other ways to copy the topics whose default would be slow or costly, the one that gives up least first.
+	Choices []Choice
+}
+
+// Choice is a setting that would make some topics cheaper to copy.
+type Choice struct {
+	// Line is for the mirror's properties file, in place of any line with the same key.
+	Line string
+	// Topics lists the topics that it helps, and Cost is theirs with the setting.
+	Topics []string
+	Cost   Cost
+	// GivesUp says, in words for people, what the setting costs in another way.
+	GivesUp string
 }
 
 // OK reports whether no finding is a problem. Anything that could not be checked counts as a problem.
@@ -122,10 +137,14 @@ type Cost struct {
 	Filler int64
 	// Markers is an estimate, from samples, of the offsets to pad.
 	Markers int64
-	// Bytes is the disk that both take on each replica. The filler's share is freed again.
+	// Bytes is the most disk that filler, markers and tombstones take on each replica.
 	Bytes int64
-	// Time is a rough figure for writing both, at the rates measured on a small three-broker cluster.
+	// Time is a rough figure for writing them, at the rates measured on a small three-broker cluster.
 	Time time.Duration
+	// Tombstones is an estimate of the offsets in a compacted history that are filled, and then cleaned by the destination.
+	Tombstones int64
+	// Kept is the part of Bytes that stays for as long as the records do.
+	Kept int64
 }
 
 // Aspect is what a [Finding] is about.

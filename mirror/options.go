@@ -85,6 +85,7 @@ func (c config) spelled() map[string]string {
 	return map[string]string{
 		hostoptions.PolicyKey: string(c.policy), hostoptions.PaddingKey: fmt.Sprint(c.topics.PaddingBudget),
 		"topics.include": list(c.topics.Include), hostoptions.ExcludeKey: list(c.topics.Exclude), "topics.translated": list(c.topics.Translated),
+		"topics.packed": list(c.topics.Packed), "start.position": c.topics.Start.String(),
 		"topic.properties.exclude": list(c.topics.ExcludeConfigs), "replication.factor": fmt.Sprint(c.topics.ReplicationFactor),
 		"destructive.sync.delay.ms": fmt.Sprint(c.topics.DestructiveDelay.Milliseconds()),
 		"groups.include":            list(c.groups.Include), "groups.exclude": list(c.groups.Exclude), "position.group": c.positionGroup,
@@ -177,6 +178,27 @@ func WithoutTopics(expressions ...string) Option {
 func WithTranslatedTopics(expressions ...string) Option {
 	return patterns("topics.translated", expressions, func(c *config) *[]string { return &c.topics.Translated })
 }
+
+// WithPackedTopics selects topics whose history is copied with its gaps closed (topics.packed). That is fast, and keeps lookups by
+// time right. Offsets are identical from the source's end at the first copy on. The default is none, and a topic that has begun keeps its mode.
+func WithPackedTopics(expressions ...string) Option {
+	return patterns("topics.packed", expressions, func(c *config) *[]string { return &c.topics.Packed })
+}
+
+// WithStartPosition leaves out the history of each topic whose first copy begins from now on (start.position). Offsets are identical
+// from there. A group that stands before it is committed at it. The default is the start of the log, and compacted topics are always copied whole.
+func WithStartPosition(position StartPosition) Option {
+	return option(func(c *config) error {
+		c.topics.Start = position
+		if timed, aged := !position.At.IsZero(), position.Age != 0; position.Age < 0 || timed && aged || position.Latest && (timed || aged) {
+			return invalid("start.position", "must be just one of the end, a time and an age above 0")
+		}
+		return nil
+	})
+}
+
+// StartPosition is where the first copy of a topic begins.
+type StartPosition = metasync.StartPosition
 
 // WithReplicationFactor sets the replication factor of the topics that the mirror creates, the state
 // topic too (replication.factor). The default is the destination's, and for the state topic up to 3.

@@ -75,7 +75,7 @@ func (completenessSync) Sync(ctx context.Context, round metasync.Round) (report 
 	}
 	source := cluster.Client{Client: round.Source, Side: cluster.Source}
 	destination := cluster.Client{Client: round.Destination, Side: cluster.Destination}
-	auditor, topics, err := completeness.Between(ctx, source, destination, snapshot, round.Topics)
+	auditor, topics, err := completeness.Between(ctx, source, destination, snapshot, book.Pages, round.Topics)
 	if err != nil {
 		return report, err
 	}

@@ -1,6 +1,7 @@
 package mirror
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -82,7 +83,7 @@ func (s *syncRunner) repeat(ctx context.Context, h *host, kind SyncKind, round m
 		if report.Changes > 0 && kind == SyncTopics {
 			h.keeper.Refresh()
 		}
-		delay := interval - time.Since(began)
+		delay := min(interval, cmp.Or(report.NextWithin, interval)) - time.Since(began)
 		if err != nil {
 			delay = min(delays.NextBackOff(), interval)
 		} else {

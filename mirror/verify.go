@@ -66,10 +66,14 @@ type NotCompared struct {
 	Unmapped int64
 	// Stranded counts the offsets, on either cluster, whose records the append policy has kept.
 	Stranded int64
+	// LeftOut counts the source's offsets below start.position.
+	LeftOut int64
 }
 
 // Total adds up the counts.
-func (n NotCompared) Total() int64 { return n.Trimmed + n.Lost + n.Compacted + n.Unmapped + n.Stranded }
+func (n NotCompared) Total() int64 {
+	return n.Trimmed + n.Lost + n.Compacted + n.Unmapped + n.Stranded + n.LeftOut
+}
 
 // Difference is a place where the clusters disagree.
 type Difference struct {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/clustermirror/clustermirror/coordinator/lifecycle"
 	"github.com/clustermirror/clustermirror/fetch"
@@ -38,9 +39,9 @@ type worker struct {
 
 // workBasis is all that a host's tasks and the scope of its syncs depend on.
 type workBasis struct {
-	revision             int64
-	slots                ownership.Slots
-	excluding, requested bool
+	revision                              int64
+	slots                                 ownership.Slots
+	excluding, requested, hostsAreCurrent bool
 }
 
 func (h *host) startWorker(term *ownership.Term, rules hostoptions.CopyRules) (*worker, error) {
@@ -65,19 +66,23 @@ func (h *host) startWorker(term *ownership.Term, rules hostoptions.CopyRules) (*
 
 // tasksOf lists the partitions that a view lets the host copy.
 func tasksOf(view ownership.View) map[TopicPartition]fetch.Task {
-	tasks := make(map[TopicPartition]fetch.Task)
+	tasks, current := make(map[TopicPartition]fetch.Task), view.HostsAreCurrent()
 	for name, row := range view.Topics {
 		topic := row.Value
 		if !topic.Copying() {
 			continue
 		}
-		retention := topicconfig.TombstoneRetention(topic.Settings.Source)
+		retention, lag := topicconfig.TombstoneRetention(topic.Settings.Source), time.Duration(0)
+		if topic.Tombstones {
+			lag = topicconfig.CompactionLag(topic.Settings.Source)
+		}
 		for partition := range topic.Partitions {
 			if tp := (TopicPartition{Topic: name, Partition: partition}); view.Slots.Has(ownership.SlotOf(tp)) {
 				tasks[tp] = fetch.Task{
 					TopicPartition: tp, SourceTopicID: topic.SourceID, DestinationTopicID: topic.DestinationID,
 					Translated: topic.Translated, MaxBatchBytes: topic.Settings.MaxBatchBytes,
-					TombstoneRetention: retention,
+					TombstoneRetention: retention, Start: topic.Start(partition), Packed: topic.Packed,
+					Checkpoints: topic.Translated && current, Tombstones: topic.Tombstones, CompactionLag: lag,
 				}
 			}
 		}
@@ -89,7 +94,7 @@ func tasksOf(view ownership.View) map[TopicPartition]fetch.Task {
 func (w *worker) follow(ctx context.Context, view ownership.View) (settled bool) {
 	excluded := w.applyPatterns(ctx, view)
 	// Views come four times a second, and most change nothing.
-	basis := workBasis{view.Revision, view.Slots, len(excluded) > 0, len(view.Control.Requests) > 0}
+	basis := workBasis{view.Revision, view.Slots, len(excluded) > 0, len(view.Control.Requests) > 0, view.HostsAreCurrent()}
 	if basis != w.basis || basis.excluding || len(w.leaving) > 0 {
 		w.followTasks(ctx, tasksOf(view), excluded)
 	}

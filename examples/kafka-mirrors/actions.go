@@ -98,8 +98,8 @@ var actions = []action{
 		do: history,
 	},
 	{
-		name: "translate", summary: "Give the destination offset for a source offset, or for each TOPIC PARTITION OFFSET line of standard input.",
-		needs: []string{"mirror"}, takes: []string{"topics", "partition", "offset", "timeout"},
+		name: "translate", summary: "Give the destination offset for a source offset, or for each TOPIC PARTITION OFFSET line of standard input, or for a time.",
+		needs: []string{"mirror"}, takes: []string{"topics", "partition", "offset", "to-datetime", "mirror-config", "timeout"},
 		do: translate,
 	},
 	{

@@ -24,7 +24,29 @@ type jsonCheck struct {
 	Destination *jsonCluster  `json:"destination"`
 	Findings    []jsonFinding `json:"findings"`
 	Topics      []checkRow    `json:"topics"`
+	Choices     []jsonChoice  `json:"choices"`
 }
+
+type jsonChoice struct {
+	Line       string   `json:"line"`
+	Topics     []string `json:"topics"`
+	TimeMillis int64    `json:"timeMs"`
+	DiskBytes  int64    `json:"diskBytes"`
+	KeptBytes  int64    `json:"keptBytes"`
+	GivesUp    string   `json:"givesUp"`
+}
+
+// lines are ready for the file, in which all but the last are comments.
+func (c jsonChoice) lines() []string {
+	return []string{
+		"", fmt.Sprintf("# Beyond the records themselves, this takes %s and up to %s of disk, of which %s stay.", seconds(c.TimeMillis), megabytes(c.DiskBytes), megabytes(c.KeptBytes)),
+		"# Gives up " + c.GivesUp + ".", c.Line,
+	}
+}
+
+func megabytes(bytes int64) string { return fmt.Sprintf("%.1fMB", float64(bytes)/1e6) }
+
+func seconds(millis int64) string { return (time.Duration(millis+999) / 1000 * time.Second).String() }
 
 type jsonCluster struct {
 	ID      string `json:"clusterId"`
@@ -59,6 +81,8 @@ type checkRow struct {
 	TimeMillis *int64            `json:"timeMs"`
 	Stranded   []jsonStranded    `json:"stranded"`
 	Findings   []jsonFinding     `json:"findings"`
+	Tombstones *int64            `json:"tombstones"`
+	KeptBytes  *int64            `json:"keptBytes"`
 }
 
 type jsonStranded struct {
@@ -70,7 +94,7 @@ func (r checkRow) cells() []any {
 	var disk, duration string
 	var stranded *int64
 	if r.DiskBytes != nil {
-		disk, duration = fmt.Sprintf("%.1fMB", float64(*r.DiskBytes)/1e6), (time.Duration(*r.TimeMillis+999) / 1000 * time.Second).String()
+		disk, duration = megabytes(*r.DiskBytes), seconds(*r.TimeMillis)
 		stranded = new(int64)
 		for _, s := range r.Stranded {
 			*stranded += s.Len()
@@ -98,6 +122,9 @@ func jsonCheckOf(name string, p mirror.Preflight) jsonCheck {
 	result := jsonCheck{
 		Mirror: name, OK: p.OK(), Source: jsonClusterOf(p.Source), Destination: jsonClusterOf(p.Destination),
 		Findings: jsonFindings(p.Findings), Topics: []checkRow{},
+		Choices: mapped(p.Choices, func(c mirror.Choice) jsonChoice {
+			return jsonChoice{c.Line, c.Topics, c.Cost.Time.Milliseconds(), c.Cost.Bytes, c.Cost.Kept, c.GivesUp}
+		}),
 	}
 	for _, t := range p.Topics {
 		row := checkRow{
@@ -106,6 +133,7 @@ func jsonCheckOf(name string, p mirror.Preflight) jsonCheck {
 		}
 		if cost := t.Cost; cost != nil {
 			row.Filler, row.Markers, row.DiskBytes, row.TimeMillis = &cost.Filler, &cost.Markers, &cost.Bytes, new(cost.Time.Milliseconds())
+			row.Tombstones, row.KeptBytes = &cost.Tombstones, &cost.Kept
 		}
 		for _, partition := range slices.Sorted(maps.Keys(t.Stranded)) {
 			row.Stranded = append(row.Stranded, jsonStranded{partition, t.Stranded[partition]})
@@ -146,7 +174,14 @@ func (c *command) printCheck(result jsonCheck) error {
 	if err == nil && len(result.Topics) > 0 {
 		err = printRows(c.output, checkColumns, result.Topics)
 	}
-	return cmp.Or(err, c.printLines(findingLines(result)...))
+	var lines []string
+	for _, choice := range result.Choices {
+		lines = append(lines, choice.lines()...)
+	}
+	if len(lines) > 0 {
+		lines = slices.Concat([]string{"", "# To copy the costly topics another way, put one of these lines in the mirror's file."}, lines, []string{""})
+	}
+	return cmp.Or(err, c.printLines(append(lines, findingLines(result)...)...))
 }
 
 // findingLines puts problems last, where they stay on the screen, and says once what holds for many topics.

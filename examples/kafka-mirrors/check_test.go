@@ -35,3 +35,11 @@ func TestCheckNamesAnUnreachableSource(t *testing.T) {
 		t.Errorf("something passes without a source:\n%s", output)
 	}
 }
+
+func TestAChoiceIsPrintedAsLinesForTheFile(t *testing.T) {
+	choice := jsonChoice{Line: "topics.packed=orders", TimeMillis: 61_500, DiskBytes: 40e6, KeptBytes: 2e6, GivesUp: "old offsets"}
+	want := "\n# Beyond the records themselves, this takes 1m2s and up to 40.0MB of disk, of which 2.0MB stay.\n# Gives up old offsets.\ntopics.packed=orders"
+	if got := strings.Join(choice.lines(), "\n"); got != want {
+		t.Errorf("got %q", got)
+	}
+}

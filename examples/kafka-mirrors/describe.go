@@ -150,6 +150,9 @@ func partitionNotes(rows []describeRow) []note {
 		if len(r.Stranded) > 0 {
 			gaps = append(gaps, r.note(fmt.Sprintf("only the destination has offsets %v: see --export-stranded", r.Stranded)))
 		}
+		if r.IdenticalFrom != nil && *r.IdenticalFrom > 0 {
+			gaps = append(gaps, r.note(fmt.Sprintf("offsets are identical from %d on: --translate gives the earlier ones", *r.IdenticalFrom)))
+		}
 		if r.ErrorMessage != "" {
 			n := r.note(r.ErrorMessage)
 			n.namesSubject = r.State == mirror.Failed

@@ -36,6 +36,7 @@ type command struct {
 	policy                         mirror.Policy
 	// These are nil unless given.
 	headroom, partition, offset *int64
+	datetime                    *time.Time
 	// These are 0 for the action's default.
 	timeout, quietPeriod time.Duration
 }
@@ -55,13 +56,14 @@ func (c *command) options() *flag.FlagSet {
 	flags.BoolVar(&c.dryRun, "dry-run", false, "Tell what would happen, and change nothing.")
 	flags.BoolVar(&c.acceptLoss, "accept-loss", false, "Go on although the copy lacks records that the source holds.")
 	flags.StringVar(&c.reason, "reason", "", "`TEXT` for the history.")
-	flags.Func("timeout", "Give up after a `DURATION` such as 90s or 5m. The default is 2m for a change, none for --check, --verify and --export-stranded, and else 30s.", duration(&c.timeout))
+	flags.Func("timeout", "Give up after a `DURATION` such as 90s or 5m. The default is 2m for a change, none for --check, --verify, --to-datetime and --export-stranded, and else 30s.", duration(&c.timeout))
 	flags.Func("quiet-period", "The `DURATION` for which the source must take no write. The default is 1s where its writers can be shut out, and else 10s.", duration(&c.quietPeriod))
 	flags.Func("headroom", "Leave `N` offsets unused in each partition. If no more were stranded, a failback keeps identical offsets.", count(&c.headroom, math.MaxInt64))
 	flags.Func("policy", "One of `append|rebuild`: keep the stranded records and copy on, or save them, delete the topic and copy it again.", c.setPolicy)
 	flags.Func("metrics-addr", "Serve /metrics, /healthz and /readyz on `HOST:PORT`. Port 0 takes a free one, which is logged.", c.setMetricsAddr)
 	flags.Func("partition", "Partition `P` of the one topic that --topics matches.", count(&c.partition, math.MaxInt32))
 	flags.Func("offset", "Offset `N` on the source.", count(&c.offset, math.MaxInt64))
+	flags.Func("to-datetime", "Find each partition's first record at or after a `TIME` such as 2026-03-01T09:30:00Z. With no zone it is UTC.", c.setDatetime)
 	return flags
 }
 

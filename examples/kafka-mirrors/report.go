@@ -40,6 +40,7 @@ type jsonPartition struct {
 	Lost              []mirror.Range `json:"lost"`
 	Unfenced          bool           `json:"unfenced"`
 	Missing           *mirror.Range  `json:"missing"`
+	PositionEstimated bool           `json:"positionEstimated"`
 }
 
 func jsonTopicOf(topic mirror.TopicReport) jsonTopic {
@@ -49,7 +50,7 @@ func jsonTopicOf(topic mirror.TopicReport) jsonTopic {
 		partitions = append(partitions, jsonPartition{
 			Partition: p.Partition, CopiedUpTo: p.Position, DestinationOffset: p.End,
 			LastSourceOffset: ifKnown(p.SourceEnd.Offset, known), LastKnownLag: ifKnown(lag, known), LagAt: ifEver(p.SourceEnd.At),
-			Lost: orEmpty(p.Lost), Missing: ifKnown(p.Missing, p.Missing.Len() > 0), Unfenced: p.Unfenced,
+			Lost: orEmpty(p.Lost), Missing: ifKnown(p.Missing, p.Missing.Len() > 0), Unfenced: p.Unfenced, PositionEstimated: p.PositionEstimated,
 		})
 	}
 	return jsonTopic{topic.Topic, topic.State, topic.Incomplete, orEmpty(topic.ShutOut), orEmpty(topic.Warnings), partitions}
@@ -111,7 +112,7 @@ func partitionName(topic mirror.TopicReport, p mirror.PartitionReport) string {
 
 func lagFindings(topics []mirror.TopicReport, drained bool) []string {
 	var total int64
-	var behind, unknown, measured []string
+	var behind, unknown, estimated, measured []string
 	var oldest time.Time
 	for _, topic := range topics {
 		if len(topic.Partitions) == 0 {
@@ -123,7 +124,9 @@ func lagFindings(topics []mirror.TopicReport, drained bool) []string {
 				unknown = append(unknown, partitionName(topic, p))
 				continue
 			}
-			if total += lag; lag > 0 {
+			if p.PositionEstimated {
+				estimated = append(estimated, partitionName(topic, p))
+			} else if total += lag; lag > 0 {
 				behind = append(behind, partitionName(topic, p))
 			}
 			if measured = append(measured, partitionName(topic, p)); oldest.IsZero() || p.SourceEnd.At.Before(oldest) {
@@ -132,6 +135,7 @@ func lagFindings(topics []mirror.TopicReport, drained bool) []string {
 		}
 	}
 	lines := lineAbout(unknown, "LAG UNKNOWN: %s: any number of records may be missing.")
+	lines = append(lines, lineAbout(estimated, "LAG OVERSTATED: %s: more was copied than COPIED-UP-TO shows.")...)
 	if total > 0 {
 		lines = append(lines, fmt.Sprintf("NOT COPIED: at least %d offsets, in %s.", total, some(behind)))
 	}

@@ -29,6 +29,9 @@ func (r translateRow) cells() []any {
 }
 
 func translate(ctx context.Context, c *command) error {
+	if c.datetime != nil {
+		return translateTime(ctx, c)
+	}
 	if (c.partition == nil) != (c.offset == nil) {
 		return usagef("--translate takes both --partition and --offset, or neither")
 	}
@@ -44,9 +47,19 @@ func translate(ctx context.Context, c *command) error {
 	if err != nil {
 		return err
 	}
+	lookUp := func(ctx context.Context, tp mirror.TopicPartition, offset int64) (mirror.Translation, error) {
+		return admin.Translate(ctx, c.mirror, tp, offset)
+	}
+	if c.mirrorConfig != "" {
+		m, _, err := c.newMirror()
+		if err != nil {
+			return err
+		}
+		lookUp = m.Translate
+	}
 	var untranslated []note
 	for i := range rows {
-		if err := c.translateOne(ctx, admin, &rows[i]); err != nil {
+		if err := c.translateOne(ctx, lookUp, &rows[i]); err != nil {
 			return err
 		}
 		if rows[i].ErrorMessage != "" {
@@ -60,10 +73,12 @@ func translate(ctx context.Context, c *command) error {
 	return fmt.Errorf("%d of %d offsets could not be translated", len(untranslated), len(rows))
 }
 
+type translator func(context.Context, mirror.TopicPartition, int64) (mirror.Translation, error)
+
 // translateOne fills in a row. An error of this offset alone goes into the row, and only one that would fail every row is returned.
-func (c *command) translateOne(ctx context.Context, admin *mirror.Admin, row *translateRow) error {
+func (c *command) translateOne(ctx context.Context, lookUp translator, row *translateRow) error {
 	found, err := within(ctx, c, defaultTimeout, func(ctx context.Context) (mirror.Translation, error) {
-		return admin.Translate(ctx, c.mirror, row.TopicPartition, row.SourceOffset)
+		return lookUp(ctx, row.TopicPartition, row.SourceOffset)
 	})
 	row.DestinationOffset = ifKnown(found.Offset, err == nil)
 	switch {

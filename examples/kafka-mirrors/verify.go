@@ -105,8 +105,8 @@ func explain(p mirror.PartitionVerification) (notes []note) {
 	case p.Err != nil:
 		add(p.Err.Error(), errors.As(p.Err, new(*mirror.Failure)))
 	case p.OK() && n.Total() > 0:
-		add(fmt.Sprintf("not compared: %d trimmed on one side, %d lost, %d compacted on one side, %d beyond the offset map, %d stranded",
-			n.Trimmed, n.Lost, n.Compacted, n.Unmapped, n.Stranded), false)
+		add(fmt.Sprintf("not compared: %d trimmed on one side, %d lost, %d compacted on one side, %d beyond the offset map, %d stranded, %d before start.position",
+			n.Trimmed, n.Lost, n.Compacted, n.Unmapped, n.Stranded, n.LeftOut), false)
 	}
 	return notes
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/clustermirror/clustermirror/internal/kafka/cluster"
 	"github.com/clustermirror/clustermirror/internal/plumbing/lists"
 	"github.com/clustermirror/clustermirror/internal/state/ledger"
+	"github.com/clustermirror/clustermirror/internal/state/offsetmap"
 )
 
 // Translation converts to mirror.Translation, which documents it.
@@ -25,7 +26,8 @@ type Translation struct {
 }
 
 // Translate gives the destination offset for a source offset, from the stored offset map and the destination's log.
-func (r Run) Translate(ctx context.Context, partition lifecycle.TopicPartition, offset int64) (Translation, error) {
+// With a source, which may be nil, it is exact between the map's checkpoints too.
+func (r Run) Translate(ctx context.Context, source *cluster.Client, partition lifecycle.TopicPartition, offset int64) (Translation, error) {
 	if _, err := r.Ledger.Definition(ctx, r.Mirror); err != nil {
 		return Translation{}, err
 	}
@@ -54,16 +56,43 @@ func (r Run) Translate(ctx context.Context, partition lifecycle.TopicPartition, 
 	if err = multierr.Append(extentErr, err); err == nil {
 		record.Value, err = align.Landed(ctx, side, extent, record.Value)
 	}
+	place := offsetmap.Place{Offset: offset}
+	if err == nil && source == nil {
+		record.Value, err = r.Book().Pages.Around(ctx, partition, record.Value, place)
+	} else if err == nil {
+		record.Value, err = r.refine(ctx, *source, topic.Value, side, record.Value, place, extent.To)
+	}
 	if err != nil {
 		return Translation{}, fmt.Errorf("partition %s: %w", partition, err)
 	}
 	return translate(record.Value, extent.To, offset), nil
 }
 
+func (r Run) refine(ctx context.Context, source cluster.Client, topic ledger.Topic, destination align.Side, record ledger.Partition, place offsetmap.Place, end int64) (ledger.Partition, error) {
+	tp := destination.Log.TopicPartition
+	definition, err := r.Ledger.Definition(ctx, r.Mirror)
+	if err != nil || record.Segments.ExactAt(place) {
+		return record, err
+	}
+	metadata, err := source.Describe(ctx, cluster.Mirrored(tp.Topic))
+	if was := definition.Value.SourceClusterID; err == nil && metadata.ClusterID != was {
+		err = failure.ClusterChanged(tp, cluster.Source, was, metadata.ClusterID)
+	}
+	if err != nil {
+		return record, fmt.Errorf("reaching the source: %w", err)
+	}
+	refiner, err := align.NewRefiner(source, metadata, destination, topic, r.Book().Pages)
+	if err != nil {
+		return record, err
+	}
+	return refiner.Refine(ctx, record, place, record.Mirrored(end).Destination)
+}
+
 // translate never gives an offset beyond the last mirrored position of a log that ends at end.
 func translate(record ledger.Partition, end, offset int64) Translation {
 	mirrored := record.Mirrored(end)
-	if offset >= mirrored.Source {
+	// Under an open map the position is only that of the last checkpoint.
+	if offset >= mirrored.Source && record.Segments.ExactAt(offsetmap.Place{Offset: mirrored.Destination, OnDestination: true}) {
 		return Translation{Offset: mirrored.Destination, Exact: true, Beyond: offset > mirrored.Source}
 	}
 	destination, exact := record.Segments.Translate(offset)

@@ -31,6 +31,8 @@ var mirrorKeys = []mirrorKey{
 	{Key{"topics.include", "Patterns of the topics to mirror (.*)."}, patterns(mirror.WithTopics)},
 	{Key{"topics.exclude", "Patterns of the topics to leave out (__.*)."}, patterns(mirror.WithoutTopics)},
 	{Key{"topics.translated", "Patterns of the topics that give up identical offsets (none)."}, patterns(mirror.WithTranslatedTopics)},
+	{Key{"topics.packed", "Patterns of the topics whose offsets are identical only after their history (none)."}, patterns(mirror.WithPackedTopics)},
+	{Key{"start.position", "Where a first copy begins: earliest, latest, an RFC 3339 time or an age such as 24h (earliest)."}, startPosition},
 	{Key{"groups.include", "Patterns of the groups to sync (.*)."}, patterns(mirror.WithGroups)},
 	{Key{"groups.exclude", "Patterns of the groups to leave out (none)."}, patterns(mirror.WithoutGroups)},
 	{Key{"acls.include", "ACLs to sync, each as type;nameRegex;operation;permission;principal (.*)."}, aclRules(mirror.WithACLs)},
@@ -111,6 +113,21 @@ func text(with func(string) mirror.Option, rule string) format { return format{r
 
 func choice[T ~string](with func(T) mirror.Option, rule string) format {
 	return format{rule, func(value string) mirror.Option { return with(T(strings.ToLower(value))) }}
+}
+
+var startPosition = format{
+	"earliest, latest, a time with its zone such as 2026-03-01T00:00:00Z, or an age in hours or less such as 168h",
+	func(value string) mirror.Option {
+		if at, err := time.Parse(time.RFC3339, value); err == nil {
+			return mirror.WithStartPosition(mirror.StartPosition{At: at})
+		}
+		if age, err := time.ParseDuration(value); err == nil && age > 0 {
+			return mirror.WithStartPosition(mirror.StartPosition{Age: age})
+		}
+		return map[string]mirror.Option{
+			"earliest": mirror.WithStartPosition(mirror.StartPosition{}), "latest": mirror.WithStartPosition(mirror.StartPosition{Latest: true}),
+		}[strings.ToLower(value)]
+	},
 }
 
 func syncSwitch(kind mirror.SyncKind) format {

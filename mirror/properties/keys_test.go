@@ -45,7 +45,7 @@ func TestEachKeyReachesItsOption(t *testing.T) {
 		}
 		_, err := parse(t, "", key.Name+"="+bad).Options()
 		expectRefusal(t, err, "dr.properties:2: "+key.Name+" must be")
-		if key.Name != "log.start.offset.sync" {
+		if key.Name != "log.start.offset.sync" && key.Name != "start.position" {
 			_, err = mirror.New("dr", cluster, cluster, key.parse(bad))
 			if err == nil || !strings.Contains(err.Error(), key.Name) {
 				t.Errorf("%s: a bad value gave %v", key.Name, err)
@@ -100,5 +100,16 @@ func TestTheManualListsTheKeys(t *testing.T) {
 	}
 	if len(defaults) > 0 {
 		t.Errorf("the code lacks %v", defaults)
+	}
+}
+
+func TestStartPositionTakesOnlyWhatIsUnambiguous(t *testing.T) {
+	for value, valid := range map[string]bool{
+		"earliest": true, "Latest": true, "24h": true, "90m": true, "2026-03-01T00:00:00Z": true, "2026-03-01T01:00:00.5+01:00": true,
+		"": false, "0s": false, "-1h": false, "7d": false, "1700000000": false, "2026-03-01": false, "2026-03-01T00:00:00": false,
+	} {
+		if _, err := parse(t, "start.position="+value).Options(); (err == nil) != valid {
+			t.Errorf("%q gives %v", value, err)
+		}
 	}
 }

@@ -20,17 +20,29 @@ import (
 	"github.com/clustermirror/clustermirror/internal/kafka/batch"
 	"github.com/clustermirror/clustermirror/internal/kafka/cluster"
 	"github.com/clustermirror/clustermirror/internal/state/ledger"
+	"github.com/clustermirror/clustermirror/internal/state/offsetmap"
 )
 
 // Job is the alignment of one partition.
 type Job struct {
 	Source, Destination Side
 	Records             ledger.Table[ledger.Partition]
+	Pages               ledger.Pages
 	// Extent is the destination's settled log.
 	Extent     lifecycle.Range
 	Translated bool
 	// Compacted says that the topic is compacted, so either log can have holes, even at its end.
 	Compacted bool
+	// Start is the source offset below which records are left out.
+	Start int64
+	// Checkpoints lets the copy leave the offset map open, where a host of format 1 would need each gap stored before it is closed.
+	Checkpoints bool
+	// Remembered, if it is set, is the offset map that the last stream had beyond the stored one.
+	Remembered offsetmap.Map
+	// Plan, if it is set, plans the copy of the source's history. It is called at the first look, and when a plan for tombstones has run out.
+	Plan func(ctx context.Context, record *ledger.Partition, history lifecycle.Range) error
+	// RollAgain asks once more for the segment to be closed that holds a history's tombstones.
+	RollAgain bool
 	// NewEpoch starts a new producer epoch. That is the way on when a broker refuses the very sequence that it reports.
 	NewEpoch bool
 	// MayWrite returns an error once the lease is gone.
@@ -59,7 +71,7 @@ func Load(ctx context.Context, records ledger.Table[ledger.Partition], log clust
 // Run aligns the partition and stores what must be stored before its next write. Its error wraps a *lifecycle.Failure if the copy
 // must not go on. Any other error is a passing fault.
 func (j Job) Run(ctx context.Context, stored ledger.Row[ledger.Partition]) (Result, error) {
-	landed, err := Landed(ctx, j.Destination, j.Extent, stored.Value)
+	landed, err := j.landed(ctx, stored.Value)
 	if err != nil {
 		return Result{}, err
 	}
@@ -69,6 +81,11 @@ func (j Job) Run(ctx context.Context, stored ledger.Row[ledger.Partition]) (Resu
 		if err := j.awaitTransactions(ctx); err != nil {
 			return Result{}, err
 		}
+		if j.Extent.To < divergence.Fork.Destination {
+			if record, _, err = j.completeMap(ctx, record, j.Extent.To); err != nil {
+				return Result{}, err
+			}
+		}
 		record.KeepStranded(j.Extent.To, j.Translated)
 		j.NewEpoch = true
 	}
@@ -76,18 +93,36 @@ func (j Job) Run(ctx context.Context, stored ledger.Row[ledger.Partition]) (Resu
 	if err != nil {
 		return Result{}, err
 	}
-	if len(found.record.Segments) < len(record.Segments) {
+	if len(found.record.Segments) < len(record.Segments) && !record.Segments.Open() {
 		// The segments beyond the log's end describe a batch that may still land.
 		found.record.Supersede(record.Segments, j.Extent.To)
 	}
 	record = found.record
 	record.MeetLeaders(j.Destination.Log.Epoch, ledger.EpochStart{Epoch: j.Source.Log.Epoch, Offset: found.position}, j.Compacted)
-	if record.FillTo > 0 {
+	if record.FillTo > 0 && stored.Value.FillTo > 0 {
 		if err := j.trim(ctx); err != nil {
 			return Result{}, err
 		}
 	}
+	if found.position < j.Start {
+		record.LeaveOut(j.Start)
+		found.source.From = max(found.source.From, j.Start)
+	}
+	// A copy that was stopped before its first look is not fresh, and has no plan yet either.
+	if j.Plan != nil && len(record.ProducerIDs) == 0 && (fresh || j.Extent.To == 0) {
+		if err := j.Plan(ctx, &record, found.source); err != nil {
+			return Result{}, fmt.Errorf("sampling the source's history: %w", err)
+		}
+	}
+	// Only a write under an open map can have gaps that are not recorded, and such a write may still be on its way.
+	open := landed.Segments.Open() && landed.Join == nil && landed.Divergence == nil
+	if record.Segments.Open() {
+		record.CloseMap(ledger.Point{Source: found.position, Destination: j.Extent.To})
+	}
 	cursor, leadIn := resume(&record, found.position, found.source.From, j.Extent, fresh, j.Translated)
+	if err := j.advanceTombstones(ctx, &record, found); err != nil {
+		return Result{}, err
+	}
 	result := Result{Version: stored.Version, SourceEnd: found.source.To, LeadIn: leadIn}
 	producer, err := j.producer(ctx, &record, found.tail.last)
 	if err != nil {
@@ -96,17 +131,37 @@ func (j Job) Run(ctx context.Context, stored ledger.Row[ledger.Partition]) (Resu
 	if err := j.checkEnd(ctx); err != nil {
 		return Result{}, err
 	}
-	toStore := landed.AfterAlignment(record)
+	result.Appender = &appender.Appender{Record: record, Cursor: cursor, Producer: producer}
+	packing := !j.Translated && cursor.Source < record.Packing.Horizon && record.FillTo == 0 && cursor.Destination >= record.PadTo
+	if packing || j.Translated && (j.Checkpoints || open) {
+		result.Appender.UseCheckpoints(open, packing)
+	}
+	aligned, pages := result.Appender.ToStore()
+	if landed.Segments.Open() {
+		// What pairing has found is stored at once, while the source still shows it.
+		landed.RecallMap(aligned.Segments)
+	} else if len(pages) > 0 {
+		landed = aligned
+	}
+	toStore := landed.AfterAlignment(aligned)
+	result.Appender.Unstored = !reflect.DeepEqual(aligned, toStore)
 	if !reflect.DeepEqual(toStore, stored.Value) {
-		if result.Version, err = j.Store(ctx, stored.Version, toStore); err != nil {
+		if result.Version, err = j.Store(ctx, stored.Version, toStore, pages...); err != nil {
 			return Result{}, err
 		}
 	}
-	result.Appender = &appender.Appender{Record: record, Cursor: cursor, Producer: producer, Unstored: !reflect.DeepEqual(record, toStore)}
 	if found.tail.data != nil {
 		result.Appender.DataEnd = found.tail.data.LastOffset() + 1
 	}
 	return result, nil
+}
+
+// landed gives the stored record with the offset map that goes with the destination's log, as far as this host can tell without the source.
+func (j Job) landed(ctx context.Context, record ledger.Partition) (ledger.Partition, error) {
+	if j.Remembered != nil {
+		record.RecallMap(j.Remembered)
+	}
+	return Landed(ctx, j.Destination, j.Extent, record)
 }
 
 // checkEnd must come after the reading of the producer's state. If a late write had landed since the log's end was read, that state
@@ -124,8 +179,11 @@ func (j Job) checkEnd(ctx context.Context) error {
 }
 
 // Store replaces the partition's record, under the lease.
-func (j Job) Store(ctx context.Context, expected coordinator.Version, record ledger.Partition) (coordinator.Version, error) {
+func (j Job) Store(ctx context.Context, expected coordinator.Version, record ledger.Partition, pages ...offsetmap.Page) (coordinator.Version, error) {
 	if err := j.MayWrite(); err != nil {
+		return expected, err
+	}
+	if err := j.Pages.Store(ctx, j.Destination.Log.TopicPartition, record.DestinationID, pages); err != nil {
 		return expected, err
 	}
 	row, err := j.Records.Put(ctx, ledger.PartitionName(j.Destination.Log.TopicPartition), expected, record)

@@ -29,8 +29,11 @@ type comparison struct {
 	markers  []lifecycle.Range
 	// Below holesEnd, a marker may stand for a record that an earlier source leader had compacted away and this one has not.
 	holesEnd int64
-	source   *batch.Reader
-	copies   *batch.Reader
+	// filled says that a tombstone in the copy may be filler, which stands for whatever the source has there.
+	// In any compacted log one may be left over from that, if its own record never came.
+	filled, compacted bool
+	source            *batch.Reader
+	copies            *batch.Reader
 	// copy is the next record of the mirror's last data batch on the destination, if hasCopy.
 	copy    batch.Record
 	hasCopy bool
@@ -39,6 +42,7 @@ type comparison struct {
 func newComparison(side Side, t tail, record ledger.Partition) (*comparison, error) {
 	holesEnd := record.OtherReplicasHolesEnd(side.Log.Epoch)
 	c := &comparison{side: side, segments: record.Segments, holesEnd: holesEnd, markers: t.markers, source: side.newReader()}
+	c.filled, c.compacted = record.Unclean(), record.OneLeader != nil
 	if t.data != nil {
 		c.copies = side.newReader()
 		if err := c.copies.Reset(t.data); err != nil {
@@ -52,7 +56,7 @@ func newComparison(side Side, t tail, record ledger.Partition) (*comparison, err
 // copyFrom gives the first copied record whose source offset is at least offset, and that source offset.
 func (c *comparison) copyFrom(offset int64) (batch.Record, int64, bool) {
 	for ; c.hasCopy; c.copy, c.hasCopy = c.copies.Next() {
-		if position, exact := c.segments.Position(c.copy.Offset); exact && position >= offset {
+		if position, known := c.segments.Origin(c.copy.Offset); known && position >= offset && (!c.filled || c.copy.Value() != nil) {
 			return c.copy, position, true
 		}
 	}
@@ -62,7 +66,7 @@ func (c *comparison) copyFrom(offset int64) (batch.Record, int64, bool) {
 // check takes the source's spans in rising order, and looks at offsets below end.
 func (c *comparison) check(span route.Span, end int64) error {
 	if span.Kind == route.Transactional {
-		if _, position, found := c.copyFrom(span.From); found && position < min(span.To, end) {
+		if copied, position, found := c.copyFrom(span.From); found && position < min(span.To, end) && (!c.compacted || copied.Value() != nil) {
 			return &mismatch{position, "the destination has a record and the source has a marker or an aborted record"}
 		}
 	}

@@ -23,7 +23,7 @@ type inspection struct {
 
 // Inspect makes the checks of an alignment, and changes nothing. It returns a *Diverged if the copy must not go on as it is.
 func (j Job) Inspect(ctx context.Context, stored ledger.Partition) error {
-	landed, err := Landed(ctx, j.Destination, j.Extent, stored)
+	landed, err := j.landed(ctx, stored)
 	if err == nil {
 		_, err = j.inspect(ctx, landed)
 	}
@@ -52,7 +52,7 @@ func (j Job) examine(ctx context.Context, stored ledger.Partition) (found inspec
 		return found, err
 	}
 	if stored.Divergence != nil {
-		return found, &Diverged{*stored.Divergence, stored.Failure}
+		return found, &Diverged{Divergence: *stored.Divergence, Failure: stored.Failure}
 	}
 	if found.source, err = Visible(ctx, j.Source); err != nil {
 		return found, fmt.Errorf("reading the source's offsets: %w", err)
@@ -61,6 +61,10 @@ func (j Job) examine(ctx context.Context, stored ledger.Partition) (found inspec
 		if stored, err = j.join(ctx, stored, found.source); err != nil {
 			return found, err
 		}
+	}
+	stored, unpaired, err := j.completeMap(ctx, stored, j.Extent.To)
+	if err != nil {
+		return found, err
 	}
 	var exact bool
 	found.record = stored
@@ -81,7 +85,13 @@ func (j Job) examine(ctx context.Context, stored ledger.Partition) (found inspec
 	if j.Extent.To < stored.PadTo {
 		return found, nil
 	}
-	return found, j.checkSource(ctx, found)
+	err = j.checkSource(ctx, found)
+	if diverged, ok := errors.AsType[*Diverged](err); ok && (unpaired == nil || diverged.Fork.Destination <= unpaired.Destination) {
+		return found, j.placeFork(ctx, found.record, diverged)
+	} else if unpaired != nil && (ok || err == nil) {
+		return found, unaccounted(j.Source.Log, *unpaired)
+	}
+	return found, err
 }
 
 // Mirrored gives the last mirrored position of a settled log. It reads only the destination, so it works when the source is gone.

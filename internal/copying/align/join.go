@@ -11,6 +11,7 @@ import (
 	"github.com/clustermirror/clustermirror/internal/kafka/batch"
 	"github.com/clustermirror/clustermirror/internal/kafka/cluster"
 	"github.com/clustermirror/clustermirror/internal/state/ledger"
+	"github.com/clustermirror/clustermirror/internal/state/offsetmap"
 )
 
 // proofOffsets is how far below the fork the two logs are compared. Topic IDs and leader epochs vouch for the rest.
@@ -25,16 +26,27 @@ func (j Job) join(ctx context.Context, record ledger.Partition, source lifecycle
 	if err := j.awaitTransactions(ctx); err != nil {
 		return record, err
 	}
+	record, unpaired, err := j.settleJoin(ctx, record)
+	if err != nil {
+		return record, err
+	}
 	fork := record.Join.Point
 	kept, err := forkIn(ctx, j.Destination, record.Join.Epochs, fork.Destination, j.Extent)
 	if err != nil {
 		return record, fmt.Errorf("reading the destination's leader epochs: %w", err)
 	}
 	if kept = min(kept, j.Extent.To); kept < fork.Destination {
+		if record, err = j.refiner().Refine(ctx, record, offsetmap.Place{Offset: kept, OnDestination: true}, j.Extent.To); err != nil {
+			return record, err
+		}
 		position, exact := record.Segments.Position(kept)
 		if fork = (ledger.Point{Source: position, Destination: kept}); !exact {
 			return record, beyondMap(tp, record, position)
 		}
+	}
+	if unpaired != nil && fork.Source > unpaired.Source && fork.Destination > unpaired.Destination {
+		// One of the two has lost records since. Beyond the last pair, the logs share nothing.
+		fork = *unpaired
 	}
 	if err := j.checkShared(ctx, record, fork, source); err != nil {
 		return record, err
@@ -48,17 +60,22 @@ func (j Job) join(ctx context.Context, record ledger.Partition, source lifecycle
 	if err != nil && !unserved {
 		return record, fmt.Errorf("counting stranded records: %w", err)
 	}
+	if stranded == 0 && !unserved && !j.Translated && record.FillOn(fork, j.Extent, j.Start) {
+		return record, nil
+	}
 	shifts, err := j.shifts(ctx, fork, source)
 	if err != nil {
 		return record, err
 	}
+	// In a packed history the records are shifted anyway, and a later gap takes up the offset of a stop's fence.
+	shifts = shifts && (fork.Source >= record.Packing.Horizon || extra.Len() != 1)
 	if stranded > 0 || shifts || unserved {
 		taken := lifecycle.Range{From: fork.Destination, To: j.Extent.To}
 		found := failure.Stranded(tp, taken, stranded, lifecycle.Range{From: fork.Source, To: source.To}, shifts)
 		if unserved {
 			found.Detail += "; the destination serves nothing for its last offsets, as when compaction has removed them"
 		}
-		return record, &Diverged{ledger.Divergence{Fork: fork}, found}
+		return record, &Diverged{Divergence: ledger.Divergence{Fork: fork}, Failure: found}
 	}
 	record.ContinueFrom(fork, j.Extent.To, j.Translated)
 	return record, nil
@@ -82,7 +99,7 @@ func (j Job) shifts(ctx context.Context, fork ledger.Point, source lifecycle.Ran
 	if source.To < j.Extent.To {
 		return true, nil
 	}
-	err := EachRecord(ctx, j.Source, lifecycle.Range{From: max(fork.Source, source.From), To: j.Extent.To}, func(batch.Record) error { return errFound })
+	err := EachRecord(ctx, j.Source, lifecycle.Range{From: max(fork.Source, source.From, j.Start), To: j.Extent.To}, func(batch.Record) error { return errFound })
 	if errors.Is(err, errFound) {
 		return true, nil
 	}
@@ -116,7 +133,7 @@ func (j Job) proveShared(ctx context.Context, record ledger.Partition, fork ledg
 	}); err != nil && !EndsInHole(j.Compacted, err) {
 		return j.Source.unlessTooLarge(err)
 	}
-	below = lifecycle.Range{From: max(fork.Source-proofOffsets, source.From), To: min(fork.Source, source.To)}
+	below = lifecycle.Range{From: max(fork.Source-proofOffsets, source.From, record.Origin), To: min(fork.Source, source.To)}
 	return j.Source.unlessTooLarge(EachRecord(ctx, j.Source, below, func(r batch.Record) error {
 		at, exact := record.Segments.Translate(r.Offset)
 		// A record that is stranded on the source translates to the offset of the next shared record, so it does not map back.

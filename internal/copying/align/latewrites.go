@@ -50,7 +50,7 @@ func (j Job) checkSequence(ctx context.Context, record ledger.Partition) error {
 	}
 	fork := record.Mirrored(last.offsets.From)
 	what := fmt.Sprintf("a batch that the mirror sent for other offsets has landed at %s on the destination", last.offsets)
-	return &Diverged{ledger.Divergence{Fork: fork}, failure.Diverged(j.Source.Log.TopicPartition, fork.Source, what)}
+	return &Diverged{Divergence: ledger.Divergence{Fork: fork}, Failure: failure.Diverged(j.Source.Log.TopicPartition, fork.Source, what)}
 }
 
 // follows reports whether a batch with a sequence above 0 can have been meant to come straight after another.

@@ -16,6 +16,8 @@ import (
 type Side struct {
 	Client cluster.Client
 	Log    cluster.Log
+	// Compacted says that the log may end in a hole. Only a [Refiner] asks.
+	Compacted bool
 	// smallOnly makes a batch of an unusual size an error, so that the caller can wait for memory and try again.
 	smallOnly bool
 }

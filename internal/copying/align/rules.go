@@ -19,6 +19,8 @@ const fillStride = 50_000_000
 type Diverged struct {
 	ledger.Divergence
 	Failure *lifecycle.Failure
+	// unplaced says that the divergence is doubtful only because the offset map does not give the fork's destination offset.
+	unplaced bool
 }
 
 func (d *Diverged) Error() string { return d.Failure.Error() }
@@ -30,7 +32,7 @@ func (d *Diverged) Unwrap() error { return d.Failure }
 func divergedAt(record ledger.Partition, found *lifecycle.Failure, doubtful bool) *Diverged {
 	destination, exact := record.Segments.Translate(found.Offset)
 	fork := ledger.Point{Source: found.Offset, Destination: destination}
-	return &Diverged{ledger.Divergence{Fork: fork, Doubtful: doubtful || !exact}, found}
+	return &Diverged{Divergence: ledger.Divergence{Fork: fork, Doubtful: doubtful || !exact}, Failure: found, unplaced: !doubtful && !exact}
 }
 
 // beyondMap is for a destination that was cut back into the thinned part of the offset map, so that its position is unknown.
@@ -38,10 +40,16 @@ func beyondMap(tp lifecycle.TopicPartition, record ledger.Partition, position in
 	return divergedAt(record, failure.Diverged(tp, position, "the destination has lost more of its log than the offset map remembers"), true)
 }
 
+// unaccounted is for a copy whose records from some position on do not pair with the source's.
+func unaccounted(source cluster.Log, at ledger.Point) *Diverged {
+	found := failure.Diverged(source.TopicPartition, at.Source, fmt.Sprintf("the destination's records from its offset %d on are not the source's", at.Destination))
+	return &Diverged{Divergence: ledger.Divergence{Fork: at, Doubtful: source.TopicID == cluster.TopicID{}}, Failure: found}
+}
+
 // checkTail refuses a destination whose tail has another producer's batches, or real records where only filler should be.
 func checkTail(tp lifecycle.TopicPartition, record ledger.Partition, t tail, end int64) error {
 	if t.foreign.Len() > 0 {
-		return &Diverged{ledger.Divergence{Fork: record.Mirrored(t.foreign.From)}, failure.ForeignWrite(tp, t.foreign)}
+		return &Diverged{Divergence: ledger.Divergence{Fork: record.Mirrored(t.foreign.From)}, Failure: failure.ForeignWrite(tp, t.foreign)}
 	}
 	if record.FillTo > 0 && (end > record.FillTo || t.data != nil && t.data.MaxTimestamp() != batch.FillerTimestamp) {
 		found := failure.Diverged(tp, min(end, record.FillTo), "the destination has more than the filler that was to be trimmed")
@@ -87,13 +95,21 @@ func resume(record *ledger.Partition, position, sourceStart int64, extent lifecy
 	record.FillerTrimmed()
 	cursor := route.Cursor{Source: position, Destination: extent.To}
 	var gap route.Span
+	packing := !translated && position < record.Packing.Horizon
+	if !translated && !packing && record.Packing.Horizon > 0 && record.PadTo <= extent.To && extent.To < position {
+		record.ReachHorizon(ledger.Point(cursor))
+	}
 	switch {
+	case packing && empty && position <= record.Origin && extent.To < record.Packing.First:
+		record.FillToFirst()
+		cursor.Source = cursor.Destination
+		gap = route.Span{Kind: route.Trimmed, Epoch: batch.NoEpoch, From: extent.To, To: min(record.FillTo, extent.To+fillStride)}
 	case cursor.Destination < record.PadTo:
 		// These markers only make the offsets identical again. The cursor treats them as a gap at the same offsets on the source.
 		cursor.Source = cursor.Destination
 		gap = route.Span{Kind: route.Transactional, Epoch: batch.NoEpoch, From: cursor.Source, To: record.PadTo}
 	case position < sourceStart:
-		gap = LeadIn(cursor, sourceStart, empty, translated)
+		gap = LeadIn(cursor, sourceStart, empty, translated || packing)
 		record.SkipToSourceStart(lifecycle.Range{From: position, To: sourceStart}, fresh, gap.Kind == route.Trimmed)
 		if gap.Kind == route.Trimmed {
 			gap.To = min(sourceStart, position+fillStride)

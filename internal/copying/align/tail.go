@@ -114,7 +114,7 @@ func readTail(ctx context.Context, side Side, extent lifecycle.Range, record led
 	r := tailReader{tail: tail{from: max(extent.From, record.Checkpoint.End)}, ours: record.ProducerIDs, dataAt: -1}
 	for end, window := extent.To, int64(1); end > r.from; window = min(window*4, maxWindow) {
 		start := max(r.from, end-window)
-		headers, err := readHeaders(ctx, side, lifecycle.Range{From: start, To: end})
+		headers, err := readHeaders(ctx, side, lifecycle.Range{From: start, To: end}, record.OneLeader != nil)
 		if err != nil {
 			return tail{}, err
 		}
@@ -144,8 +144,8 @@ func readTail(ctx context.Context, side Side, extent lifecycle.Range, record led
 	return r.tail, nil
 }
 
-// readHeaders gives the batches that start below the window's end and reach into it.
-func readHeaders(ctx context.Context, side Side, window lifecycle.Range) ([]header, error) {
+// readHeaders gives the batches that start below the window's end and reach into it. A compacted log that has lost its tail can end in a hole.
+func readHeaders(ctx context.Context, side Side, window lifecycle.Range, compacted bool) ([]header, error) {
 	var headers []header
 	for offset := window.From; offset < window.To; {
 		want := cluster.Want{Log: side.Log, Offset: offset, MaxBytes: int32(max(window.Len()*cluster.MarkerBytes, 16<<10))}
@@ -164,6 +164,9 @@ func readHeaders(ctx context.Context, side Side, window lifecycle.Range) ([]head
 				headers = append(headers, headerOf(b))
 			}
 			offset = max(offset, b.LastOffset()+1)
+		}
+		if compacted && len(fetched.Batches) == 0 && fetched.HighWatermark >= window.To {
+			break
 		}
 		if offset == want.Offset {
 			return nil, fmt.Errorf("the broker has nothing to read at offset %d yet", offset)

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"hash/crc32"
 	"math"
+	"time"
 
 	"github.com/clustermirror/clustermirror/coordinator/lifecycle"
 	"github.com/clustermirror/clustermirror/internal/copying/route"
@@ -36,6 +37,11 @@ type Appender struct {
 	sinceCheckpoint int64
 	// target is an end of the source that the cursor has yet to reach.
 	target lifecycle.Reading
+	// checkpoints is nil if each change of the offset map is stored before the write that makes it.
+	checkpoints *checkpointing
+	stageEnded  bool
+	// firstWrite is when the first write of a stream that is to close a segment was prepared.
+	firstWrite time.Time
 }
 
 // Limits bounds one write's padding.
@@ -56,6 +62,7 @@ type Step struct {
 	// MayDiffer means that the write is the first from a source leader epoch, or follows a compaction that has
 	// changed its records. Either way it may differ from an earlier attempt, and be acknowledged as its duplicate.
 	MayDiffer bool
+	prepared  time.Time
 }
 
 // BudgetError means that a gap would take more markers than are allowed.
@@ -69,8 +76,20 @@ func (e BudgetError) Error() string {
 }
 
 // Prepare stamps a batch, or cuts padding down to what may be sent at once.
-func (a *Appender) Prepare(write route.Write, limits Limits) (Step, error) {
-	step := Step{Write: write, MayDiffer: write.Epoch != a.Record.SourceEpochs.At(write.From.Source).Epoch}
+func (a *Appender) Prepare(write route.Write, limits Limits, now time.Time) (Step, error) {
+	if a.endsFilling(write) {
+		a.Record.EndTombstones()
+		a.stageEnded = true
+		return Step{Write: route.Write{Route: route.Skip, From: a.Cursor, To: a.Cursor}}, nil
+	}
+	if t := a.Record.Tombstones; t.Stage == ledger.Rolling && !t.Again && write.Route == route.Padding {
+		// One marker ends this stage, and the rest of its gap may take tombstones again.
+		write.To = route.Cursor{Source: write.From.Source + 1, Destination: write.From.Destination + 1}
+	}
+	if a.Record.Tombstones.Stage != "" && write.Batch != nil && a.Record.WriteTombstones(write.Filled, write.LastFilled, write.Batch.MaxTimestamp()) {
+		a.Unstored = true
+	}
+	step := Step{Write: write, prepared: now, MayDiffer: write.Epoch != a.Record.SourceEpochs.At(write.From.Source).Epoch}
 	if a.Record.EnterSourceEpoch(write.Epoch, write.From.Source) {
 		a.Unstored = true
 	}
@@ -93,7 +112,14 @@ func (a *Appender) Prepare(write route.Write, limits Limits) (Step, error) {
 	default:
 		write.Batch.Stamp(a.Producer)
 	}
-	a.noteSegments(write)
+	switch {
+	case write.Route == route.Filler:
+		// The offset map already says where the first record will land.
+	case a.Checkpointing():
+		a.checkpointBefore(write, now)
+	default:
+		a.noteSegments(write)
+	}
 	if write.Batch != nil && !a.wrote {
 		offsets := lifecycle.Range{From: write.From.Destination, To: write.To.Destination}
 		if a.Record.NoteRetry(offsets, func() uint32 { return checksumOf(write.Batch) }) {
@@ -106,10 +132,14 @@ func (a *Appender) Prepare(write route.Write, limits Limits) (Step, error) {
 }
 
 // Rest is for a partition with nothing left to write. It notes the gaps that were
-// skipped last, so that a restart does not take them for lost records.
-func (a *Appender) Rest() Step {
-	a.noteSegments(route.Write{From: a.Cursor})
-	step := Step{StoreFirst: a.Unstored}
+// skipped last, so that a restart does not take them for lost records. Last says that the stream is about to end.
+func (a *Appender) Rest(last bool, now time.Time) Step {
+	if !a.Checkpointing() {
+		a.noteSegments(route.Write{From: a.Cursor})
+	} else if last && a.MapBehind() || a.WorthResting(now) {
+		a.restCheckpoints(now)
+	}
+	step := Step{StoreFirst: a.Unstored || a.stageEnded}
 	a.Unstored = false
 	return step
 }
@@ -161,7 +191,9 @@ func (a *Appender) Acknowledge(step Step, offset int64) error {
 		return fmt.Errorf("%w: padding up to offset %d left the end at %d", ErrMisplaced, step.To.Destination, offset)
 	case step.Batch != nil:
 		a.Producer.Sequence = NextSequence(a.Producer.Sequence, step.Offsets())
-		a.DataEnd = step.To.Destination
+		if a.DataEnd = step.To.Destination; a.checkpoints != nil {
+			a.checkpointAfter(step)
+		}
 	case step.Route == route.Padding:
 		a.fenced = true
 		a.sinceCheckpoint += step.Offsets()
@@ -173,6 +205,7 @@ func (a *Appender) Acknowledge(step Step, offset int64) error {
 		a.wrote, a.Unstored = true, a.Record.ForgetAttempts() || a.Unstored
 	}
 	a.Cursor = step.To
+	a.noteFilling(step)
 	return nil
 }
 

@@ -5,6 +5,7 @@ import (
 	"math"
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/clustermirror/clustermirror/internal/copying/route"
 	"github.com/clustermirror/clustermirror/internal/kafka/batch"
@@ -12,7 +13,10 @@ import (
 	"github.com/clustermirror/clustermirror/internal/state/offsetmap"
 )
 
-var roomy = Limits{Markers: 1000, Budget: math.MaxInt64}
+var (
+	roomy = Limits{Markers: 1000, Budget: math.MaxInt64}
+	now   = time.Unix(1_700_000_000, 0)
+)
 
 func gap(a *Appender, kind route.Kind, to int64) route.Write {
 	return route.Write{Route: route.Padding, Kind: kind, Epoch: batch.NoEpoch, From: a.Cursor, To: route.Cursor{Source: to, Destination: to}}
@@ -25,7 +29,7 @@ func data(a *Appender, count int64, epoch int32) route.Write {
 
 func write(t *testing.T, a *Appender, w route.Write) Step {
 	t.Helper()
-	step, err := a.Prepare(w, roomy)
+	step, err := a.Prepare(w, roomy, now)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -88,7 +92,7 @@ func TestASegmentIsStoredWithTheFirstRecordsThatNeedIt(t *testing.T) {
 func TestTheBudgetCountsHolesAndNotTransactions(t *testing.T) {
 	for kind, over := range map[route.Kind]bool{route.Hole: true, route.Lost: false, route.Transactional: false} {
 		a := &Appender{Record: ledger.Partition{PaddedHoles: 60}}
-		_, err := a.Prepare(gap(a, kind, 41), Limits{Markers: 10, Budget: 100})
+		_, err := a.Prepare(gap(a, kind, 41), Limits{Markers: 10, Budget: 100}, now)
 		if _, got := errors.AsType[BudgetError](err); got != over {
 			t.Errorf("kind %d: got error %v", kind, err)
 		}
@@ -109,7 +113,7 @@ func TestLongPaddingLeavesCheckpoints(t *testing.T) {
 func TestAWriteAtAnotherOffsetIsMisplaced(t *testing.T) {
 	a := &Appender{}
 	for _, w := range []route.Write{data(a, 3, batch.NoEpoch), gap(a, route.Transactional, 5)} {
-		step, _ := a.Prepare(w, roomy)
+		step, _ := a.Prepare(w, roomy, now)
 		if err := a.Acknowledge(step, 2); !errors.Is(err, ErrMisplaced) || a.Cursor != (route.Cursor{}) {
 			t.Errorf("got error %v and cursor %v", err, a.Cursor)
 		}

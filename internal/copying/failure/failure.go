@@ -173,7 +173,15 @@ func OverBudget(tp lifecycle.TopicPartition, offset int64, what string, markers,
 	return at(tp, offset, lifecycle.ErrPaddingBudget,
 		fmt.Sprintf("%s would take about %d markers in one partition (%.1f MB a replica), and padding.max.offsets is %d",
 			what, markers, float64(markers)*cluster.MarkerBytes/1e6, budget),
-		"raise padding.max.offsets, or add the topic to topics.translated, which gives up identical offsets")
+		"raise padding.max.offsets, or add the topic to topics.translated, which gives up identical offsets. "+
+			"Before its first copy there is also topics.packed, which gives them up only in its history")
+}
+
+// NotCleaned is for tombstones that filled a compacted history's gaps, and that the destination does not remove.
+func NotCleaned(tp lifecycle.TopicPartition, offset int64, waitingFor string, waited time.Duration) *lifecycle.Failure {
+	return at(tp, offset, lifecycle.ErrRefused, fmt.Sprintf("the copy has waited over %v for %s", waited, waitingFor),
+		"see that the log cleaner runs on each of the partition's brokers (log.cleaner.enable, log.cleaner.threads, and the metric uncleanable-partitions-count), "+
+			"and that the destination compacts the topic, has no longer a min.compaction.lag.ms than the source, and lets the mirror set segment.ms and min.cleanable.dirty.ratio"+goesOn)
 }
 
 // Unreadable is for a stored record that is damaged or newer than this release.

@@ -48,6 +48,7 @@ func everyFailure() map[string][]*lifecycle.Failure {
 		},
 		"Unauthorized": {Unauthorized(tp, 1, why)},
 		"OverBudget":   {OverBudget(tp, 1, "what", 2, 1)},
+		"NotCleaned":   {NotCleaned(tp, 1, "what", time.Minute)},
 		"Unreadable":   {Unreadable(tp, why)},
 		"Occupied":     {Occupied("t", "with records")},
 		"Claimed":      {Claimed("t", "other")},

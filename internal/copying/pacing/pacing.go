@@ -22,7 +22,7 @@ const (
 	ShortestPoll = 2 * time.Millisecond
 	busyPoll     = 25 * time.Millisecond
 
-	maxFetchBytes, maxWriteBytes, leastAllowance = 16 << 20, 2 << 20, 16 << 10
+	maxFetchBytes, maxWriteBytes, maxUnmeteredBytes, leastAllowance = 16 << 20, 2 << 20, 4 << 20, 16 << 10
 )
 
 // Allowance is the size of the requests to one broker. It halves when one is throttled, and grows with those that are not.
@@ -30,6 +30,8 @@ const (
 type Allowance struct {
 	bytes        atomic.Int64
 	most, growth int64
+	// The broker's word that it has no quota counts only until a request has been too much.
+	unmetered, shrunk atomic.Bool
 }
 
 // ForFetches starts at the full size, since a fetch cannot exceed a quota.
@@ -45,13 +47,24 @@ func newAllowance(first, most, growth int64) *Allowance {
 	return a
 }
 
+// Unmeter follows a broker's word that it has no quota on writes. They may then be large at once, until one is throttled all the same.
+func (a *Allowance) Unmeter() { a.unmetered.Store(true) }
+
 // Bytes gives the present size.
-func (a *Allowance) Bytes() int64 { return a.bytes.Load() }
+func (a *Allowance) Bytes() int64 {
+	if a.unmetered.Load() && !a.shrunk.Load() {
+		return maxUnmeteredBytes
+	}
+	return a.bytes.Load()
+}
 
 // Shrink follows a request whose size was too much.
-func (a *Allowance) Shrink(size int64) { a.bytes.Store(max(leastAllowance, min(a.Bytes(), size)/2)) }
+func (a *Allowance) Shrink(size int64) {
+	a.bytes.Store(max(leastAllowance, min(a.bytes.Load(), size)/2))
+	a.shrunk.Store(true)
+}
 
-func (a *Allowance) grow(moved int64) { a.bytes.Store(min(a.most, a.Bytes()+moved/a.growth)) }
+func (a *Allowance) grow(moved int64) { a.bytes.Store(min(a.most, a.bytes.Load()+moved/a.growth)) }
 
 // Quota is how a broker throttles the mirror.
 type Quota struct {
@@ -120,7 +133,7 @@ func FetchBytes(memory, replyLimit int64, quiet bool) int64 {
 // ReadAhead is how much a stream may have queued and still be fetched, and how much it then gets: enough to keep the link busy.
 // The streams that are behind hold at most two thirds of the memory between them, so that a slow one leaves room for the rest.
 func ReadAhead(memory int64, behind int, roundTrip time.Duration) int64 {
-	const bytesPerMillisecond, leastEach, leastInAll = 50 << 10, 1 << 20, 6 << 20
+	const bytesPerMillisecond, leastEach, leastInAll = 50 << 10, 2 << 20, 6 << 20
 	streams := int64(max(1, behind))
 	wanted := min(max(roundTrip.Milliseconds()*bytesPerMillisecond, leastEach, leastInAll/streams), maxFetchBytes/2)
 	share := min(max(memory/(3*streams), 128<<10), wanted)

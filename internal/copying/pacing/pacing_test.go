@@ -40,7 +40,7 @@ func TestOnlyABusyStreamLeavesTheQuietFetch(t *testing.T) {
 
 func TestReadAheadFollowsTheLinkInsideTheBudget(t *testing.T) {
 	const memory = 84 << 20
-	if near, far := ReadAhead(memory, 12, time.Millisecond), ReadAhead(memory, 12, 100*time.Millisecond); near != 1<<20 || far < 2*near {
+	if near, far := ReadAhead(memory, 12, time.Millisecond), ReadAhead(memory, 12, 100*time.Millisecond); near != 2<<20 || far <= near {
 		t.Errorf("%d bytes on a short link and %d on a long one", near, far)
 	}
 	for behind := 1; behind < 200; behind++ {
@@ -70,6 +70,18 @@ func TestWritesGrowUntilAQuotaOnBytesThrottlesThem(t *testing.T) {
 	}
 	if binds := (Quota{Binding: cluster.ProduceQuota}); WriterPause(true, binds) == 0 || WriterPause(false, binds) > 0 {
 		t.Error("under a quota on bytes exactly the spare writers rest")
+	}
+}
+
+func TestWritesAreLargeAtOnceWithoutAQuotaUntilOneIsThrottled(t *testing.T) {
+	a := ForWrites()
+	if a.Unmeter(); a.Bytes() != 4<<20 {
+		t.Errorf("without a quota the allowance is %d", a.Bytes())
+	}
+	a.AfterWrite(4<<20, Quota{})
+	a.AfterWrite(4<<20, Quota{cluster.ProduceQuota, time.Second})
+	if a.Unmeter(); a.Bytes() != 40<<10 {
+		t.Errorf("after a throttled write the allowance is %d", a.Bytes())
 	}
 }
 

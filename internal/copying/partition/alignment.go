@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/clustermirror/clustermirror/coordinator"
 	"github.com/clustermirror/clustermirror/coordinator/lifecycle"
 	"github.com/clustermirror/clustermirror/internal/copying/align"
 	"github.com/clustermirror/clustermirror/internal/copying/failure"
@@ -13,6 +14,7 @@ import (
 	"github.com/clustermirror/clustermirror/internal/kafka/cluster"
 	"github.com/clustermirror/clustermirror/internal/metadata/topicconfig"
 	"github.com/clustermirror/clustermirror/internal/state/ledger"
+	"github.com/clustermirror/clustermirror/internal/state/offsetmap"
 )
 
 // Align is the action that has an aligner find out where the copy stands. The aligner reads and stores, and
@@ -43,6 +45,14 @@ func (a *Align) CheckRecord(record ledger.Partition) error {
 		return nil
 	}
 	return &align.Diverged{Divergence: *record.Divergence, Failure: record.Failure}
+}
+
+// Remembered gives the offset map that the last stream had in memory, if the stored record is still the one that it went on from.
+func (a *Align) Remembered(stored coordinator.Version) offsetmap.Map {
+	if a.notes.unstored.version != stored {
+		a.notes.unstored = unstoredMap{}
+	}
+	return a.notes.unstored.segments
 }
 
 // CheckExtent takes the offsets of the destination's log. It gives nil if the log stands still, and else the event that ends the alignment.

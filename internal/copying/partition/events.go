@@ -11,6 +11,7 @@ import (
 	"github.com/clustermirror/clustermirror/internal/copying/route"
 	"github.com/clustermirror/clustermirror/internal/kafka/cluster"
 	"github.com/clustermirror/clustermirror/internal/state/ledger"
+	"github.com/clustermirror/clustermirror/internal/state/offsetmap"
 )
 
 // Event is something that has happened to a partition. Most events answer an [Action].
@@ -77,6 +78,8 @@ type (
 		send     bool
 		cause    *setback
 		diverged *align.Diverged
+		// awaitsRecordAfter is the end of a queue that cannot be written before more is fetched.
+		awaitsRecordAfter int64
 	}
 	// MarkersChecked answers [CheckMarkers].
 	MarkersChecked struct {
@@ -184,7 +187,9 @@ type (
 	// Store replaces the partition's record, if it still has that version.
 	Store struct {
 		action
-		Record  *ledger.Partition
+		Record ledger.Partition
+		// Pages are those of the record's offset map that must be stored first.
+		Pages   []offsetmap.Page
 		Version coordinator.Version
 	}
 	// Produce sends a batch, once.

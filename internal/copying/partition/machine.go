@@ -21,6 +21,9 @@ type Task struct {
 	Translated                        bool
 	MaxBatchBytes                     int32
 	TombstoneRetention                time.Duration
+	Start                             int64
+	Packed, Checkpoints, Tombstones   bool
+	CompactionLag                     time.Duration
 }
 
 // BatchLimit is the size of the largest batch that the destination takes: a broker's default, if the task names none.

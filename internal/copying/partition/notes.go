@@ -3,10 +3,12 @@ package partition
 import (
 	"time"
 
+	"github.com/clustermirror/clustermirror/coordinator"
 	"github.com/clustermirror/clustermirror/coordinator/lifecycle"
 	"github.com/clustermirror/clustermirror/internal/copying/align"
 	"github.com/clustermirror/clustermirror/internal/copying/appender"
 	"github.com/clustermirror/clustermirror/internal/copying/route"
+	"github.com/clustermirror/clustermirror/internal/state/offsetmap"
 )
 
 // notes is what one stream or alignment passes on to the next. In state aligning only the aligner uses it.
@@ -22,6 +24,15 @@ type notes struct {
 	markersRefused bool
 	// tombstoneTarget is the last appender's [appender.Appender.Target].
 	tombstoneTarget lifecycle.Reading
+	unstored        unstoredMap
+	cleaning        cleaningNotes
+}
+
+// unstoredMap is what the last stream knew of the offset map beyond one version of the stored record.
+// Without it, records that the source has dropped since could not be paired, and would count as lost.
+type unstoredMap struct {
+	version  coordinator.Version
+	segments offsetmap.Map
 }
 
 // lateWrite tracks a write with an unknown outcome, which may land at any time.
@@ -47,7 +58,7 @@ func (l *lateWrite) settled(end int64, now time.Time) bool {
 func (l *lateWrite) mustCompare(task Task, step appender.Step) bool {
 	first := l.mayDuplicate
 	l.mayDuplicate = false
-	return first && step.Batch != nil && (step.MayDiffer || task.Translated && task.compacted())
+	return first && step.Batch != nil && (step.MayDiffer || (task.Translated || task.Packed) && task.compacted())
 }
 
 // sequenceRefusals counts how often in a row the broker has refused the sequence number for one destination offset.

@@ -85,6 +85,9 @@ func (h *health) confirmDamage(fault error) error {
 func (m *Machine) restart(cause setback) {
 	if s := m.stream(); s != nil {
 		m.notes.tombstoneTarget = s.shape.appender.Target()
+		if m.notes.unstored = (unstoredMap{}); !s.lastWriteDoubtful {
+			m.notes.unstored = unstoredMap{s.version, s.shape.appender.Remembered()}
+		}
 		m.do(CloseStream{})
 	}
 	switch {

@@ -26,7 +26,7 @@ type (
 		*stream
 		cause setback
 	}
-	// stopping has had trouble with the destination, or is being released. It waits only for the writes that are under way.
+	// stopping has had trouble with the destination, or is being released. It waits for the writes that are under way.
 	stopping struct {
 		*stream
 		cause setback
@@ -74,7 +74,7 @@ var (
 		{[]state{streaming{}, filling{}, draining{}}, []Event{EndRead{}}, []state{waiting{}}},
 		{[]state{streaming{}, filling{}, draining{}}, []Event{Release{}}, []state{stopping{}, released{}}},
 		{[]state{stopping{}}, writeResults, []state{waiting{}, locating{}, released{}}},
-		{[]state{stopping{}}, []Event{EndRead{}, FetchFailed{}}, nil},
+		{[]state{stopping{}}, []Event{EndRead{}, FetchFailed{}, WriterReady{}}, nil},
 		{[]state{aligning{}, stopping{}}, []Event{Release{}}, nil},
 		{[]state{waiting{}, locating{}, queued{}}, []Event{Release{}}, []state{released{}}},
 	}

@@ -32,6 +32,11 @@ func situations() []situation {
 		{"aligning", (*script).align},
 		{"aligning, to be released", func(s *script) *script { return s.align().on(Release{}) }},
 		{"streaming, idle", (*script).streaming},
+		{"to be released, with its offset map to store", func(s *script) *script {
+			aligned := alignedAt(44)
+			aligned.Appender.UseCheckpoints(true, false)
+			return s.open(aligned).fetch(data(44, 46)).send().on(s.ack(44), Release{})
+		}},
 		{"released", func(s *script) *script { return s.streaming().on(Release{}) }},
 	}
 	for _, offered := range []situation{

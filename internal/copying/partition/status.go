@@ -108,7 +108,7 @@ func (m *Machine) Progress(activity Activity, now time.Time) lifecycle.Progress 
 	case h.failure != nil:
 		progress.State = lifecycle.Failed
 		return progress
-	case o.filling:
+	case o.filling || s != nil && s.stage != "":
 		progress.HeldBackBy = lifecycle.ByFiller
 	case s != nil:
 		progress.State, progress.HeldBackBy = lifecycle.Mirroring, m.bottleneck(s, activity.RateLimited)

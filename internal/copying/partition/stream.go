@@ -40,7 +40,7 @@ func (m *Machine) aligned(e Aligned) {
 	s := &stream{
 		id:       m.lastStream,
 		fetching: fetching{offset: max(cursor.Source, leadIn.To), stableEnd: e.SourceEnd, largestBatch: probed, slow: probed > 0},
-		writing:  writing{shape: Shape{task: &m.task, appender: e.Appender}, version: e.Version},
+		writing:  writing{shape: Shape{task: &m.task, appender: e.Appender}, version: e.Version, stage: e.Appender.Record.Tombstones.Stage},
 	}
 	e.Appender.SetTarget(m.notes.tombstoneTarget)
 	m.offsets.aligned(cursor, e.SourceEnd, m.state.(aligning).began)
@@ -82,11 +82,17 @@ func (m *Machine) stop(s *stream, cause setback) {
 
 // advance asks for a writer if there is something to write, or ends a stream that has done its work.
 func (m *Machine) advance(s *stream) {
-	if m.offsets.position < s.offset && !is[stopping](m.state) {
+	writable := m.offsets.position < s.offset && s.awaitsRecordAfter != s.offset
+	if !is[stopping](m.state) && (writable || !s.busy() && s.shape.appender.StageEnded()) {
 		m.offer(s)
 		return
 	}
 	if s.busy() {
+		return
+	}
+	if m.storesMapLast(s) {
+		s.shape.last = true
+		m.offer(s)
 		return
 	}
 	switch state := m.state.(type) {
@@ -97,6 +103,13 @@ func (m *Machine) advance(s *stream) {
 	case filling:
 		m.restart(setback{})
 	}
+}
+
+// storesMapLast reports whether a stream that is ending has yet to store its offset map. It does so when the source may
+// be gone or another host takes over, and only while no write's outcome is in doubt.
+func (m *Machine) storesMapLast(s *stream) bool {
+	ending := is[draining](m.state) || is[stopping](m.state) && m.releasing
+	return ending && !s.troubled && (s.shape.appender.MapBehind() || s.shape.appender.StageEnded())
 }
 
 // EndsInterval is how often the ends of logs are read where the copy's own requests do not show them.
@@ -131,8 +144,9 @@ func (m *Machine) endRead(s *stream, e EndRead) {
 		m.stop(s, faultf("the destination's log ends at %d and should end at %d", e.End.Offset, e.Before.Offset))
 	default:
 		o.destination = reading
-		// An idle compacted topic needs a writer too, to store that its copy is still complete.
-		if o.source.Known() && appender.WorthStoring(s.shape.appender.Record.CompleteAsOf, o.source.At, m.task.TombstoneRetention) {
+		// An idle compacted topic needs a writer too, to store that its copy is still complete, and so does an offset map that is behind.
+		complete := o.source.Known() && appender.WorthStoring(s.shape.appender.Record.CompleteAsOf, o.source.At, m.task.TombstoneRetention)
+		if !is[stopping](m.state) && (complete || s.shape.appender.WorthResting(m.now)) {
 			m.offer(s)
 		}
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/clustermirror/clustermirror/internal/copying/failure"
 	"github.com/clustermirror/clustermirror/internal/copying/route"
 	"github.com/clustermirror/clustermirror/internal/kafka/cluster"
+	"github.com/clustermirror/clustermirror/internal/state/ledger"
 )
 
 // The bounds on one partition's writes in flight. Before the count can rise, the appender must prepare
@@ -54,6 +55,14 @@ type writing struct {
 	version coordinator.Version
 	// recentPadding is above 0 while markers make up a good part of the latest writes.
 	recentPadding int
+	// stage is that of a history which is being filled with tombstones. It stays the same throughout a stream.
+	stage ledger.FillerStage
+	// awaitsRecordAfter is set while the queue holds only a gap up to that source offset, whose tombstones need the next record's key.
+	awaitsRecordAfter int64
+	// troubled is set once a write or a store has ended the stream.
+	troubled bool
+	// lastWriteDoubtful says that the log may hold an earlier attempt's records in place of the last acknowledged batch.
+	lastWriteDoubtful bool
 }
 
 // busy reports whether a writer has the stream.
@@ -86,11 +95,16 @@ type Shape struct {
 	queue     []route.Span
 	appender  *appender.Appender
 	narrowing narrowing
+	// fetchable is the source's stable end.
+	fetchable int64
+	// last says that the stream is ending, and wants a writer only to store its offset map.
+	last bool
 }
 
 func (m *Machine) shape(s *stream) {
 	s.offeredAt, s.preparing = time.Time{}, true
 	s.shape.queue, s.arrived, s.shape.narrowing = join(s.shape.queue, s.arrived), nil, m.notes.narrowing
+	s.shape.fetchable = s.stableEnd
 	s.shape.appender.NoteSource(m.offsets.source, m.task.TombstoneRetention)
 	m.do(&s.shape)
 }
@@ -101,18 +115,33 @@ func (s *Shape) Next(shaper *route.Shaper, rules route.Rules, limits appender.Li
 	tp, retention, brokerLimit := s.task.TopicPartition, s.task.TombstoneRetention, rules.MaxBatchBytes
 	for {
 		at := s.appender.Cursor
-		if s.queue = route.Consume(s.queue, at.Source); len(s.queue) == 0 {
-			return Shaped{Step: s.appender.Rest()}
+		s.queue = route.Consume(s.queue, at.Source)
+		if s.appender.StageEnded() {
+			return Shaped{Step: s.appender.Rest(true, now), cause: &setback{}}
 		}
-		rules.Translated, rules.MaxBatchBytes = s.task.Translated, min(brokerLimit, s.narrowing.limit(at.Source, s.task.BatchLimit()))
-		write, err := shaper.Next(s.queue, at, rules)
+		if len(s.queue) == 0 || s.last || s.appender.AtHorizon() {
+			return Shaped{Step: s.appender.Rest(s.last, now)}
+		}
+		spans := s.queue
+		if s.appender.Packing() {
+			spans = route.Below(spans, s.appender.Record.Packing.Horizon)
+		}
+		rules.Translated, rules.MaxBatchBytes = s.task.Translated || s.appender.Packing(), min(brokerLimit, s.narrowing.limit(at.Source, s.task.BatchLimit()))
+		if s.appender.Checkpointing() {
+			rules.MaxRecords = appender.MaxUnstoredRecords
+		}
+		rules.Fill = s.appender.Fill(s.fetchable)
+		write, err := shaper.Next(spans, at, rules)
 		if err != nil {
 			return Shaped{cause: &setback{fault: failure.Corrupt(tp, at.Source, err)}}
+		}
+		if write.Route == route.Await {
+			return Shaped{awaitsRecordAfter: spans[len(spans)-1].To}
 		}
 		if behind, tooLong := s.appender.MayMissTombstone(write, retention, now); tooLong {
 			return Shaped{cause: &setback{}, diverged: divergedAt(at, failure.MissedTombstones(tp, at.Source, behind, retention))}
 		}
-		step, err := s.appender.Prepare(write, limits)
+		step, err := s.appender.Prepare(write, limits, now)
 		if err != nil {
 			return Shaped{Step: step, cause: &setback{fault: overBudget(tp, at.Source, err)}}
 		}
@@ -139,6 +168,10 @@ func overBudget(tp lifecycle.TopicPartition, offset int64, err error) error {
 
 func (m *Machine) shaped(s *stream, e Shaped) {
 	s.next, m.notes.evidence.diverged = e, cmp.Or(e.diverged, m.notes.evidence.diverged)
+	if s.awaitsRecordAfter = e.awaitsRecordAfter; s.awaitsRecordAfter > 0 {
+		// The memory that is held would keep the stream out of the next fetch.
+		m.do(Free{Below: s.awaitsRecordAfter})
+	}
 	if e.send && e.Step.Route == route.Padding && e.Step.StoreFirst {
 		// A stream's first marker raises the stored producer epoch, so retrying against a broker that refuses markers would use up all epochs.
 		m.do(CheckMarkers{RefusedBefore: m.notes.markersRefused})
@@ -167,7 +200,8 @@ func (m *Machine) stored(s *stream, e Stored) {
 func (m *Machine) storeOrSend(s *stream) {
 	next, log, producer := s.next, m.leaders.Destination.log, s.shape.appender.Producer
 	if next.Step.StoreFirst {
-		m.do(Store{Record: &s.shape.appender.Record, Version: s.version})
+		record, pages := s.shape.appender.ToStore()
+		m.do(Store{Record: record, Pages: pages, Version: s.version})
 		return
 	}
 	s.preparing, s.next = false, Shaped{}
@@ -194,14 +228,14 @@ func (m *Machine) acknowledged(s *stream, e Acknowledged) {
 	m.offsets.destination = lifecycle.Reading{Offset: step.To.Destination, At: e.Sent}
 	m.report(s, step)
 	var cause *setback
-	if m.notes.lateWrite.mustCompare(m.task, step) || e.Answer.HasAppendTime {
+	if s.lastWriteDoubtful = m.notes.lateWrite.mustCompare(m.task, step) || e.Answer.HasAppendTime; s.lastWriteDoubtful {
 		cause = &setback{}
 	}
 	if e.Answer.HasAppendTime {
 		m.notes.evidence.stamped = new(step.From)
 	}
 	var lastRecord time.Time
-	if step.Kind == route.Data && step.Batch.MaxTimestamp() > 0 {
+	if step.Batch != nil && step.Route != route.Filler && step.Batch.MaxTimestamp() > 0 {
 		lastRecord = time.UnixMilli(step.Batch.MaxTimestamp())
 	}
 	m.finishWrite(s, lastRecord, cause)
@@ -239,12 +273,20 @@ func (m *Machine) finishWrite(s *stream, lastRecord time.Time, cause *setback) {
 		if m.offsets.source.Known() || m.offsets.filling {
 			m.health.recovered()
 		}
+		if position >= s.stableEnd {
+			s.shape.appender.CaughtUp()
+		}
 		m.do(Free{Below: position})
+	}
+	if cause == nil && s.shape.appender.AtHorizon() && !is[stopping](m.state) {
+		m.stop(s, setback{})
+		return
 	}
 	if cause == nil {
 		m.advance(s)
 		return
 	}
+	s.troubled = true
 	if cause.fault != nil {
 		cause.fault = fmt.Errorf("writing to the destination: %w", cause.fault)
 	}

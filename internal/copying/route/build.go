@@ -3,6 +3,7 @@ package route
 import (
 	"cmp"
 	"slices"
+	"sort"
 
 	"github.com/clustermirror/clustermirror/internal/kafka/batch"
 	"github.com/clustermirror/clustermirror/internal/state/offsetmap"
@@ -64,11 +65,11 @@ func (s *Shaper) addRecords(span Span, write *Write, rules Rules) (stop int64, e
 			continue
 		}
 		empty := s.builder.Count() == 0
-		if !empty && s.builder.SizeWith(record.Timestamp, record.Body) > limit {
+		if !empty && s.builder.SizeWith(record.Timestamp, record.Body) > limit || rules.MaxRecords > 0 && s.builder.Count() == rules.MaxRecords {
 			return record.Offset, nil
 		}
 		if record.Offset > write.To.Source {
-			if empty || !rules.Translated || len(write.Jumps) == maxJumps {
+			if empty || !rules.Translated || rules.MaxRecords == 0 && len(write.Jumps) == maxStoredJumps {
 				return record.Offset, nil
 			}
 			write.Jumps = append(write.Jumps, offsetmap.Segment{Source: record.Offset, Destination: write.To.Destination})
@@ -85,6 +86,17 @@ func Consume(spans []Span, offset int64) []Span {
 		spans[0], spans = Span{}, spans[1:]
 	}
 	return spans
+}
+
+// Below gives the spans as far as they lie below a source offset, which must not fall inside a batch.
+func Below(spans []Span, offset int64) []Span {
+	n := sort.Search(len(spans), func(i int) bool { return spans[i].From >= offset })
+	if n == 0 || spans[n-1].To <= offset || spans[n-1].Kind == Data {
+		return spans[:n]
+	}
+	clipped := slices.Clone(spans[:n])
+	clipped[n-1].To = offset
+	return clipped
 }
 
 // strongest gives the codec to try when a producer has compressed harder than the mirror does.

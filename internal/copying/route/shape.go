@@ -15,8 +15,8 @@ const (
 	UsualInflatedBytes = 4 << 20
 	// maxBuiltBytes keeps a built batch, before compression, to a size that consumers handle well.
 	maxBuiltBytes = 1 << 20
-	// maxJumps bounds the segments that one write adds to the offset map.
-	maxJumps = offsetmap.MaxSegments / 4
+	// maxStoredJumps bounds the segments that one write adds to an offset map which is stored before it.
+	maxStoredJumps = 512
 	// fillerRecords makes a batch of about 60 KB, which a broker checks in about 10 ms.
 	fillerRecords = 100_000
 )
@@ -34,10 +34,14 @@ const (
 	Reencode
 	// Filler is a batch of empty records that will be trimmed.
 	Filler
+	// Tombstones is records with the gaps between them filled by tombstones, which the destination's cleaner will remove.
+	Tombstones
 	// Padding is markers.
 	Padding
 	// Skip writes nothing: the offset map takes up the gap.
 	Skip
+	// Await writes nothing yet: the gap is to take tombstones, and the record after it has not been fetched.
+	Await
 )
 
 // Cursor is the next offset to copy and the offset at which it will land.
@@ -58,6 +62,8 @@ type Write struct {
 	Transactional bool
 	// Jumps lists where the batch steps over a gap, in a translated topic.
 	Jumps []offsetmap.Segment
+	// Filled counts the batch's tombstones, and LastFilled is the destination offset of the last.
+	Filled, LastFilled int64
 }
 
 // Offsets is how many destination offsets the write takes.
@@ -66,10 +72,14 @@ func (w Write) Offsets() int64 { return w.To.Destination - w.From.Destination }
 // Rules is what a partition's writes must keep to.
 type Rules struct {
 	// Translated closes gaps where other topics pad them.
-	Translated    bool
+	Translated bool
+	// MaxRecords, unless it is 0, bounds a built batch in place of maxStoredJumps, since its gaps need not be stored.
+	MaxRecords    int32
 	MaxBatchBytes int
 	// BuiltBytes, unless it is 0, is a further cap on the size of the batches that are merged or re-encoded.
 	BuiltBytes int
+	// Fill, unless it is nil, has tombstones fill the gaps.
+	Fill *Fill
 	// Sharing counts the partitions that have a write for the same broker, including this partition.
 	Sharing int
 }
@@ -134,6 +144,8 @@ func (s *Shaper) Next(spans []Span, at Cursor, rules Rules) (Write, error) {
 	switch {
 	case head.Kind == Trimmed:
 		return s.fill(head, at, rules), nil
+	case rules.Fill != nil && at.Source == at.Destination && (head.Kind != Data || !whole(head, at, rules) || rules.small(head.Batch)):
+		return s.withTombstones(spans, at, rules)
 	case head.Kind != Data:
 		return crossGap(head, at, rules), nil
 	case whole(head, at, rules) && !mergeable(spans, rules):

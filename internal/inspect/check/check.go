@@ -41,6 +41,7 @@ type Job struct {
 	Syncs map[lifecycle.SyncKind]rehearsal.Actor
 
 	IncludeTopics, ExcludeConfigs, IncludeGroups, ExcludeGroups []string
+	PackedTopics, TranslatedTopics                              []string
 	PositionGroup, Principal                                    string
 	FreezeConfigs, CopiesACLs                                   bool
 	ReplicationFactor                                           int16

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -21,6 +22,9 @@ const (
 	markersPerSecond = 80_000
 	// gapsPerSecond is for a batch and a marker in turn, on one partition.
 	gapsPerSecond = 500
+	// tombstonesPerSecond includes the cleaner's two passes over them, and each takes tombstoneBytes with a short key.
+	tombstonesPerSecond = 1_500_000
+	tombstoneBytes      = 0.8
 	// fillerPerByte is how many filler records fit in a byte of disk with zstd, rounded down from 1.7.
 	fillerPerByte = 1.6
 )
@@ -76,44 +80,81 @@ func (t *Topic) sumUp(forecasts []forecast, policy lifecycle.Policy, paddingBudg
 
 // price estimates the filler and the markers that identical offsets will take, and warns of a high cost.
 func (t *Topic) price(forecasts []forecast, budget int64) {
-	t.Cost = new(Cost)
+	t.Cost, t.forecasts = new(Cost), forecasts
 	if t.Translated {
 		return
 	}
-	var mostGaps int64
-	var fastest float64
 	for _, o := range forecasts {
 		// The padding budget bounds holes and a padded lead-in, and not the markers of transactions.
-		bounded := o.gaps.Holes
-		if lead := o.leadIn.To - o.leadIn.From; o.leadIn.Kind == route.Trimmed {
-			t.Cost.Filler = addCapped(t.Cost.Filler, lead)
-		} else {
-			t.Cost.Markers, bounded = addCapped(t.Cost.Markers, lead), max(bounded, lead)
+		var bounded int64
+		if o.mode == padded {
+			bounded = o.gaps.Holes
+		}
+		if o.leadIn.Kind != route.Trimmed && o.mode == padded {
+			bounded = max(bounded, o.leadIn.To-o.leadIn.From)
 		}
 		if bounded > budget && t.refusal == nil {
 			t.refusal = failure.OverBudget(t.partition(o.partition), -1, "its holes", bounded, budget)
 		}
-		t.Cost.Markers = addCapped(t.Cost.Markers, o.gaps.Holes+o.gaps.Transactional)
-		mostGaps = max(mostGaps, o.gaps.Gaps)
-		if history := o.gaps.Newest.Sub(o.gaps.Oldest); history >= time.Second && o.gaps.Transactional > 0 {
-			fastest = max(fastest, float64(o.gaps.Gaps)/history.Seconds())
-		}
 	}
-	t.Cost.Bytes = addCapped(t.Cost.markerBytes(), t.Cost.fillerBytes())
-	// Partitions share their round trips, so the one with the most gaps sets the time.
-	t.Cost.Time = t.Cost.timeWith(mostGaps)
+	*t.Cost = costOf(forecasts)
 	if t.Cost.large() {
 		t.find(warning(AspectPadding, "identical offsets will take %s, and a partition's first record is copied only after its filler: "+
 			"topics.translated does without both, and gives up identical offsets; or leave the topic out with topics.exclude", t.Cost.words()))
 	}
-	if t.Cost.Markers > 0 {
+	if t.Cost.Tombstones > 0 {
+		t.find(warning(AspectPadding, "about %s will fill its gaps until the destination's cleaner has removed them: they take up to %.1f MB of each replica's disk, "+
+			"%.1f MB stay, and the topic gets no groups or read grants before it is clean", plural(t.Cost.Tombstones, "tombstone"), float64(t.Cost.Bytes)/1e6, float64(t.Cost.Kept)/1e6))
+	}
+	if t.Cost.Markers > 0 && slices.ContainsFunc(forecasts, func(o forecast) bool { return o.mode == padded }) {
 		t.find(warning(AspectPadding, "about %s will fill its gaps: in the history that is copied now, a lookup by time lands at the first marker, which replays "+
-			"nearly everything, time retention runs late, and segmentio/kafka-go readers get the markers as messages; topics.translated avoids that", plural(t.Cost.Markers, "marker")))
+			"nearly everything, time retention runs late, and segmentio/kafka-go readers get the markers as messages; topics.packed and topics.translated avoid that", plural(t.Cost.Markers, "marker")))
 	}
-	if fastest > gapsPerSecond {
+	if live, past := fastestRates(forecasts); live > gapsPerSecond {
+		t.find(warning(AspectPadding, "one partition takes %.0f transactions a second at present, and a small cluster pads about %d: "+
+			"padding will not keep up, unless the destination is faster or the topic is in topics.translated", live, gapsPerSecond))
+	} else if past > gapsPerSecond {
 		t.find(warning(AspectPadding, "one partition has averaged %.0f transactions a second, and a small cluster pads about %d: "+
-			"the source may outrun the mirror, unless the topic is in topics.translated", fastest, gapsPerSecond))
+			"the source may outrun the mirror, unless the topic is in topics.translated", past, gapsPerSecond))
 	}
+}
+
+// fastestRates gives the most transactions a second in any partition: as the check has watched them, and over the history.
+func fastestRates(forecasts []forecast) (live, past float64) {
+	for _, o := range forecasts {
+		if history := o.gaps.Newest.Sub(o.gaps.Oldest); history >= time.Second && o.gaps.Transactional > 0 {
+			past = max(past, float64(o.gaps.Gaps)/history.Seconds())
+		}
+		live = max(live, o.liveGapsPerSecond)
+	}
+	return live, past
+}
+
+// costOf adds up what the partitions' present records will take.
+func costOf(forecasts []forecast) (cost Cost) {
+	var mostGaps, tombstonesAtOnce int64
+	for _, o := range forecasts {
+		lead, gaps := o.leadIn.To-o.leadIn.From, o.gaps.Holes+o.gaps.Transactional
+		if o.leadIn.Kind == route.Trimmed {
+			cost.Filler = addCapped(cost.Filler, lead)
+		} else {
+			gaps = addCapped(gaps, lead)
+		}
+		switch o.mode {
+		case packed:
+			// The estimate errs low by about a hundredth, which takes markers at the horizon.
+			cost.Filler, cost.Markers = addCapped(cost.Filler, gaps), addCapped(cost.Markers, gaps/100)
+		case tombstoned:
+			cost.Tombstones, tombstonesAtOnce = addCapped(cost.Tombstones, gaps), tombstonesAtOnce+min(gaps, sample.TombstoneStride)
+		default:
+			cost.Markers, mostGaps = addCapped(cost.Markers, gaps), max(mostGaps, o.gaps.Gaps)
+		}
+	}
+	cost.Kept = cost.markerBytes()
+	cost.Bytes = addCapped(addCapped(cost.Kept, cost.fillerBytes()), int64(float64(tombstonesAtOnce)*tombstoneBytes))
+	// Partitions share their round trips, so the one with the most gaps sets the time.
+	cost.Time = cost.timeWith(mostGaps)
+	return cost
 }
 
 // totalCostFindings warns of many topics whose costs are large only together.
@@ -122,7 +163,7 @@ func totalCostFindings(topics []*Topic) []Finding {
 	count := 0
 	for _, t := range topics {
 		if cost := t.Cost; cost != nil && cost.Bytes > 0 && !cost.large() {
-			total.Filler, total.Markers, count = total.Filler+cost.Filler, total.Markers+cost.Markers, count+1
+			total, count = total.plus(*cost), count+1
 		}
 	}
 	// Topics share their round trips, so only the volume adds up.
@@ -137,8 +178,18 @@ func totalCostFindings(topics []*Topic) []Finding {
 func (t *Topic) needsFiller() bool  { return t.Cost != nil && t.Cost.Filler > 0 }
 func (t *Topic) needsMarkers() bool { return t.Cost != nil && t.Cost.Markers > 0 }
 
+// plus adds the volumes. Topics share their round trips, so the time is at least the longer one.
+func (c Cost) plus(other Cost) Cost {
+	sum := Cost{
+		Filler: addCapped(c.Filler, other.Filler), Markers: addCapped(c.Markers, other.Markers), Tombstones: addCapped(c.Tombstones, other.Tombstones),
+		Bytes: addCapped(c.Bytes, other.Bytes), Kept: addCapped(c.Kept, other.Kept),
+	}
+	sum.Time = max(c.Time, other.Time, sum.timeWith(0))
+	return sum
+}
+
 func (c Cost) timeWith(gaps int64) time.Duration {
-	seconds := float64(c.Filler)/fillerPerSecond + float64(c.Markers)/markersPerSecond + float64(gaps)/gapsPerSecond
+	seconds := float64(c.Filler)/fillerPerSecond + float64(c.Tombstones)/tombstonesPerSecond + float64(c.Markers)/markersPerSecond + float64(gaps)/gapsPerSecond
 	return time.Duration(min(seconds, 1e9) * float64(time.Second))
 }
 
@@ -158,6 +209,9 @@ func (c Cost) words() string {
 	words += " on a small cluster"
 	if c.Filler > 0 {
 		words += fmt.Sprintf(", %d filler records that write %.1f GB to each replica's disk and are deleted again", c.Filler, float64(c.fillerBytes())/1e9)
+	}
+	if c.Tombstones > 0 {
+		words += fmt.Sprintf(", %s that the destination's cleaner removes again", plural(c.Tombstones, "tombstone"))
 	}
 	if c.Markers > 0 {
 		words += fmt.Sprintf(", %s that keep %.1f GB of each replica's disk", plural(c.Markers, "marker"), float64(c.markerBytes())/1e9)

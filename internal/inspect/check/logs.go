@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"golang.org/x/sync/errgroup"
@@ -16,6 +17,7 @@ import (
 	"github.com/clustermirror/clustermirror/internal/copying/route"
 	"github.com/clustermirror/clustermirror/internal/inspect/sample"
 	"github.com/clustermirror/clustermirror/internal/kafka/cluster"
+	"github.com/clustermirror/clustermirror/internal/metadata/topicconfig"
 	"github.com/clustermirror/clustermirror/internal/state/ledger"
 )
 
@@ -28,8 +30,13 @@ type forecast struct {
 	// leadIn is the gap below the source's start, and resumed says that it follows records that were copied.
 	leadIn  route.Span
 	resumed bool
-	gaps    sample.Estimate
-	misfits sample.Misfits
+	// log is the source's, ahead its offsets that are still to copy, and gaps those among them that have no record.
+	log               cluster.Log
+	ahead             lifecycle.Range
+	gaps              sample.Estimate
+	mode              mode
+	liveGapsPerSecond float64
+	misfits           sample.Misfits
 	// failure is why the copy would halt, and stranded the destination offsets that the source does not share.
 	failure  *lifecycle.Failure
 	stranded lifecycle.Range
@@ -69,11 +76,13 @@ func (c *check) checkLogs(ctx context.Context) {
 		}
 	}
 	_ = group.Wait()
+	c.watchTransactions(reading, forecasts)
 	for i, t := range c.Topics {
 		t.sumUp(forecasts[i], c.Policy, c.PaddingBudget)
 		c.checkRecords(ctx, t, forecasts[i])
 	}
 	c.find(totalCostFindings(c.Topics)...)
+	c.Choices = choices(c.Topics, c.PackedTopics, c.TranslatedTopics)
 	// Some refusals show only on a write, which the check never sends. A running host has met them.
 	for _, p := range c.running {
 		i, found := slices.BinarySearchFunc(c.Topics, p.Topic, func(t *Topic, name string) int { return cmp.Compare(t.Topic, name) })
@@ -122,11 +131,12 @@ func (c *check) lookAhead(ctx context.Context, t *Topic, tp lifecycle.TopicParti
 	if source, found.err = align.Visible(ctx, from); found.err != nil {
 		return found
 	}
+	source.From = max(source.From, c.after.Topics[t.Topic].Value.Start(tp.Partition))
 	if at.Source < source.From {
 		found.leadIn, found.resumed = align.LeadIn(at, source.From, empty, t.Translated), !empty || t.Plan == PlanFailback
 	}
 	ahead := lifecycle.Range{From: max(at.Source, source.From), To: source.To}
-	if ahead.Len() == 0 {
+	if found.log, found.ahead = from.Log, ahead; ahead.Len() == 0 {
 		// There is nothing to sample, but only a fetch shows whether the mirror may read.
 		_, found.err = sample.Fetch(ctx, from.Client, cluster.Want{Log: from.Log, Offset: source.To, MaxBytes: 1})
 		return found
@@ -137,12 +147,25 @@ func (c *check) lookAhead(ctx context.Context, t *Topic, tp lifecycle.TopicParti
 		ahead.From += ahead.Len() / 2
 		found.gaps, found.err = sample.Gaps(ctx, from.Client, from.Log, ahead, inspect)
 	}
+	found.mode = modeOf(c.after.Topics[t.Topic].Value, c.after.Partition(tp), at, found.gaps, c.PaddingBudget, time.Now())
 	return found
+}
+
+// modeOf gives what a host has planned for a partition's history, or would at its first look.
+func modeOf(topic ledger.Topic, record ledger.Row[ledger.Partition], at route.Cursor, gaps sample.Estimate, budget int64, now time.Time) mode {
+	cleanable := now.Sub(gaps.Oldest) >= topicconfig.CompactionLag(topic.Settings.Source)
+	switch fresh := !record.Exists() && at.Destination == 0; {
+	case fresh && topic.Packed, at.Source < record.Value.Packing.Horizon:
+		return packed
+	case fresh && topic.Tombstones && cleanable && gaps.WorthTombstones(budget), record.Value.Tombstones.Stage != "":
+		return tombstoned
+	}
+	return padded
 }
 
 // inspect does the reads of an alignment and none of its writes, and gives the offsets from which the copy would go on.
 func (c *check) inspect(ctx context.Context, t *Topic, from align.Side, found *forecast) (at route.Cursor, empty bool, err error) {
-	job := align.Job{Source: from, Records: c.draftBook().Partitions, Translated: t.Translated, Compacted: t.compacted}
+	job := align.Job{Source: from, Records: c.draftBook().Partitions, Pages: c.draftBook().Pages, Translated: t.Translated, Compacted: t.compacted}
 	job.Destination.Client = c.Destination.Client
 	if job.Destination.Log, err = c.Destination.Log(from.Log.TopicPartition); err != nil {
 		return at, false, err
@@ -152,7 +175,8 @@ func (c *check) inspect(ctx context.Context, t *Topic, from align.Side, found *f
 	}
 	if t.Plan == PlanContinue {
 		// A host may be copying, so the partition's record is read from the real store, after the log's end. The draft is too old.
-		job.Records = c.Destination.ledger().Book(c.Mirror).Partitions
+		book := c.Destination.ledger().Book(c.Mirror)
+		job.Records, job.Pages = book.Partitions, book.Pages
 	}
 	stored, err := align.Load(ctx, job.Records, job.Destination.Log)
 	if err != nil {

@@ -56,7 +56,7 @@ func (t *Topic) sumUpMisfits(forecasts []forecast, requestLimit int) (needs ledg
 func (c *check) checkRecords(ctx context.Context, t *Topic, forecasts []forecast) {
 	needs, oversized, nullKey := t.sumUpMisfits(forecasts, c.requestLimit())
 	fills := !t.Translated && slices.ContainsFunc(forecasts, func(o forecast) bool {
-		return o.leadIn.Kind == route.Trimmed && o.leadIn.To > o.leadIn.From
+		return o.leadIn.Kind == route.Trimmed && o.leadIn.To > o.leadIn.From || o.mode == packed && o.gaps.Gaps > 0
 	})
 	if t.config == nil || t.refusal != nil {
 		return

@@ -15,6 +15,15 @@ import (
 type Result struct {
 	Findings []Finding
 	Topics   []*Topic
+	Choices  []Choice
+}
+
+// Choice becomes a mirror.Choice.
+type Choice struct {
+	Line    string
+	Topics  []string
+	Cost    Cost
+	GivesUp string
 }
 
 // Topic is the part of a [Result] for one topic. Its unexported fields pass facts from one step of the check to the next.
@@ -28,7 +37,8 @@ type Topic struct {
 	Stranded   map[int32]lifecycle.Range
 	Findings   []Finding
 
-	names cluster.Names
+	names     cluster.Names
+	forecasts []forecast
 	// refusal is why the topic would not be made ready for copying.
 	refusal error
 	// refusedRead is set if one of the clusters would not let the topic's logs be read.
@@ -45,6 +55,7 @@ type Topic struct {
 type Cost struct {
 	Filler, Markers, Bytes int64
 	Time                   time.Duration
+	Tombstones, Kept       int64
 }
 
 // Finding becomes a mirror.Finding.

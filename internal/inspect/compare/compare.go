@@ -60,6 +60,8 @@ type Side struct {
 type Job struct {
 	Source, Destination Side
 	Map                 offsetmap.Map
+	// Start is the source offset below which start.position has left the records out.
+	Start int64
 	// Lost lists the source offsets that the mirror could not read in time.
 	Lost []lifecycle.Range
 	// Stranded counts the offsets that were left out of either side.
@@ -88,7 +90,7 @@ type Result struct {
 }
 
 // NotCompared counts what only one side holds for a good reason.
-type NotCompared struct{ Trimmed, Lost, Compacted, Unmapped, Stranded int64 }
+type NotCompared struct{ Trimmed, Lost, Compacted, Unmapped, Stranded, LeftOut int64 }
 
 // Difference is a place where the logs disagree.
 type Difference struct {
@@ -113,13 +115,15 @@ func (j Job) Run(ctx context.Context) (Result, error) {
 	if !exact {
 		return Result{}, errBeyondMap
 	}
+	leftOut := lifecycle.Range{From: j.Source.Start, To: j.Start}
+	j.Source.Start = max(j.Source.Start, j.Start)
 	shared, unshared := j.overlap(position)
 	result, err := j.walkAll(ctx, shared)
 	if err != nil {
 		return Result{}, err
 	}
 	result.NotCompared.Trimmed += unshared.Trimmed
-	result.NotCompared.Lost, result.NotCompared.Stranded = unshared.Lost, j.Stranded
+	result.NotCompared.Lost, result.NotCompared.Stranded, result.NotCompared.LeftOut = unshared.Lost, j.Stranded, leftOut.Len()
 	if position > j.Source.Readable {
 		result.Difference = earlier(result.Difference, j.surplus(position))
 		return result, nil
@@ -129,7 +133,7 @@ func (j Job) Run(ctx context.Context) (Result, error) {
 			return Result{}, err
 		}
 	}
-	result.Lag = max(0, j.Source.End-position)
+	result.Lag = max(0, j.Source.End-max(position, j.Start))
 	return result, nil
 }
 

@@ -92,6 +92,8 @@ func TestRun(t *testing.T) {
 	compacted := Job{Compacted: true, TombstonesExpire: longAgo}
 	translated := Job{Translated: true, Map: offsetmap.Map{{Source: 3, Destination: 1}}}
 	thinned := Job{Translated: true, Map: offsetmap.Map{{Thinned: true}, {Source: 6, Destination: 3}}}
+	both := thinned
+	both.Compacted = true
 	for name, test := range map[string]struct {
 		job                       Job
 		source, destination, want string
@@ -133,8 +135,14 @@ func TestRun(t *testing.T) {
 		"record in a skipped gap": {translated, "a x - b", "a b", "differs at 1/1"},
 		"stranded":                {Job{Map: offsetmap.Map{{Source: 1, Destination: 2}}}, "a b", "a x b", "differs at 1/1"},
 		"thinned":                 {thinned, "a - b - c - d", "a b c d", "equal 4"},
+		"thinned from a gap on":   {thinned, "- a - b - c d", "a b c d", "equal 4"},
 		"thinned and wrong":       {thinned, "a - b - c - d", "a x c d", "differs at 2/1"},
 		"thinned and trimmed":     {thinned, "a - b - c - d", "- [ b c d", "equal 3, unmapped 1"},
+
+		"thinned, source cleaned":      {both, "- - b - a - d", "a b a d", "equal 3, compacted 1"},
+		"thinned, destination cleaned": {both, "a - b - a - d", "- b a d", "equal 3, compacted 1"},
+		"thinned, key missing":         {both, "a - b - c - d", "a - c d", "differs at 2/0"},
+		"thinned, key altered":         {both, "a - b - c - d", "a b! c d", "differs at 0/1"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			test.job.Source, test.job.Destination = logOf(test.source), logOf(test.destination)

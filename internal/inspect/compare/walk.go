@@ -77,12 +77,28 @@ func (w *walker) merge(ctx context.Context) error {
 				return err
 			}
 		}
+		if err := w.pairThinnedSegments(ctx); err != nil {
+			return err
+		}
 		if steps%reachedEvery == 0 && w.Reached != nil {
 			w.Reached(w.cursors[destination].offset)
 		}
 		steps++
 	}
 	return nil
+}
+
+// pairThinnedSegments takes a compacted topic past the thinned segments that come next.
+func (w *walker) pairThinnedSegments(ctx context.Context) (err error) {
+	for judged := w.Compacted; judged && err == nil; {
+		var offsets [2]lifecycle.Range
+		if offsets, judged = w.thinnedAhead(); judged {
+			if judged, err = w.pairThinned(ctx, offsets); w.Reached != nil {
+				w.Reached(w.cursors[destination].offset)
+			}
+		}
+	}
+	return err
 }
 
 // step judges the next record of whichever log is earlier, or pairs the next records of both. It says which it has used up.
@@ -106,9 +122,7 @@ func (w *walker) step() (used [2]bool) {
 	at := place{original.Offset, copied.Offset}
 	switch detail := disagreement(original, copied); {
 	case detail == "":
-		w.Compared++
-		w.suspects.clear(source, original.Key)
-		w.suspects.clear(destination, original.Key)
+		w.equal(original.Key)
 	case from.Len() > 1 && w.unordered(original.Offset):
 		w.oneSided(source, original, at)
 		return [2]bool{source: true}
@@ -118,13 +132,27 @@ func (w *walker) step() (used [2]bool) {
 	return [2]bool{true, true}
 }
 
-// oneSided judges a record that the other side lacks.
+func (w *walker) equal(key []byte) {
+	w.Compared++
+	w.suspects.clear(source, key)
+	w.suspects.clear(destination, key)
+}
+
+// oneSided takes a record that has found no partner.
 func (w *walker) oneSided(holder side, record *kgo.Record, at place) {
+	if !w.unordered(at.source) {
+		w.judgeOneSided(holder, record, at)
+		return
+	}
+	w.suspects.clear(holder.other(), record.Key)
+	w.NotCompared.Unmapped++
+}
+
+// judgeOneSided takes a record that the other side is known to lack.
+func (w *walker) judgeOneSided(holder side, record *kgo.Record, at place) {
 	// If the other side still has an older record of this key, its cleaner cannot have removed a later tombstone.
 	olderRemains := w.suspects.clear(holder.other(), record.Key)
 	switch {
-	case w.unordered(at.source):
-		w.NotCompared.Unmapped++
 	case holder == source && at.destination < w.start(destination), holder == destination && at.source < w.start(source):
 		w.NotCompared.Trimmed++
 	case holder == source && w.touchesLost(lifecycle.Range{From: at.source, To: at.source + 1}):
@@ -141,12 +169,14 @@ func (w *walker) oneSided(holder side, record *kgo.Record, at place) {
 	}
 }
 
-// unordered reports whether records cannot be paired at a source offset. In a thinned segment the offset map
-// has forgotten the gaps, so only their order pairs the records, and that fails if either side may lack some.
+// unordered reports whether their order cannot pair the records at a source offset, as in a thinned segment of which either side may lack some.
 func (w *walker) unordered(offset int64) bool {
 	segment, offsets := segmentAt(w.Map, offset)
-	return segment.Thinned &&
-		(w.Compacted || w.touchesLost(offsets) || w.start(source) > segment.Source || w.start(destination) > segment.Destination)
+	return segment.Thinned && (w.Compacted || w.partlyGone(segment, offsets))
+}
+
+func (w *walker) partlyGone(segment offsetmap.Segment, offsets lifecycle.Range) bool {
+	return w.touchesLost(offsets) || w.start(source) > segment.Source || w.start(destination) > segment.Destination
 }
 
 func (w *walker) start(of side) int64 {
@@ -190,8 +220,8 @@ func (w *walker) readOn(ctx context.Context, reading side, log Log) error {
 // origin gives the source offsets that a destination record may come from: one,
 // several in a thinned segment, or none if the record is stranded.
 func origin(m offsetmap.Map, destination int64) lifecycle.Range {
-	source, exact := m.Position(destination)
-	if !exact {
+	source, known := m.Origin(destination)
+	if !known {
 		_, offsets := segmentAt(m, source)
 		return offsets
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/clustermirror/clustermirror/internal/kafka/cluster"
 	"github.com/clustermirror/clustermirror/internal/metadata/topicconfig"
 	"github.com/clustermirror/clustermirror/internal/state/ledger"
+	"github.com/clustermirror/clustermirror/internal/state/offsetmap"
 )
 
 // compacting has a key for each topic that the destination compacts, or did in an earlier audit. The value says whether it still does.
@@ -51,7 +52,7 @@ func (a Auditor) findCleaned(ctx context.Context, topic string, finding *Finding
 	read = true
 	for i := range min(len(originals), len(copies)) {
 		source, destination := align.Side{Client: a.Source.Client, Log: originals[i]}, align.Side{Client: a.Destination.Client, Log: copies[i]}
-		cleaned, err := sampleCleaned(ctx, source, destination, a.State.Partition(copies[i].TopicPartition).Value)
+		cleaned, err := a.sampleCleaned(ctx, source, destination, a.State.Partition(copies[i].TopicPartition).Value)
 		switch partition := int32(i); {
 		case err != nil:
 			finding.Errs[partition], read = fmt.Errorf("looking for records that compaction has removed from partition %d: %w", partition, err), false
@@ -65,7 +66,7 @@ func (a Auditor) findCleaned(ctx context.Context, topic string, finding *Finding
 }
 
 // sampleCleaned counts both logs' records in a few windows, and gives the source offsets of the first in which the copy has fewer.
-func sampleCleaned(ctx context.Context, source, destination align.Side, record ledger.Partition) (lifecycle.Range, error) {
+func (a Auditor) sampleCleaned(ctx context.Context, source, destination align.Side, record ledger.Partition) (lifecycle.Range, error) {
 	const windows, width = 16, 64
 	copied, err := align.Visible(ctx, destination)
 	if err != nil {
@@ -78,6 +79,13 @@ func sampleCleaned(ctx context.Context, source, destination align.Side, record l
 	copied.To = record.Mirrored(copied.To).Destination
 	for from := copied.From; from < copied.To; from += max(width, copied.Len()/windows) {
 		window := lifecycle.Range{From: from, To: min(from+width, copied.To)}
+		if record, err = a.Pages.Around(ctx, destination.Log.TopicPartition, record, offsetmap.Place{Offset: from, OnDestination: true}); err != nil {
+			return lifecycle.Range{}, err
+		}
+		if checkpoint, next := record.Segments.Around(offsetmap.Place{Offset: from, OnDestination: true}); checkpoint.Thinned && checkpoint.Destination >= copied.From {
+			// Only between two checkpoints are both ends of the window known on the source.
+			window = lifecycle.Range{From: checkpoint.Destination, To: min(next.Destination, checkpoint.Destination+offsetmap.CheckpointRecords, copied.To)}
+		}
 		first, firstExact := record.Segments.Position(window.From)
 		end, endExact := record.Segments.Position(window.To)
 		original := lifecycle.Range{From: max(first, kept.From), To: min(end, kept.To)}

@@ -8,6 +8,7 @@
 package completeness
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -25,6 +26,7 @@ import (
 	"github.com/clustermirror/clustermirror/internal/plumbing/lists"
 	"github.com/clustermirror/clustermirror/internal/plumbing/parallel"
 	"github.com/clustermirror/clustermirror/internal/state/ledger"
+	"github.com/clustermirror/clustermirror/internal/state/offsetmap"
 )
 
 // Kind is the kind of sync that runs the audit on a host. It changes neither cluster, and cannot be switched off, since status rests on it.
@@ -46,13 +48,14 @@ type Cluster struct {
 type Auditor struct {
 	Source, Destination Cluster
 	State               ledger.Snapshot
+	Pages               ledger.Pages
 	// trustStored skips a partition in which a stored audit found nothing missing, if its start has not moved since.
 	trustStored bool
 }
 
 // Between gives an auditor with fresh metadata, and the topics that are [Auditor.Intact].
-func Between(ctx context.Context, source, destination cluster.Client, state ledger.Snapshot, topics []string) (a Auditor, intact []string, err error) {
-	a = Auditor{Source: Cluster{Client: source}, Destination: Cluster{Client: destination}, State: state}
+func Between(ctx context.Context, source, destination cluster.Client, state ledger.Snapshot, pages ledger.Pages, topics []string) (a Auditor, intact []string, err error) {
+	a = Auditor{Source: Cluster{Client: source}, Destination: Cluster{Client: destination}, State: state, Pages: pages}
 	if a.Source.Metadata, err = source.Describe(ctx, state.Names(topics...)...); err != nil {
 		return a, nil, fmt.Errorf("reaching the source: %w", err)
 	}
@@ -135,7 +138,7 @@ func (a Auditor) Store(ctx context.Context, book ledger.Book, topics []string, h
 				return lifecycle.ErrLeaseLost
 			}
 			_, storing := book.Audits.Set(ctx, name, after.Audit)
-			err = multierr.Append(err, storing)
+			err = multierr.Combine(err, storing, a.prunePages(ctx, name, before, after.Audit))
 		}
 		if len(after.Lacking()) > len(before.Lacking()) {
 			logger.Error("the copy lacks records", "topic", name, "found", Describe(after.Audit))
@@ -147,6 +150,17 @@ func (a Auditor) Store(ctx context.Context, book ledger.Book, topics []string, h
 		}
 		return nil
 	})
+}
+
+// prunePages drops the pages of the offset maps whose logs have a new start. It is done here because this sync cannot be switched off.
+func (a Auditor) prunePages(ctx context.Context, topic string, before, after ledger.Audit) (err error) {
+	for _, log := range a.Destination.Metadata.Topics[topic].Logs {
+		paged := slices.ContainsFunc(a.State.Partition(log.TopicPartition).Value.Segments, func(s offsetmap.Segment) bool { return s.Level > 0 })
+		if start := after.Starts[log.Partition]; paged && start != before.Starts[log.Partition] {
+			err = multierr.Append(err, a.Pages.Prune(ctx, log, start))
+		}
+	}
+	return err
 }
 
 // suspect is a partition whose copy starts above its source.
@@ -162,10 +176,12 @@ func (a Auditor) suspects(ctx context.Context, originals []cluster.Log, starts c
 	sourceStarts := a.Source.Client.Starts(ctx, originals...)
 	for _, log := range originals {
 		tp, finding := log.TopicPartition, findings[log.Topic]
-		record := a.State.Partition(tp)
+		record, mapErr := a.recordAt(ctx, tp, starts[tp].Offset)
 		switch dropped := Dropped(record.Value, sourceStarts[tp].Offset, starts[tp].Offset); {
 		case sourceStarts[tp].Err != nil:
 			finding.fail(log.Partition, cluster.Source, sourceStarts[tp].Err)
+		case mapErr != nil:
+			finding.fail(log.Partition, cluster.Source, mapErr)
 		case !record.Exists() || record.Err != nil:
 			// Nothing can be judged without the partition's offset map. Its status shows already that it is not copied.
 		case dropped.Len() == 0:
@@ -177,6 +193,21 @@ func (a Auditor) suspects(ctx context.Context, originals []cluster.Log, starts c
 	return suspects
 }
 
+// recordAt gives a partition's record, with an offset map that is exact at a destination offset if the logs allow.
+func (a Auditor) recordAt(ctx context.Context, tp lifecycle.TopicPartition, offset int64) (ledger.Row[ledger.Partition], error) {
+	record, place := a.State.Partition(tp), offsetmap.Place{Offset: offset, OnDestination: true}
+	if record.Value.Segments.ExactAt(place) {
+		return record, nil
+	}
+	destination := align.Side{Client: a.Destination.Client, Log: a.Destination.Metadata.Topics[tp.Topic].Logs[tp.Partition]}
+	end := a.Destination.Client.HighWatermarks(ctx, destination.Log)[tp]
+	refiner, err := align.NewRefiner(a.Source.Client, a.Source.Metadata, destination, a.State.Topics[tp.Topic].Value, a.Pages)
+	if err = cmp.Or(err, end.Err); err == nil {
+		record.Value, err = refiner.Refine(ctx, record.Value, place, record.Value.Mirrored(end.Offset).Destination)
+	}
+	return record, err
+}
+
 // Dropped gives the source offsets, at or above from, that were copied and lie below the destination's start.
 func Dropped(record ledger.Partition, from, destinationStart int64) lifecycle.Range {
 	below, _ := record.Segments.Position(destinationStart)
@@ -185,6 +216,10 @@ func Dropped(record ledger.Partition, from, destinationStart int64) lifecycle.Ra
 	}
 	// Offsets that the source dropped before the mirror read them were never copied, so the destination has not lost them.
 	dropped := lifecycle.Range{From: max(from, record.Origin, record.FillTo), To: below}
+	// Nor has it lost a gap that was closed just before its first record.
+	if at, _ := record.Segments.Translate(dropped.From); at >= destinationStart {
+		dropped.To = min(dropped.To, dropped.From)
+	}
 	for _, lost := range record.Lost {
 		if lost.From <= dropped.From {
 			dropped.From = max(dropped.From, lost.To)

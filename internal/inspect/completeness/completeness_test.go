@@ -78,3 +78,12 @@ func TestALossIsWordedWithItsRemedy(t *testing.T) {
 		}
 	}
 }
+
+func TestAGapThatWasClosedBeforeTheFirstRecordIsNotDropped(t *testing.T) {
+	packed := ledger.Partition{Origin: 175, Segments: offsetmap.Map{{Source: 175, Destination: 175}, {Source: 175, Destination: 226}, {Source: 222, Destination: 226}}}
+	for start, want := range map[int64]bool{226: false, 227: true} {
+		if got := Dropped(packed, 175, start); got.Len() > 0 != want {
+			t.Errorf("with the copy's start at %d, offsets %v count as dropped", start, got)
+		}
+	}
+}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/clustermirror/clustermirror/coordinator/lifecycle"
 	"github.com/clustermirror/clustermirror/internal/copying/route"
+	"github.com/clustermirror/clustermirror/internal/kafka/batch"
 	"github.com/clustermirror/clustermirror/internal/kafka/cluster"
 	"github.com/clustermirror/clustermirror/internal/plumbing/parallel"
 	"github.com/clustermirror/clustermirror/internal/plumbing/retry"
@@ -53,6 +54,18 @@ func Holes(ctx context.Context, client cluster.Client, logs []cluster.Log, minOf
 // takes the rest of the range for a hole, which is right if the log is compacted.
 func Gaps(ctx context.Context, client cluster.Client, log cluster.Log, extent lifecycle.Range, inspect func([]route.Span)) (Estimate, error) {
 	var total Estimate
+	err := total.sample(ctx, client, log, extent, parts, func(_ lifecycle.Range, spans []route.Span) {
+		if inspect != nil {
+			inspect(spans)
+		}
+	})
+	return total, err
+}
+
+// sample adds up the gaps of a range in some number of parts, and shows visit each part with the spans at its start.
+func (e *Estimate) sample(ctx context.Context, client cluster.Client, log cluster.Log, extent lifecycle.Range, parts int64,
+	visit func(part lifecycle.Range, spans []route.Span),
+) error {
 	width := extent.Len()/parts + 1
 	for from := extent.From; from < extent.To; {
 		fetched, err := Fetch(ctx, client, cluster.Want{Log: log, Offset: from, MaxBytes: fetchBytes})
@@ -65,25 +78,23 @@ func Gaps(ctx context.Context, client cluster.Client, log cluster.Log, extent li
 		}
 		switch {
 		case errors.Is(err, ErrNothingServed):
-			total.Holes, total.Gaps = total.Holes+extent.To-from, total.Gaps+1
-			return total, err
+			e.Holes, e.Gaps = e.Holes+extent.To-from, e.Gaps+1
+			return err
 		case err != nil:
-			return total, err
+			return err
 		case len(spans) == 0:
 			if from < fetched.HighWatermark {
 				// The rest lies behind an open transaction, which will end with a marker.
-				total.Transactional, total.Gaps = max(total.Transactional, 1), max(total.Gaps, 1)
+				e.Transactional, e.Gaps = max(e.Transactional, 1), max(e.Gaps, 1)
 			}
-			return total, nil
-		}
-		if inspect != nil {
-			inspect(spans)
+			return nil
 		}
 		part := lifecycle.Range{From: from, To: min(max(from+width, spans[len(spans)-1].To), extent.To)}
-		total.add(part, spans)
+		e.add(part, spans)
+		visit(part, spans)
 		from = part.To
 	}
-	return total, nil
+	return nil
 }
 
 // add takes the spans at the start of a part to stand for all of it.
@@ -103,7 +114,7 @@ func (e *Estimate) add(part lifecycle.Range, spans []route.Span) {
 		default:
 			e.see(b.MaxTimestamp())
 			if markerToCome = markerToCome || b.IsTransactional(); b.Magic() == 2 {
-				missing := offsets * (1 - float64(b.Count())/float64(b.LastOffset()-b.BaseOffset()+1))
+				missing := holesIn(b, lifecycle.Range{From: span.From, To: min(span.To, part.To)})
 				holes, gaps = holes+missing, gaps+min(missing, offsets-missing)
 			}
 		}
@@ -116,6 +127,23 @@ func (e *Estimate) add(part lifecycle.Range, spans []route.Span) {
 	e.Holes += int64(holes*scale + 0.5)
 	e.Transactional += int64(transactional*scale + 0.5)
 	e.Gaps += int64(gaps*scale + 0.5)
+}
+
+// holesIn counts the holes among some of a batch's offsets. If the batch cannot be opened, they are taken to be spread evenly.
+func holesIn(b batch.Batch, offsets lifecycle.Range) float64 {
+	all := b.LastOffset() - b.BaseOffset() + 1
+	evenly := float64(offsets.Len()) * (1 - float64(b.Count())/float64(all))
+	reader := batch.NewReader(route.UsualInflatedBytes)
+	if evenly == 0 || offsets.Len() == all || reader.Reset(b) != nil {
+		return evenly
+	}
+	holes := offsets.Len()
+	for record, ok := reader.Next(); ok; record, ok = reader.Next() {
+		if offsets.Contains(record.Offset) {
+			holes--
+		}
+	}
+	return float64(holes)
 }
 
 func (e *Estimate) see(timestamp int64) {

@@ -1,6 +1,7 @@
 package sample
 
 import (
+	"slices"
 	"testing"
 
 	"github.com/clustermirror/clustermirror/coordinator/lifecycle"
@@ -33,5 +34,12 @@ func TestOnlyAnEndThatTheBrokerTellsEndsTheLog(t *testing.T) {
 		if got := atEnd(10, cluster.Fetched{StableEnd: test.stable, HighWatermark: test.high}); got != test.want {
 			t.Errorf("with the stable end %d and the high watermark %d: got %t", test.stable, test.high, got)
 		}
+	}
+}
+
+func TestTheMarginFollowsTheNoiseAndNotTheTrend(t *testing.T) {
+	step := slices.Concat(slices.Repeat([]float64{0.5}, 128), make([]float64, 128))
+	if even, stepped, noisy := margin(slices.Repeat([]float64{0.1}, 256)), margin(step), margin(slices.Repeat([]float64{0.5, 0}, 128)); even != 0 || stepped > 0.005 || noisy < 0.05 {
+		t.Errorf("the margins are %v, %v and %v", even, stepped, noisy)
 	}
 }

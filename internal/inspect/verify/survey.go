@@ -62,7 +62,7 @@ func (j Job) survey(ctx context.Context) (s survey, err error) {
 	}
 	s.source.measure(ctx, j.Source, s.topics)
 	ready := lists.Filter(lists.Map(s.topics, cluster.Names.Key), func(key string) bool { return s.state.Topics[key].Value.Ready })
-	auditor := completeness.Auditor{Source: s.source.Cluster, Destination: s.destination.Cluster, State: s.state}
+	auditor := completeness.Auditor{Source: s.source.Cluster, Destination: s.destination.Cluster, State: s.state, Pages: j.Book.Pages}
 	s.audits = auditor.Audit(ctx, auditor.Intact(ready))
 	return s, ctx.Err()
 }
@@ -120,6 +120,8 @@ func incompleteness(audit *completeness.Finding, partition int32) error {
 	return cmp.Or(audit.Errs[partition], audit.ConfigErr)
 }
 
+var errUnclean = errors.New("its history is still being copied, and holds tombstones that the destination's cleaner has yet to remove: verify it once it is MIRRORING")
+
 var errUnprepared = errors.New("the mirror has not set this partition up on the destination: run a host, and look at the mirror's status")
 
 // comparison says what to compare in a partition, or why it cannot be compared.
@@ -130,6 +132,9 @@ func (s survey) comparison(tp lifecycle.TopicPartition, now time.Time) (*compare
 		return nil, err
 	case !topic.Value.Ready || s.state.Stored(tp).Value.Join != nil && stored.Value.Failure == nil:
 		return nil, errUnprepared
+	}
+	if stored.Value.Unclean() && !topic.Value.Ended() && stored.Value.Failure == nil {
+		return nil, errUnclean
 	}
 	if err := cmp.Or(s.source.intact(tp, topic.Value.SourceID), s.destination.intact(tp, topic.Value.DestinationID)); err != nil {
 		return nil, err
@@ -150,7 +155,7 @@ func (s survey) comparison(tp lifecycle.TopicPartition, now time.Time) (*compare
 	stranded := source.Count(stored.Value.SourceStranded) + destination.Count(stored.Value.Stranded)
 	job := &compare.Job{
 		Source: source, Destination: destination, Map: stored.Value.Segments,
-		Lost: stored.Value.Lost, Stranded: stranded, Translated: topic.Value.Translated,
+		Lost: stored.Value.Lost, Stranded: stranded, Translated: topic.Value.Translated || destination.End < stored.Value.Packing.Horizon, Start: topic.Value.Start(tp.Partition),
 	}
 	// Only the source's configs excuse a missing record. One that the destination alone has compacted away is lost to a failover.
 	job.Compacted, job.TombstonesExpire = cleaning(now, s.source.configs[tp.Topic].Config, topicconfig.Load(topic.Value.Settings.Source))

@@ -11,10 +11,12 @@ import (
 	"time"
 
 	"github.com/clustermirror/clustermirror/coordinator/lifecycle"
+	"github.com/clustermirror/clustermirror/internal/copying/align"
 	"github.com/clustermirror/clustermirror/internal/inspect/compare"
 	"github.com/clustermirror/clustermirror/internal/kafka/cluster"
 	"github.com/clustermirror/clustermirror/internal/plumbing/parallel"
 	"github.com/clustermirror/clustermirror/internal/state/ledger"
+	"github.com/clustermirror/clustermirror/internal/state/offsetmap"
 )
 
 // partitionsAtOnce bounds the memory, as each comparison holds up to some tens of MiB of buffers.
@@ -52,10 +54,30 @@ func (j Job) Run(ctx context.Context) ([]*Partition, error) {
 	reportProgress(partitions, j.OnStep)
 	return partitions, cmp.Or(parallel.AtMost(partitionsAtOnce, partitions, func(p *Partition) error {
 		if ctx.Err() == nil && p.comparison != nil {
-			p.compare(ctx)
+			if err := s.detailMap(ctx, j.Book.Pages, p); err != nil {
+				p.Err = cmp.Or(p.Err, err)
+			} else {
+				p.compare(ctx)
+			}
 		}
 		return ctx.Err()
 	})...)
+}
+
+// detailMap gives a comparison all the checkpoints of its offset map, and one at the end of the copy.
+// The comparison pairs the records between them by itself, so it would show a wrong one.
+func (s survey) detailMap(ctx context.Context, pages ledger.Pages, p *Partition) error {
+	record, err := pages.Whole(ctx, p.TopicPartition, s.state.Partition(p.TopicPartition).Value)
+	end := p.comparison.Destination.End
+	if place := (offsetmap.Place{Offset: end, OnDestination: true}); err == nil && !record.Segments.ExactAt(place) {
+		destination := align.Side{Client: s.destination.Client, Log: s.destination.Metadata.Topics[p.Topic].Logs[p.Partition]}
+		var refiner align.Refiner
+		if refiner, err = align.NewRefiner(s.source.Client, s.source.Metadata, destination, s.state.Topics[p.Topic].Value, pages); err == nil {
+			record, err = refiner.Refine(ctx, record, place, end)
+		}
+	}
+	p.comparison.Map = record.Segments
+	return err
 }
 
 func (p *Partition) compare(ctx context.Context) {

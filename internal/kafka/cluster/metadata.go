@@ -67,8 +67,8 @@ type Topic struct {
 	Internal bool
 	// Replicas is the first partition's replication factor.
 	Replicas int16
-	// InSync lists the first partition's in-sync replicas.
-	InSync []int32
+	// InSync lists each partition's in-sync replicas.
+	InSync [][]int32
 	// Logs is indexed by partition.
 	Logs []Log
 	Err  error
@@ -106,6 +106,18 @@ func (m Metadata) Log(tp lifecycle.TopicPartition) (Log, error) {
 // and fails for all topics if one is not authorized.
 func (c Client) Describe(ctx context.Context, topics ...Names) (Metadata, error) {
 	return c.describe(ctx, c, topics)
+}
+
+// InSync gives the in-sync replicas of a log on the destination, as its leader knows them.
+func (c Client) InSync(ctx context.Context, log Log) ([]int32, error) {
+	metadata, err := c.DescribeAt(ctx, log.Leader, OnDestination(log.Topic)...)
+	if err == nil {
+		_, err = metadata.Log(log.TopicPartition)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return metadata.Topics[log.Topic].InSync[log.Partition], nil
 }
 
 // DescribeAt is Describe from one broker, whose view may be out of date.
@@ -200,7 +212,7 @@ func (c Client) metadata(ctx context.Context, from kmsg.Requestor, request *kmsg
 
 func topicOf(reply kmsg.MetadataResponseTopic, names Names) Topic {
 	topic := Topic{Names: names, ID: reply.TopicID, Internal: reply.IsInternal, Err: kerr.ErrorForCode(reply.ErrorCode)}
-	topic.Logs = make([]Log, len(reply.Partitions))
+	topic.Logs, topic.InSync = make([]Log, len(reply.Partitions)), make([][]int32, len(reply.Partitions))
 	for i := range topic.Logs {
 		tp := lifecycle.TopicPartition{Topic: names.Key(), Partition: int32(i)}
 		topic.Logs[i] = Log{TopicPartition: tp, NameOnCluster: *reply.Topic, TopicID: topic.ID, Leader: -1}
@@ -208,9 +220,7 @@ func topicOf(reply kmsg.MetadataResponseTopic, names Names) Topic {
 	for _, partition := range reply.Partitions {
 		if partition.Partition >= 0 && int(partition.Partition) < len(topic.Logs) {
 			topic.Replicas = cmp.Or(topic.Replicas, int16(len(partition.Replicas)))
-			if partition.Partition == 0 {
-				topic.InSync = partition.ISR
-			}
+			topic.InSync[partition.Partition] = partition.ISR
 			log := &topic.Logs[partition.Partition]
 			log.Leader, log.Epoch = partition.Leader, partition.LeaderEpoch
 		}

@@ -31,17 +31,22 @@ const earliest, latest = -2, -1
 
 // Starts gives the log start offsets.
 func (c Client) Starts(ctx context.Context, logs ...Log) Offsets {
-	return c.listOffsets(ctx, logs, earliest)
+	return c.listOffsets(ctx, logs, earliest, ReadUncommitted)
 }
 
 // HighWatermarks gives the ends that consumers see. A write that is not acknowledged yet may lie above.
 func (c Client) HighWatermarks(ctx context.Context, logs ...Log) Offsets {
-	return c.listOffsets(ctx, logs, latest)
+	return c.listOffsets(ctx, logs, latest, ReadUncommitted)
+}
+
+// StableEnds gives the ends that read_committed consumers see. An open transaction holds them below the high watermarks.
+func (c Client) StableEnds(ctx context.Context, logs ...Log) Offsets {
+	return c.listOffsets(ctx, logs, latest, ReadCommitted)
 }
 
 // OffsetAt gives the offset of the first record whose timestamp is at least the given one, or -1 if there is none.
 func (c Client) OffsetAt(ctx context.Context, log Log, millis int64) Offset {
-	answer := c.listOffsets(ctx, []Log{log}, millis)[log.TopicPartition]
+	answer := c.listOffsets(ctx, []Log{log}, millis, ReadUncommitted)[log.TopicPartition]
 	// OffsetNotAvailable means either that there is no such record, or that the leader is too new to know its high
 	// watermark. In the second case HighWatermarks fails too.
 	if errors.Is(answer.Err, kerr.OffsetNotAvailable) {
@@ -61,10 +66,10 @@ func (c Client) EpochEnd(ctx context.Context, log Log, epoch int32) Offset {
 	return c.epochEnds(ctx, []Log{log}, func(Log) int32 { return epoch })[log.TopicPartition]
 }
 
-func (c Client) listOffsets(ctx context.Context, logs []Log, timestamp int64) Offsets {
+func (c Client) listOffsets(ctx context.Context, logs []Log, timestamp int64, isolation Isolation) Offsets {
 	return perLeader(logs, func(led []Log, set setAnswer) error {
 		request := kmsg.NewPtrListOffsetsRequest()
-		request.TimeoutMillis = int32(Timeout.Milliseconds() / 3)
+		request.TimeoutMillis, request.IsolationLevel = int32(Timeout.Milliseconds()/3), int8(isolation)
 		for _, group := range groupBy(led, topicName) {
 			partitions := lists.Map(group, func(log Log) kmsg.ListOffsetsRequestTopicPartition {
 				return kmsg.ListOffsetsRequestTopicPartition{Partition: log.Partition, CurrentLeaderEpoch: log.Epoch, Timestamp: timestamp}

@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"context"
 	"errors"
 	"maps"
 	"sync"
@@ -31,6 +32,23 @@ const (
 	ProduceQuota Quota = "producer_byte_rate"
 	RequestQuota Quota = "request_percentage"
 )
+
+// LacksQuota reports whether a broker says that no client has a kind of quota. It needs DescribeConfigs on the cluster.
+// kadm's DescribeClientQuotas would ask any broker, and go on retrying one that is dead.
+func (c Client) LacksQuota(ctx context.Context, broker int32, quota Quota) bool {
+	reply, err := ask[*kmsg.DescribeClientQuotasResponse](ctx, c, broker, kmsg.NewPtrDescribeClientQuotasRequest())
+	if err != nil || reply.ErrorCode != 0 {
+		return false
+	}
+	for _, entry := range reply.Entries {
+		for _, value := range entry.Values {
+			if Quota(value.Key) == quota {
+				return false
+			}
+		}
+	}
+	return true
+}
 
 // quotaOf guesses the quota behind a throttled reply, since the reply does not name it. RequestQuota throttles Fetch and Produce too, but
 // can be told for certain only from the other requests.

@@ -12,6 +12,7 @@ import (
 	"github.com/clustermirror/clustermirror/coordinator/lifecycle"
 	"github.com/clustermirror/clustermirror/internal/kafka/cluster"
 	"github.com/clustermirror/clustermirror/internal/state/ledger"
+	"github.com/clustermirror/clustermirror/internal/state/offsetmap"
 )
 
 // The reasons for which a whole group is held back.
@@ -41,9 +42,46 @@ type View struct {
 	Snapshot ledger.Snapshot
 	Filling  map[string]bool
 	Memory   map[string]ledger.Row[ledger.GroupMemory]
+	// Refined holds the answers for [View.Unmapped].
+	Refined map[SourceOffset]Refined
 
 	// Watched comes from earlier rounds. It holds the IDs of the topics in which they saw all commits on the destination.
 	Watched map[string]cluster.TopicID
+}
+
+// SourceOffset is an offset in one of the source's partitions.
+type SourceOffset struct {
+	lifecycle.TopicPartition
+	Offset int64
+}
+
+// Refined is an offset map with more detail around one offset than the stored one has. With Err it may have less.
+type Refined struct {
+	Segments offsetmap.Map
+	// Ahead says that the copy has no record from the offset on. Segments is then empty.
+	Ahead bool
+	Err   error
+}
+
+// Unmapped gives the offsets of the source's commits that lie between two checkpoints of their offset maps.
+func (v *View) Unmapped() []SourceOffset {
+	unmapped := make(map[SourceOffset]bool)
+	for _, positions := range v.Source.Positions {
+		for tp, commit := range positions.Commits {
+			if v.mirrored(tp) && v.Ends[tp].Err == nil {
+				at, record := SourceOffset{tp, max(commit.Offset, v.start(tp))}, v.Snapshot.Partition(tp)
+				unmapped[at] = record.Err == nil && record.Value.Failure == nil && !record.Value.Segments.ExactAt(offsetmap.Place{Offset: at.Offset})
+			}
+		}
+	}
+	maps.DeleteFunc(unmapped, func(_ SourceOffset, wanted bool) bool { return !wanted })
+	return slices.SortedFunc(maps.Keys(unmapped), func(a, b SourceOffset) int {
+		return cmp.Or(cmp.Compare(a.Topic, b.Topic), cmp.Compare(a.Partition, b.Partition), cmp.Compare(a.Offset, b.Offset))
+	})
+}
+
+func (v *View) start(tp lifecycle.TopicPartition) int64 {
+	return v.Snapshot.Topics[tp.Topic].Value.Start(tp.Partition)
 }
 
 // TopicsRead gives the topics in which a group has a position on either cluster.
@@ -156,9 +194,25 @@ func (p *Plan) follow(tp lifecycle.TopicPartition, source Commit, have Positions
 		p.fault = cmp.Or(fault, p.fault)
 		return
 	}
-	target, exact := Target(source, record.Value.Segments, end.Offset)
+	if start := p.view.start(tp); source.Offset < start {
+		source.Offset = start
+		p.hold(fmt.Sprintf("committed at start.position in topic %s: on the source it has yet to read records that the copy leaves out", tp.Topic))
+	}
+	segments := record.Value.Segments
+	if refined, has := p.view.Refined[SourceOffset{tp, source.Offset}]; refined.Err != nil {
+		// The commit stays where it is. One from the checkpoint before could take the group back.
+		p.hold(fmt.Sprintf("held back in partition %s, where its offset cannot be translated: %v", tp, refined.Err))
+		p.fault = cmp.Or(p.fault, refined.Err)
+		return
+	} else if has {
+		segments = refined.Segments
+	}
+	target, exact := Target(source, segments, end.Offset)
+	if p.view.Refined[SourceOffset{tp, source.Offset}].Ahead {
+		target.Offset = end.Offset
+	}
 	if !exact {
-		p.hold(fmt.Sprintf("not exact in topic %s: it lags behind what the offset map remembers, and would read some records again", tp.Topic))
+		p.hold(fmt.Sprintf("not exact in topic %s: the logs no longer show the gaps before its offset, and it would read some records again", tp.Topic))
 	}
 	stored := p.stored(tp.Topic)
 	if followed, has := stored.Source[tp.Partition]; !has || followed != source.Offset {

@@ -106,6 +106,8 @@ type Syncs struct {
 	// Topics holds the keys of the topics that are being copied, sorted.
 	Topics                        []string
 	filling, readable, rebuilding []string
+	// stages holds, by topic, what its tombstone filler is waiting for.
+	stages map[string]map[int32]ledger.FillerStage
 	// needs holds, by topic, what the copy has asked the config sync to arrange.
 	needs map[string]ledger.Needs
 	// dormant says that every topic is stopped, and requested that an operator has since asked to start some.
@@ -114,7 +116,7 @@ type Syncs struct {
 
 // OfSyncs picks that part from a snapshot.
 func OfSyncs(snapshot ledger.Snapshot) Syncs {
-	scope := Syncs{needs: make(map[string]ledger.Needs), dormant: ledger.Dormant(snapshot.Topics)}
+	scope := Syncs{needs: make(map[string]ledger.Needs), stages: make(map[string]map[int32]ledger.FillerStage), dormant: ledger.Dormant(snapshot.Topics)}
 	scope.requested = scope.dormant && len(snapshot.Control.Requests) > 0
 	for _, key := range slices.Sorted(maps.Keys(snapshot.Topics)) {
 		if topic := snapshot.Topics[key].Value; topic.Copying() {
@@ -122,6 +124,9 @@ func OfSyncs(snapshot ledger.Snapshot) Syncs {
 			if needs := topic.Settings.Needs; needs.BatchBytes > 0 || len(needs.NullKeysBelow) > 0 {
 				// The config sync stores in Needs why it could not meet them. That is left out, or it would wake the sync again.
 				scope.needs[key] = ledger.Needs{BatchBytes: needs.BatchBytes, NullKeysBelow: needs.NullKeysBelow}
+			}
+			if stages := snapshot.FillerStages(key); stages != nil {
+				scope.stages[key] = stages
 			}
 			if snapshot.ToRebuild(key) {
 				scope.rebuilding = append(scope.rebuilding, key)

@@ -23,6 +23,9 @@ const (
 	retentionBytes  = "retention.bytes"
 	segmentBytes    = "segment.bytes"
 	compressionType = "compression.type"
+	dirtyRatio      = "min.cleanable.dirty.ratio"
+	// SegmentMs is 1 while a segment with filler is to be closed.
+	SegmentMs = "segment.ms"
 	// MaxMessageBytes is the size limit of a batch.
 	MaxMessageBytes = "max.message.bytes"
 	// TimestampType must be CreateTime for a topic to be mirrored.
@@ -116,6 +119,12 @@ func TombstoneRetention(stored ledger.Config) time.Duration {
 		return 0
 	}
 	return time.Duration(min(max(limit(value("delete.retention.ms")), 1), math.MaxInt64/int64(time.Millisecond))) * time.Millisecond
+}
+
+// CompactionLag gives for how long a topic's records are safe from the cleaner.
+func CompactionLag(stored ledger.Config) time.Duration {
+	millis := Load(stored).Number("min.compaction.lag.ms")
+	return time.Duration(min(max(millis, 0), math.MaxInt64/int64(time.Millisecond))) * time.Millisecond
 }
 
 // Own gives the values that someone other than the mirror has set on a topic, also those that an override has displaced.

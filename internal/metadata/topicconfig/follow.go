@@ -59,7 +59,8 @@ func Follow(settings ledger.Settings, source Config, rules Rules, now time.Time)
 	settings.Source = after.Stored()
 	// The mirror gives up an excluded key, which keeps its present value, unless the copy needs to override it.
 	settings.Owned = slices.DeleteFunc(slices.Clone(settings.Owned), func(key string) bool {
-		unneeded := governsCleanup(key) && !settings.Holding || key == segmentBytes && settings.Needs.BatchBytes == 0
+		ever, now := overriding(key, settings)
+		unneeded := ever && !now || key == segmentBytes && settings.Needs.BatchBytes == 0
 		return rules.Exclude.Match(key) && (!slices.Contains(overridable, key) || unneeded)
 	})
 	return settings
@@ -116,7 +117,8 @@ func Cede(settings ledger.Settings, have Config) ledger.Settings {
 	planned, _ := desired(settled, Mirroring, have)
 	var ceded []string
 	for key, stored := range source {
-		overridden := planned[key].Value != stored.Value || settings.Holding && governsCleanup(key)
+		_, overridden := overriding(key, settings)
+		overridden = overridden || planned[key].Value != stored.Value
 		if now, known := have[key]; known && !overridden && now.Value != stored.Value {
 			delete(source, key)
 			ceded = append(ceded, key)

@@ -6,6 +6,7 @@ import (
 	"math"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/clustermirror/clustermirror/internal/plumbing/lists"
 	"github.com/clustermirror/clustermirror/internal/state/ledger"
@@ -14,7 +15,7 @@ import (
 var (
 	timestampLimits = []string{"message.timestamp.before.max.ms", "message.timestamp.after.max.ms", "message.timestamp.difference.max.ms"}
 	// overridable lists the keys that may differ from the source's while a topic is mirrored.
-	overridable = append([]string{TimestampType, compressionType, MaxMessageBytes, segmentBytes, cleanupPolicy, retentionMs, retentionBytes}, timestampLimits...)
+	overridable = append([]string{TimestampType, compressionType, MaxMessageBytes, segmentBytes, cleanupPolicy, retentionMs, retentionBytes, SegmentMs, dirtyRatio}, timestampLimits...)
 )
 
 // Phase is what a destination topic is being used for.
@@ -26,9 +27,34 @@ const (
 	Mirroring Phase = iota
 	// Filling also suspends compaction, since a compacted topic refuses filler and DeleteRecords.
 	Filling
+	// Swollen suspends retention.bytes, which tombstones that fill a history's gaps would have delete real records.
+	Swollen
+	// Cleaning is Swollen, and has the cleaner take up any closed segment at once, to remove those tombstones.
+	Cleaning
+	// Rolling is Cleaning, and has the next append close the active segment.
+	Rolling
 	// Writable is a topic after a failover. It has the source's values and no overrides.
 	Writable
 )
+
+func (p Phase) forces() bool { return p == Swollen || p == Cleaning || p == Rolling }
+
+// ForcedCleaning gives the changes with which the mirror has filler removed from a compacted topic.
+// It leaves min.compaction.lag.ms as it is, so the cleaner spares what that protects.
+func ForcedCleaning() []Change {
+	return []Change{{Key: cleanupPolicy, Value: "compact"}, {Key: dirtyRatio, Value: "0.0"}, {Key: SegmentMs, Value: "1"}}
+}
+
+func (c Config) limitsBytes() bool {
+	setting, known := c[retentionBytes]
+	return known && !strings.HasPrefix(setting.Value, "-")
+}
+
+// overriding reports whether a key is one that the mirror overrides for a while, and whether it may be doing so now.
+func overriding(key string, settings ledger.Settings) (ever, now bool) {
+	forced := key == SegmentMs || key == dirtyRatio || key == retentionBytes
+	return forced || governsCleanup(key), forced && settings.Forcing || governsCleanup(key) && settings.Holding
+}
 
 // Change sets a key, or removes it.
 type Change struct {
@@ -52,7 +78,13 @@ func Make(settings ledger.Settings, phase Phase, have, defaults Config) Plan {
 		settings.Needs = ledger.Needs{}
 	}
 	want, holding := desired(settings, phase, have)
-	settings.Displaced = displaced(settings, want, have)
+	for _, forced := range ForcedCleaning() {
+		_, followed := want[forced.Key]
+		if settings.Forced && followed && forced.Key != cleanupPolicy && have[forced.Key] == (Setting{Value: forced.Value}) {
+			settings.Owned = lists.Union(settings.Owned, []string{forced.Key})
+		}
+	}
+	settings.Displaced, settings.Forced = displaced(settings, want, have), settings.Forced || phase.forces()
 	var plan Plan
 	var owned []string
 	for key, setting := range want {
@@ -83,7 +115,8 @@ func Make(settings ledger.Settings, phase Phase, have, defaults Config) Plan {
 	sortSafely(plan.Changes, want)
 
 	plan.During, plan.After = settings, settings
-	plan.After.Owned, plan.After.Holding = lists.Union(owned), holding
+	plan.After.Owned, plan.After.Holding, plan.After.Forcing = lists.Union(owned), holding, phase.forces()
+	plan.During.Forcing = settings.Forcing || phase.forces()
 	plan.After.MaxBatchBytes = max(have.MaxBatchBytes(), want.MaxBatchBytes())
 	if segment := planned(segmentBytes, settings, want, have); segment > 0 {
 		plan.After.MaxBatchBytes = int32(min(int64(plan.After.MaxBatchBytes), segment))
@@ -133,8 +166,19 @@ func desired(settings ledger.Settings, phase Phase, have Config) (want Config, h
 	if have.MaxBatchBytes() > want.MaxBatchBytes() {
 		want[MaxMessageBytes] = have[MaxMessageBytes]
 	}
+	if phase.forces() && want.Deletes() && (want.limitsBytes() || have.limitsBytes()) {
+		want[retentionBytes] = Setting{Value: "-1"}
+	}
+	if phase == Cleaning || phase == Rolling {
+		// A broker shows 0 as this.
+		want[dirtyRatio] = Setting{Value: "0.0"}
+	}
+	if phase == Rolling {
+		want[SegmentMs] = Setting{Value: "1"}
+	}
 	// Null keys are let in only if the source compacts too. Otherwise the destination's cleaner would drop what the source keeps.
-	nullKeys := len(settings.Needs.NullKeysBelow) > 0 && Load(settings.Source).Compacts()
+	// They wait for a cleaning, which would otherwise wait for them.
+	nullKeys := len(settings.Needs.NullKeysBelow) > 0 && Load(settings.Source).Compacts() && phase != Cleaning
 	if holding = phase == Filling && (want.Compacts() || have.Compacts()) || nullKeys || swapsPolicy(settings, want); holding {
 		// Other partitions may hold records already, and under this policy nothing must expire.
 		maps.Copy(want, Config{cleanupPolicy: {Value: "delete"}, retentionMs: {Value: "-1"}, retentionBytes: {Value: "-1"}})

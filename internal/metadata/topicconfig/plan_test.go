@@ -62,6 +62,18 @@ func TestMake(t *testing.T) {
 			source: "cleanup.policy=compact retention.ms~7", have: "cleanup.policy=delete retention.ms=-1" + overrides,
 			owned: "cleanup.policy retention.ms", defaults: "retention.ms~7", want: "cleanup.policy=compact -retention.ms",
 		},
+		"closing a segment with filler": {
+			source: "cleanup.policy=compact segment.ms=7", have: "cleanup.policy=compact segment.ms=7" + overrides, phase: Rolling,
+			want: "min.cleanable.dirty.ratio=0.0 segment.ms=1",
+		},
+		"cleaning it": {
+			source: "cleanup.policy=compact segment.ms=7", have: "cleanup.policy=compact segment.ms=1 min.cleanable.dirty.ratio=0.0" + overrides, phase: Cleaning,
+			owned: "segment.ms min.cleanable.dirty.ratio", want: "segment.ms=7",
+		},
+		"after cleaning": {
+			source: "cleanup.policy=compact", have: "cleanup.policy=compact min.cleanable.dirty.ratio=0.0" + overrides,
+			owned: "min.cleanable.dirty.ratio", want: "-min.cleanable.dirty.ratio",
+		},
 		"failover": {
 			source: "compression.type=gzip message.timestamp.type~CreateTime", have: "message.timestamp.after.max.ms=9" + overrides, phase: Writable,
 			owned: "compression.type message.timestamp.type message.timestamp.after.max.ms", defaults: "message.timestamp.type~CreateTime",

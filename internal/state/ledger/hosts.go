@@ -6,6 +6,7 @@ import (
 
 	"github.com/clustermirror/clustermirror/coordinator"
 	"github.com/clustermirror/clustermirror/coordinator/lifecycle"
+	"github.com/clustermirror/clustermirror/internal/plumbing/lists"
 	"github.com/clustermirror/clustermirror/internal/plumbing/retry"
 )
 
@@ -31,6 +32,8 @@ type Host struct {
 	Released int64 `json:"released,omitempty"`
 	// Waiting says what keeps the host from acknowledging, if anything does.
 	Waiting string `json:"waiting,omitempty"`
+	// Format is the newest format of records that the host reads. A host of the first release leaves it 0.
+	Format int `json:"format,omitempty"`
 	// Name tells an operator which process the host is.
 	Name string `json:"name,omitempty"`
 	// Options holds, by key, those of the host's options that concern the whole mirror. A host of an older release leaves it nil.
@@ -99,6 +102,15 @@ func AssumedHost(row Row[Host]) Host {
 	return row.Value
 }
 
+// HostsAreCurrent reports whether every host that may be running reads this release's format. Until then
+// the mirror keeps to the ways of the older hosts, so that a rolling upgrade halts no partition.
+func (s Snapshot) HostsAreCurrent() bool {
+	older := func(id string, row Row[Host]) bool {
+		return row.Err == nil && row.Value.Format < Format && !s.Census.Dead(id)
+	}
+	return len(lists.Keys(s.Hosts, older)) == 0
+}
+
 // Watch is Read for a process that does not read the book all the time, and wants to know which hosts are
 // running. It waits until each has renewed its record, about a second, and gives up on the others after five.
 func (b Book) Watch(ctx context.Context, earlier Snapshot) (Snapshot, error) {
@@ -135,6 +147,8 @@ type Control struct {
 	// StoppedGroups is the status of the group sync when the latest stop began. It is kept since hosts stop that sync afterwards.
 	StoppedGroups *lifecycle.SyncStatus `json:"stoppedGroups,omitempty"`
 	Unanswered    Unanswered            `json:"unanswered,omitzero"`
+	// LatestSince is when start.position=latest first took effect. Topics that are found later begin at that time.
+	LatestSince time.Time `json:"latestSince,omitzero"`
 }
 
 // Unanswered names the slots in which a write may still land, because it got no answer or its host died. A stop fences their

@@ -5,6 +5,7 @@
 package ledger
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -128,6 +129,7 @@ type Book struct {
 	Control      Table[Control]    // only ControlName
 
 	// The tables below are large and few readers need them, so they are no part of a Snapshot.
+	Pages       Pages                       // by pageName
 	Groups      Table[GroupMemory]          // by GroupName
 	ACLs        Table[ACLs]                 // by ResourceName
 	SavedGroups Table[SavedGroup]           // by GroupName
@@ -148,6 +150,7 @@ func (l Ledger) Book(mirror string) Book {
 		Audits:      Table[Audit]{l.store, prefix + "audits/"},
 		Groups:      Table[GroupMemory]{l.store, l.prefix + "groups/" + mirror + "/"},
 		ACLs:        Table[ACLs]{l.store, l.prefix + "acls/" + mirror + "/"},
+		Pages:       Pages{Table[MapPage]{l.store, l.prefix + "maps/" + mirror + "/"}},
 		Control:     Table[Control]{l.store, prefix + "admin/"},
 		SavedGroups: Table[SavedGroup]{l.store, l.prefix + "saved-groups/" + mirror + "/"},
 		History:     Table[lifecycle.Transition]{l.store, l.prefix + "history/" + mirror + "/"},
@@ -218,7 +221,7 @@ func (l Ledger) Forget(ctx context.Context, mirror, topic string, version coordi
 		l.Claims.Drop(ctx, topic, func(claim Claim) bool { return claim.Mirror != mirror }),
 	)
 	if err == nil && !keepPartitions {
-		err = book.Partitions.under(topic).Clear(ctx)
+		err = cmp.Or(book.Pages.under(topic).Clear(ctx), book.Partitions.under(topic).Clear(ctx))
 	}
 	if err != nil {
 		return err

@@ -15,7 +15,7 @@ import (
 
 func TestAnUnreadableRecordIsRefusedKeptAndBlocksNoOther(t *testing.T) {
 	for value, mention := range map[string]string{
-		`{"format":2,"data":{}}`: "upgrade", `{"data":{}}`: "damaged", `{"format":1,"data":[]}`: "damaged", `{"form`: "damaged",
+		`{"format":99,"data":{}}`: "upgrade", `{"data":{}}`: "damaged", `{"format":1,"data":[]}`: "damaged", `{"form`: "damaged",
 	} {
 		store := coordinator.NewMemoryStore()
 		topics := Open(store, "c").Book("m").Topics

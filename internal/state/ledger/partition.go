@@ -30,13 +30,14 @@ type Partition struct {
 	BatchEpoch int16 `json:"batchEpoch,omitempty"`
 	// FenceBelow is the destination offset below which the marker that last raised the producer epoch should have landed.
 	FenceBelow int64 `json:"fenceBelow,omitempty"`
-	// Segments is the offset map. It is empty while all offsets are identical.
+	// Segments is the offset map. It is empty while all offsets are identical. While gaps are being closed it is open:
+	// the records after its last checkpoint are found again by pairing the two logs.
 	Segments offsetmap.Map `json:"segments,omitempty"`
 	// Superseded lists, oldest first, the offset maps of earlier attempts at the next batch, any of which may still land.
 	Superseded []Superseded `json:"superseded,omitempty"`
 	// SourceEpochs lists the latest source leader epochs that were copied.
 	SourceEpochs Epochs `json:"sourceEpochs,omitempty"`
-	// Origin is where the source's log started when the mirror first looked.
+	// Origin is where the copy began: where the source's log started when the mirror first looked, or at start.position.
 	Origin int64 `json:"origin,omitempty"`
 	// FillTo is the offset up to which filler is being written. It is 0 again once the filler has been trimmed.
 	FillTo     int64      `json:"fillTo,omitempty"`
@@ -48,6 +49,10 @@ type Partition struct {
 	// OneLeader is the source offset from which everything was read from one leader, and that leader's epoch.
 	// It is kept only for a log that can have holes.
 	OneLeader *EpochStart `json:"oneLeader,omitempty"`
+	// Packing is set for a partition whose history is, or was, copied with its gaps closed.
+	Packing Packing `json:"packing,omitzero" format:"2"`
+	// Tombstones is set from the plan to fill a compacted history with tombstones until the last of them is cleaned.
+	Tombstones Tombstones `json:"tombstones,omitzero" format:"2"`
 	// Lost lists source offsets that the source deleted before they were read.
 	Lost []lifecycle.Range `json:"lost,omitempty"`
 	// PadTo is where identical offsets begin again after a change of direction. The log is padded up to it first.
@@ -73,6 +78,19 @@ type Partition struct {
 	// They are stored because retention could remove their evidence.
 	Divergence *Divergence        `json:"divergence,omitempty"`
 	Failure    *lifecycle.Failure `json:"failure,omitempty"`
+}
+
+func (p Partition) needsFormat2() bool {
+	return p.Segments.Open() || p.Packing != Packing{} || p.Tombstones.Stage != ""
+}
+
+// Packing is the plan for a packed history. If 30 of the source's offsets 0 to 99 are gaps, the copy may begin at 28. It
+// then ends at 98 when the source's position is 100, and two markers make the offsets identical.
+type Packing struct {
+	// Horizon is the source offset from which offsets are to be identical.
+	Horizon int64 `json:"horizon"`
+	// First is the destination offset of the first record.
+	First int64 `json:"first"`
 }
 
 // Producer is a producer ID and the highest epoch that it may have sent.

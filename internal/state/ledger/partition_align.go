@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/clustermirror/clustermirror/coordinator/lifecycle"
+	"github.com/clustermirror/clustermirror/internal/state/offsetmap"
 )
 
 const (
@@ -22,12 +23,19 @@ func (p *Partition) Rewind(end int64) (position int64, exact bool) {
 	if p.Adopted && p.Checkpoint.End > end {
 		p.cutAdopted(end)
 	}
-	p.Segments = p.Segments.Until(max(end, p.PadTo))
+	if position, _ = p.Segments.Position(end); p.PadTo > end && position < min(p.PadTo, p.Packing.Horizon) {
+		// The log has lost some of the packed history, which must be copied again before the horizon is padded.
+		p.PadTo = 0
+	}
+	p.Segments = p.Segments.Until(max(end, p.PadTo, p.FillTo))
 	position, exact = p.Segments.Position(end)
 	if p.Checkpoint.End > end {
 		p.Checkpoint = Checkpoint{}
 	}
-	p.SourceEpochs = p.SourceEpochs.Below(position)
+	if exact {
+		// An estimate is too low, so later epochs may have been copied.
+		p.SourceEpochs = p.SourceEpochs.Below(position)
+	}
 	return position, exact
 }
 
@@ -50,16 +58,33 @@ func (p *Partition) cutAdopted(end int64) {
 }
 
 // ContinueFrom ends a join or a divergence: the source's records from the fork on will follow the destination's end.
-// If that end is below the fork's source offset, padding makes the offsets identical again, unless the topic is translated.
+// If that end is below the fork's source offset, padding makes the offsets identical again, unless gaps are being closed there.
 func (p *Partition) ContinueFrom(fork Point, end int64, translated bool) {
+	if p.Tombstones.Stage != "" && end > fork.Destination {
+		// Other writers' records and markers bear the time at which they were written.
+		p.Tombstones.NeedsMarker = true
+	}
 	resume := end
-	if p.PadTo = 0; !translated && end < fork.Source {
+	if p.PadTo = 0; !translated && fork.Source >= p.Packing.Horizon && end < fork.Source {
 		p.PadTo, resume = fork.Source, fork.Source
 	}
 	p.Segments = p.Segments.Through(fork.Source, fork.Destination).Through(fork.Source, resume)
 	p.SourceEpochs, p.Shared.End = p.SourceEpochs.Below(fork.Source), min(p.Shared.End, fork.Source)
 	p.Checkpoint, p.FillTo, p.Adopted = Checkpoint{End: end}, 0, true
 	p.Join, p.Divergence, p.Failure, p.Superseded = nil, nil, nil, nil
+}
+
+// FillOn ends a join if a stop came before the first record, and has only added markers to the filler. Those are trimmed with the rest.
+func (p *Partition) FillOn(fork Point, extent lifecycle.Range, start int64) bool {
+	origin := max(p.Origin, start)
+	if fork.Source > origin || extent.From < fork.Destination || extent.To == fork.Destination || extent.To > max(origin, p.Packing.First) {
+		return false
+	}
+	p.ContinueFrom(fork, extent.To, false)
+	if p.Segments, p.PadTo, p.FillTo = nil, 0, origin; p.Packing.Horizon > 0 {
+		p.FillToFirst()
+	}
+	return true
 }
 
 // KeepStranded carries out the append policy on a diverged record: what lies between the fork and the end stays, as stranded.
@@ -98,6 +123,9 @@ func (p Partition) OtherReplicasHolesEnd(sourceEpoch int32) int64 {
 	return p.HolesEnd
 }
 
+// LeaveOut notes that the source offsets below start are not wanted, so that they do not count as lost.
+func (p *Partition) LeaveOut(start int64) { p.Origin = max(p.Origin, start) }
+
 // SkipToSourceStart notes a gap between the position and the start of the source's log, and whether filler is to cross it.
 // The gap counts as lost, except for what was gone before the mirror's first look.
 func (p *Partition) SkipToSourceStart(gap lifecycle.Range, firstLook, filler bool) {
@@ -110,6 +138,46 @@ func (p *Partition) SkipToSourceStart(gap lifecycle.Range, firstLook, filler boo
 	if filler {
 		p.FillTo = gap.To
 	}
+}
+
+// Refine takes more detail for the thinned segment that holds a place.
+func (p *Partition) Refine(place offsetmap.Place, finer offsetmap.Map) {
+	p.Segments = p.Segments.Detail(place, finer)
+}
+
+// RecallMap takes the offset map that this host had in memory, which goes further than the stored one.
+func (p *Partition) RecallMap(remembered offsetmap.Map) { p.Segments = remembered }
+
+// CloseMap has the offset map go on without a gap from a position.
+func (p *Partition) CloseMap(at Point) { p.Segments = p.Segments.Through(at.Source, at.Destination) }
+
+// OpenMap ends the offset map in a checkpoint. Whichever attempt at the next batch lands, pairing will find its records.
+func (p *Partition) OpenMap(at Point) {
+	p.Segments, p.Superseded = p.Segments.OpenAt(at.Source, at.Destination), nil
+}
+
+// ShrinkMap keeps the offset map small, and gives the pages to store before the record. End is that of the destination's log.
+func (p *Partition) ShrinkMap(end int64) (pages []offsetmap.Page) {
+	p.Segments, pages = p.Segments.Shrink(end)
+	return pages
+}
+
+// BeginPacking plans a history, of whose offsets at least gaps have no record.
+func (p *Partition) BeginPacking(history lifecycle.Range, gaps int64) {
+	p.Origin, p.Packing = history.From, Packing{Horizon: history.To, First: history.From + gaps}
+}
+
+// FillToFirst has filler bring an empty log to the offset of the first packed record.
+func (p *Partition) FillToFirst() {
+	p.FillTo, p.Segments = p.Packing.First, nil
+	if p.Packing.First > p.Origin {
+		p.Segments = offsetmap.Map{{Source: p.Origin, Destination: p.Origin}, {Source: p.Origin, Destination: p.Packing.First}}
+	}
+}
+
+// ReachHorizon has markers take up what is left of a packed history's shift.
+func (p *Partition) ReachHorizon(at Point) {
+	p.Segments, p.PadTo = p.Segments.Through(at.Source, at.Destination).Through(at.Source, at.Source), at.Source
 }
 
 // FillerTrimmed notes that the destination's log holds no filler.

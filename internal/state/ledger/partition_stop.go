@@ -1,6 +1,9 @@
 package ledger
 
-import "github.com/clustermirror/clustermirror/coordinator/lifecycle"
+import (
+	"github.com/clustermirror/clustermirror/coordinator/lifecycle"
+	"github.com/clustermirror/clustermirror/internal/state/offsetmap"
+)
 
 // Divergence is why a partition is halted.
 type Divergence struct {
@@ -49,6 +52,8 @@ type StopMark struct {
 	Epoch int32 `json:"epoch"`
 	// Unconfirmed says that no second broker confirmed who that leader was.
 	Unconfirmed bool `json:"unconfirmed,omitempty"`
+	// Estimated says that the offset map was open, so the source offset is only that of its last checkpoint.
+	Estimated bool `json:"estimated,omitempty" format:"2"`
 	// Fence says that a host's write may still be on its way, so a marker of ProducerEpoch is to shut it out.
 	Fence bool `json:"fence,omitempty"`
 }
@@ -59,7 +64,11 @@ func (p *Partition) StopAt(mark StopMark) {
 	if p.Stop != nil {
 		return
 	}
-	p.Stop, p.Segments, p.Join, p.PadTo = &mark, p.Segments.Through(mark.Source, mark.Destination), nil, 0
+	if p.Stop, p.Join, p.PadTo = &mark, nil, 0; mark.Estimated {
+		p.Segments = p.Segments.Until(mark.Destination)
+	} else {
+		p.CloseMap(mark.Point)
+	}
 	if mark.Fence {
 		p.ProducerEpoch++
 	}
@@ -73,6 +82,19 @@ type Join struct {
 	Point
 	// Epochs lists the destination's leader epochs from when it was the source. They show whether it has lost its tail since.
 	Epochs Epochs `json:"epochs,omitempty"`
+	// SourceEstimated or DestinationEstimated says that this side's offset is too low, since the stop did not know it.
+	SourceEstimated      bool `json:"sourceEstimated,omitempty" format:"2"`
+	DestinationEstimated bool `json:"destinationEstimated,omitempty" format:"2"`
+}
+
+// SettleJoin takes an offset map that is exact at the join, and the join's true offsets.
+func (p *Partition) SettleJoin(segments offsetmap.Map, at Point) {
+	p.Segments, p.Join = segments, &Join{Point: at, Epochs: p.Join.Epochs}
+}
+
+// Inverse gives the record as the opposite mirror would have it, for pairing the logs with their roles swapped.
+func (p Partition) Inverse() Partition {
+	return Partition{Segments: p.Segments.Inverse(), Stranded: p.SourceStranded, SourceStranded: p.Stranded}
 }
 
 // Shared is the part of the source's log that it copied from the destination, before the direction changed.
@@ -89,7 +111,7 @@ func (p *Partition) Restart() {
 	if p.Stop == nil {
 		return
 	}
-	p.Join, p.Stop, p.FillTo = &Join{Point: p.Stop.Point}, nil, 0
+	p.Join, p.Stop, p.FillTo = &Join{Point: p.Stop.Point, SourceEstimated: p.Stop.Estimated}, nil, 0
 	if p.Divergence != nil && !p.Divergence.Doubtful {
 		p.Divergence, p.Failure = nil, nil
 	}
@@ -100,13 +122,14 @@ func (p *Partition) Restart() {
 func (p *Partition) Reverse(opposite Partition, stop *TopicStop) {
 	var at Point
 	var shared Shared
+	estimated := opposite.Stop != nil && opposite.Stop.Estimated
 	if mark := opposite.Stop; mark != nil {
 		at, shared = mark.Point, Shared{End: min(mark.Destination, mark.End), Epoch: mark.Epoch}
 	}
 	*p = Partition{
 		DestinationID: p.DestinationID, DestinationEpoch: p.DestinationEpoch, Stranded: p.Stranded, SourceStranded: opposite.Stranded,
 		Segments: opposite.Segments.Until(at.Destination).Inverse(),
-		Join:     &Join{Point: Point{Source: at.Destination, Destination: at.Source}, Epochs: opposite.SourceEpochs},
+		Join:     &Join{Point: Point{Source: at.Destination, Destination: at.Source}, Epochs: opposite.SourceEpochs, DestinationEstimated: estimated},
 		Shared:   shared,
 	}
 	if stop != nil {

@@ -192,7 +192,7 @@ func TestDivergenceAndFailoverChangeARecord(t *testing.T) {
 			},
 			after: Partition{
 				DestinationID: cluster.TopicID{1}, DestinationEpoch: 3, Stranded: ranges{span(1, 2)}, SourceStranded: ranges{span(20, 40)}, Segments: shifted(40, 20),
-				Join: &Join{Point{70, 50}, Epochs{{2, 0}}}, Shared: Shared{End: 70, Epoch: 6}, CompleteAsOf: time.Unix(5, 0),
+				Join: &Join{Point: Point{70, 50}, Epochs: Epochs{{2, 0}}}, Shared: Shared{End: 70, Epoch: 6}, CompleteAsOf: time.Unix(5, 0),
 			},
 		},
 		"a partition added after the failover": {do: func(p *Partition) any { p.Reverse(Partition{}, nil); return nil }, after: Partition{Join: &Join{}}},

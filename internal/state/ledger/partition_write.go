@@ -84,7 +84,7 @@ const (
 	// keptAttempts bounds Superseded and Retry.Batches. It takes a compaction between two failed writes to add one.
 	keptAttempts = 8
 	// keptSegments is more than one batch can add. A log that has lost its tail can leave many more beyond its end.
-	keptSegments = offsetmap.MaxSegments / 2
+	keptSegments = 1024
 )
 
 // Superseded is the end of an offset map that a retry has replaced.

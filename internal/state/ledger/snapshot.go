@@ -109,11 +109,28 @@ func (s Snapshot) Filling(topic string) bool {
 	return slices.ContainsFunc(s.PartitionsOf(topic), func(tp lifecycle.TopicPartition) bool { return s.Partition(tp).Value.FillTo > 0 })
 }
 
+// AwaitsCleaning reports whether a partition of the topic has tombstones that its cleaner has yet to remove, or is about to get some.
+func (s Snapshot) AwaitsCleaning(topic string) bool { return len(s.FillerStages(topic)) > 0 }
+
+// FillerStages gives the stage of each partition of the topic that is being filled with tombstones.
+func (s Snapshot) FillerStages(topic string) map[int32]FillerStage {
+	var stages map[int32]FillerStage
+	for _, tp := range s.PartitionsOf(topic) {
+		if stage := s.Partition(tp).Value.Tombstones.Stage; stage != "" {
+			if stages == nil {
+				stages = make(map[int32]FillerStage)
+			}
+			stages[tp.Partition] = stage
+		}
+	}
+	return stages
+}
+
 // Readable reports whether every partition of the topic is past any filler that it needs.
 func (s Snapshot) Readable(topic string) bool {
 	return s.Topics[topic].Value.Ready && !slices.ContainsFunc(s.PartitionsOf(topic), func(tp lifecycle.TopicPartition) bool {
 		row := s.Partition(tp)
-		return !row.Exists() || row.Value.FillTo > 0
+		return !row.Exists() || row.Value.FillTo > 0 || row.Value.Tombstones.Stage != ""
 	})
 }
 

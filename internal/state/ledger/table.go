@@ -16,8 +16,17 @@ import (
 	"github.com/clustermirror/clustermirror/internal/plumbing/parallel"
 )
 
-// format is the version of every record that this release writes.
-const format = 1
+// Format is the newest version of a record that this release reads.
+const Format = 2
+
+// formatOf gives the oldest format that can hold a record. So an older release goes on reading every record that it
+// would understand, and refuses just those that it would get wrong.
+func formatOf[T any](record T) int {
+	if newer, may := any(record).(interface{ needsFormat2() bool }); may && newer.needsFormat2() {
+		return 2
+	}
+	return 1
+}
 
 type envelope[T any] struct {
 	Format int `json:"format"`
@@ -41,9 +50,9 @@ func decode[T any](entry coordinator.Entry) Row[T] {
 	err := json.Unmarshal(entry.Value, &outer)
 	switch {
 	case err != nil:
-	case outer.Format > format:
+	case outer.Format > Format:
 		row.Err = fmt.Errorf("%w: %s has format %d and this release reads up to %d: upgrade this program",
-			lifecycle.ErrUnreadableState, entry.Key, outer.Format, format)
+			lifecycle.ErrUnreadableState, entry.Key, outer.Format, Format)
 	case outer.Format < 1:
 		err = errors.New("it has no format version")
 	default:
@@ -121,7 +130,7 @@ func (t Table[T]) unchanged(entries []coordinator.Entry, earlier map[string]Row[
 
 // Put replaces the expected version, or returns coordinator.ErrConflict.
 func (t Table[T]) Put(ctx context.Context, name string, expected coordinator.Version, value T) (Row[T], error) {
-	data, err := json.Marshal(envelope[T]{Format: format, Data: value})
+	data, err := json.Marshal(envelope[T]{Format: formatOf(value), Data: value})
 	if err != nil {
 		return Row[T]{}, err
 	}

@@ -2,6 +2,7 @@ package ledger
 
 import (
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -27,6 +28,12 @@ type Topic struct {
 	Lineage    []string `json:"lineage,omitempty"`
 	Translated bool     `json:"translated,omitempty"`
 	Settings   Settings `json:"settings"`
+	// Tombstones says that the destination can be made to clean the topic, so tombstones may fill the gaps of its history.
+	Tombstones bool `json:"tombstones,omitempty"`
+	// Packed says that each partition's history is copied with its gaps closed, up to a horizon.
+	Packed bool `json:"packed,omitempty" format:"2"`
+	// Starts holds, by partition, the source offset below which start.position has left the records out.
+	Starts []int64 `json:"starts,omitempty" format:"2"`
 	// Requested says that the topic is mirrored whatever the hosts' patterns say.
 	Requested bool `json:"requested,omitempty"`
 	// Selection is how the topic matched the patterns when a host last looked.
@@ -46,6 +53,25 @@ type Topic struct {
 	Salvaged bool `json:"salvaged,omitempty"`
 	// ShutOut lists the principals to which a promotion has denied Write on the source's topic.
 	ShutOut []string `json:"shutOut,omitempty"`
+}
+
+func (t Topic) needsFormat2() bool { return t.Packed || len(t.Starts) > 0 || t.Settings.Forcing }
+
+// Start gives the source offset at which a partition's copy was to begin. A partition that was added later is copied whole.
+func (t Topic) Start(partition int32) int64 {
+	if int(partition) < len(t.Starts) {
+		return t.Starts[partition]
+	}
+	return 0
+}
+
+// LowerStart follows a fork in the source's log. If that lies below the start, the records from it on are new, and are not left out.
+func (t *Topic) LowerStart(partition int32, fork int64) (changed bool) {
+	if changed = fork < t.Start(partition); changed {
+		t.Starts = slices.Clone(t.Starts)
+		t.Starts[partition] = fork
+	}
+	return changed
 }
 
 // Live reports whether the mirror writes to the destination's topic, or is about to.
@@ -194,6 +220,10 @@ type Settings struct {
 	Displaced map[string]string `json:"displaced,omitempty"`
 	// Holding says that the mirror may have switched off the destination's retention and compaction for now.
 	Holding bool `json:"holding,omitempty"`
+	// Forcing says that the mirror may have changed when the destination closes and cleans segments, to be rid of filler.
+	Forcing bool `json:"forcing,omitempty" format:"2"`
+	// Forced says that it has ever done so. Such a change may land late, and must not then pass for the destination's own.
+	Forced bool `json:"forced,omitempty"`
 	// MaxBatchBytes is the lower of the destination's max.message.bytes and segment.bytes when they were last read.
 	MaxBatchBytes int32 `json:"maxBatchBytes,omitempty"`
 	Needs         Needs `json:"needs,omitzero"`

@@ -1,4 +1,7 @@
 // Package offsetmap maps a partition's source offsets to destination offsets.
+//
+// A stored map has the latest gaps exactly, and before them a checkpoint every [CheckpointRecords]. Older checkpoints
+// move to pages, which are written once. offsetmap.go has the lookups, and pages.go keeps a map small.
 package offsetmap
 
 import (
@@ -12,15 +15,14 @@ import (
 	"github.com/clustermirror/clustermirror/internal/plumbing/lists"
 )
 
-// MaxSegments bounds a map, and with it the stored record that holds it.
-const MaxSegments = 2048
-
 // Segment says that the source offsets from Source on lie one after another
 // from Destination on, until the next segment starts on either side.
 type Segment struct {
 	Source, Destination int64
-	// Thinned marks a segment that has replaced later ones to keep the map small. Only its first offset is exact.
+	// Thinned marks a checkpoint: only its first offset is exact, and the gaps that follow are not recorded.
 	Thinned bool
+	// Level, if it is above 0, says that a [Page] has the detail of this thinned segment.
+	Level uint8
 }
 
 // Map is a list of segments that rises on both sides. Below the first segment,
@@ -77,6 +79,13 @@ func (m Map) Position(destination int64) (source int64, exact bool) {
 	return source, true
 }
 
+// Origin gives the source offset of the record at a destination offset. No checkpoint tells that, since a gap may follow it.
+func (m Map) Origin(destination int64) (source int64, known bool) {
+	segment, _ := m.Around(Place{Offset: destination, OnDestination: true})
+	source, _ = m.Position(destination)
+	return source, !segment.Thinned
+}
+
 // Continues reports whether the last segment already maps the source offset to the destination offset.
 func (m Map) Continues(source, destination int64) bool {
 	var last Segment
@@ -106,12 +115,11 @@ func (m Map) IdenticalFrom() (source int64, known bool) {
 // Inverse gives the map for the other direction.
 func (m Map) Inverse() Map {
 	return lists.Map(m, func(s Segment) Segment {
-		return Segment{Source: s.Destination, Destination: s.Source, Thinned: s.Thinned}
+		return Segment{Source: s.Destination, Destination: s.Source, Thinned: s.Thinned, Level: s.Level}
 	})
 }
 
-// Extend adds rising segments. They replace any that do not start before the
-// first of them, and past MaxSegments the oldest are thinned.
+// Extend adds rising segments. They replace any that do not start before the first of them.
 func (m Map) Extend(segments ...Segment) Map {
 	if len(segments) == 0 {
 		return m
@@ -121,22 +129,7 @@ func (m Map) Extend(segments ...Segment) Map {
 	_, keep := m.covering(func(s Segment) bool {
 		return s.Source > first.Source || s.Source == first.Source && s.Destination >= first.Destination
 	})
-	extended := slices.Concat(m[:keep], segments)
-	for len(extended) > MaxSegments {
-		extended = extended.thin()
-	}
-	return extended
-}
-
-// thin joins the older half of the segments in pairs, so that the precision of
-// an answer falls with its age.
-func (m Map) thin() Map {
-	old := len(m) / 4 * 2
-	thinned := make(Map, 0, len(m)-old/2)
-	for i := 0; i < old; i += 2 {
-		thinned = append(thinned, Segment{Source: m[i].Source, Destination: m[i].Destination, Thinned: true})
-	}
-	return append(thinned, m[old:]...)
+	return slices.Concat(m[:keep], segments)
 }
 
 // Until drops the segments that start beyond the destination's end: they were
@@ -156,8 +149,63 @@ func (m Map) Through(source, destination int64) Map {
 	return m.Extend(Segment{Source: source, Destination: destination})
 }
 
+// Open reports whether the map ends in a checkpoint, so that the log may go on with gaps that are not recorded.
+func (m Map) Open() bool { return len(m) > 0 && m[len(m)-1].Thinned }
+
+// OpenAt cuts the map at a pair of offsets, and leaves open what follows.
+func (m Map) OpenAt(source, destination int64) Map {
+	return m.Through(source, destination).Extend(Segment{Source: source, Destination: destination, Thinned: true})
+}
+
+// Place is an offset on one of the two sides.
+type Place struct {
+	Offset        int64
+	OnDestination bool
+}
+
+// Before reports whether the place lies before the start of a segment.
+func (p Place) Before(s Segment) bool {
+	if p.OnDestination {
+		return p.Offset < s.Destination
+	}
+	return p.Offset < s.Source
+}
+
+// Around gives the segment that holds a place, and where the next begins. After the last segment that is beyond all offsets.
+func (m Map) Around(place Place) (segment, next Segment) {
+	segment, after := m.covering(place.Before)
+	if after == len(m) {
+		return segment, Segment{Source: math.MaxInt64, Destination: math.MaxInt64, Thinned: true}
+	}
+	return segment, m[after]
+}
+
+// ExactAt reports whether the map knows the other side's offset for a place.
+func (m Map) ExactAt(place Place) bool {
+	segment, _ := m.Around(place)
+	return !segment.Thinned || (Place{place.Offset - 1, place.OnDestination}).Before(segment)
+}
+
+// Detail replaces the thinned segment that holds a place with finer ones, the first of which begins where it does.
+func (m Map) Detail(place Place, finer Map) Map {
+	_, after := m.covering(place.Before)
+	return slices.Concat(m[:max(0, after-1)], finer.Before(m[after:]), m[after:])
+}
+
+// Before leaves out the segments that do not begin before another map does. A page can reach beyond a map that was cut later.
+func (m Map) Before(rest Map) Map {
+	if len(rest) == 0 {
+		return m
+	}
+	next := rest[0]
+	_, keep := m.covering(func(s Segment) bool {
+		return s.Source > next.Source || s.Destination > next.Destination || s.Source == next.Source && s.Destination == next.Destination
+	})
+	return m[:keep:keep]
+}
+
 // MarshalJSON writes each segment as its distance from the one before, on the
-// source and on the destination, with a third number, 1, if it is thinned.
+// source and on the destination, with a third number, 1 more than its level, if it is thinned.
 // Distances keep a full map to a few bytes a segment.
 func (m Map) MarshalJSON() ([]byte, error) {
 	text := append(make([]byte, 0, 2+10*len(m)), '[')
@@ -169,7 +217,7 @@ func (m Map) MarshalJSON() ([]byte, error) {
 		text = strconv.AppendInt(append(text, '['), segment.Source-previous.Source, 10)
 		text = strconv.AppendInt(append(text, ','), segment.Destination-previous.Destination, 10)
 		if segment.Thinned {
-			text = append(text, ",1"...)
+			text = strconv.AppendInt(append(text, ','), 1+int64(segment.Level), 10)
 		}
 		text, previous = append(text, ']'), segment
 	}
@@ -189,6 +237,12 @@ func (m *Map) UnmarshalJSON(data []byte) error {
 			return fmt.Errorf("segment %d has %d numbers", i, len(step))
 		}
 		segment := Segment{Source: previous.Source + step[0], Destination: previous.Destination + step[1], Thinned: len(step) == 3}
+		if segment.Thinned {
+			if step[2] < 1 || step[2] > 1+maxLevel {
+				return fmt.Errorf("segment %d has the unknown kind %d", i, step[2])
+			}
+			segment.Level = uint8(step[2] - 1)
+		}
 		if segment.Source < previous.Source || segment.Destination < previous.Destination {
 			return fmt.Errorf("segment %d starts before the one it follows", i)
 		}

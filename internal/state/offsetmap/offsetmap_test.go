@@ -11,13 +11,14 @@ import (
 // history is a map beside the naive table that it stands for.
 type history struct {
 	segments Map
+	pages    map[Segment]Map
 	// sources holds, by destination offset, the source offset of the record there, or -1 for a stranded one.
 	sources   []int64
 	sourceEnd int64
 }
 
 func randomHistory(random *rand.Rand, runs int) history {
-	var h history
+	h := history{pages: make(map[Segment]Map)}
 	for range runs {
 		if random.IntN(50) == 0 {
 			h.sources = append(h.sources, slices.Repeat([]int64{-1}, 1+random.IntN(20))...)
@@ -30,15 +31,73 @@ func randomHistory(random *rand.Rand, runs int) history {
 		for range 1 + random.IntN(6) {
 			h.sources, h.sourceEnd = append(h.sources, h.sourceEnd), h.sourceEnd+1
 		}
+		if random.IntN(20) == 0 {
+			var pages []Page
+			h.segments, pages = h.segments.Shrink(int64(len(h.sources)))
+			for _, page := range pages {
+				h.pages[page.For] = page.Segments
+			}
+		}
 	}
 	return h
 }
 
+func (h history) detailAt(place Place) Map {
+	m := h.segments
+	for segment, _ := m.Around(place); segment.Level > 0; segment, _ = m.Around(place) {
+		m = m.Detail(place, h.pages[segment])
+	}
+	return m
+}
+
+func TestAMapStaysSmallAndEvenHoweverLongItsLog(t *testing.T) {
+	// Each run of 400 records follows a marker. That many fill a page of pages.
+	const runs, records = 40_000, 400
+	h := history{pages: make(map[Segment]Map)}
+	for run := range int64(runs) {
+		h.segments = append(h.segments, Segment{Source: run*(records+1) + 1, Destination: run * records})
+		if run%25 > 0 {
+			continue
+		}
+		var pages []Page
+		if h.segments, pages = h.segments.Shrink(run * records); len(h.segments) > exactSegments+3*pageSegments {
+			t.Fatalf("%d segments after %d gaps", len(h.segments), run)
+		}
+		for _, page := range pages {
+			if h.pages[page.For] != nil {
+				t.Fatalf("the page for %+v is written twice", page.For)
+			}
+			h.pages[page.For] = page.Segments
+		}
+	}
+	if h.segments[0].Level != 2 {
+		t.Errorf("the map begins with %+v", h.segments[0])
+	}
+	for want := int64(0); want < runs*records; want += 9973 {
+		source := want + want/records + 1
+		if got, _ := h.detailAt(Place{Offset: source}).Translate(source); got > want || want-got > CheckpointRecords {
+			t.Fatalf("offset %d translates to %d, and its record is at %d", source, got, want)
+		}
+	}
+}
+
+func TestAnOpenMapIsExactOnlyUpToItsCheckpoint(t *testing.T) {
+	m := Map{{Source: 10, Destination: 5}, {Source: 30, Destination: 20}}.OpenAt(20, 15)
+	for place, want := range map[Place]bool{{Offset: 20}: true, {Offset: 21}: false, {15, true}: true, {16, true}: false} {
+		if m.ExactAt(place) != want || !m.Open() {
+			t.Errorf("%v at %+v: want %t", m, place, want)
+		}
+	}
+	if closed := m.Through(20, 15); closed.Open() || !closed.Continues(21, 16) {
+		t.Errorf("closed again it is %v", closed)
+	}
+}
+
 func TestTranslateIsExactUntilThinnedAndNeverSkips(t *testing.T) {
-	for seed := range uint64(40) {
-		runs := []int{10, 500, 3 * MaxSegments}[seed%3]
+	for seed := range uint64(15) {
+		runs := []int{10, 200, 6000}[seed%3]
 		h := randomHistory(rand.New(rand.NewPCG(seed, 0)), runs)
-		if len(h.segments) > MaxSegments {
+		if len(h.segments) > 3*exactSegments {
 			t.Fatalf("seed %d: %d segments", seed, len(h.segments))
 		}
 		next, inexact, lastInexact := 0, 0, int64(-1)
@@ -46,10 +105,10 @@ func TestTranslateIsExactUntilThinnedAndNeverSkips(t *testing.T) {
 			for h.sources[next] < source {
 				next++
 			}
-			got, exact := h.segments.Translate(source)
+			got, exact := h.detailAt(Place{Offset: source}).Translate(source)
 			// Stranded records may lie between the answer and the next record, but none of the source's.
 			reRead := slices.ContainsFunc(h.sources[min(got, int64(next)):next], func(s int64) bool { return s >= 0 })
-			if got > int64(next) || exact && reRead {
+			if got > int64(next) || exact && reRead || int64(next)-got > CheckpointRecords {
 				t.Fatalf("seed %d: %d translates to %d (exact: %t), and its next record is at %d", seed, source, got, exact, next)
 			}
 			if !exact {
@@ -59,17 +118,17 @@ func TestTranslateIsExactUntilThinnedAndNeverSkips(t *testing.T) {
 				t.Fatalf("seed %d: destination offset %d is placed at %d, want %d", seed, next, back, h.sources[next])
 			}
 		}
-		if thinned := runs > MaxSegments; thinned != (inexact > 0) {
+		if thinned := runs > 2*exactSegments; thinned != (inexact > 0) {
 			t.Errorf("seed %d: %d inexact answers after %d runs", seed, inexact, runs)
 		}
-		if recent := h.segments[max(0, len(h.segments)-MaxSegments/2)]; lastInexact >= recent.Source {
+		if recent := h.segments[max(0, len(h.segments)-exactSegments)]; lastInexact >= recent.Source {
 			t.Errorf("seed %d: offset %d is inexact, though among the latest segments", seed, lastInexact)
 		}
 	}
 }
 
 func TestJSONKeepsAMap(t *testing.T) {
-	want := randomHistory(rand.New(rand.NewPCG(1, 0)), 3*MaxSegments).segments
+	want := randomHistory(rand.New(rand.NewPCG(1, 0)), 6000).segments
 	data, err := json.Marshal(want)
 	if err != nil {
 		t.Fatal(err)
@@ -78,7 +137,7 @@ func TestJSONKeepsAMap(t *testing.T) {
 	if err := json.Unmarshal(data, &got); err != nil || !slices.Equal(got, want) {
 		t.Fatalf("the map came back changed, with error %v", err)
 	}
-	for _, damaged := range []string{`[[1]]`, `[[5,5],[-1,0]]`, `[[9223372036854775807,0],[1,0]]`, `{}`} {
+	for _, damaged := range []string{`[[1]]`, `[[5,5],[-1,0]]`, `[[9223372036854775807,0],[1,0]]`, `{}`, `[[1,1,0]]`, `[[1,1,99]]`} {
 		if json.Unmarshal([]byte(damaged), &got) == nil {
 			t.Errorf("%s was accepted", damaged)
 		}

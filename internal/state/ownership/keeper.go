@@ -117,7 +117,9 @@ func (k *Keeper) step(ctx context.Context) error {
 	assigned := k.member.slots()
 	k.mu.Lock()
 	earlier := k.view
-	claim := ledger.Host{Slots: uint64(assigned | k.inUse | earlier.Slots), Acknowledged: k.acknowledged, Released: k.released, Waiting: k.waiting}
+	claim := ledger.Host{
+		Slots: uint64(assigned | k.inUse | earlier.Slots), Acknowledged: k.acknowledged, Released: k.released, Waiting: k.waiting, Format: ledger.Format,
+	}
 	k.mu.Unlock()
 	if k.readsFail {
 		// A host that cannot read cannot acknowledge a barrier. It stops renewing, or admin actions would wait for it for ever.

@@ -59,6 +59,7 @@ func (c *Cluster) planChores() {
 	c.chores = c.after(c.opts.Housekeeping, func() {
 		for _, p := range c.partitions {
 			c.applyRetention(p.term)
+			c.cleanIfDue(p.term)
 			p.term.expireProducers(producerLifetime)
 		}
 		c.chores = nil
@@ -106,8 +107,40 @@ func (c *Cluster) Compact(tp TopicPartition) {
 	defer c.unlock()
 	t := c.mustPartition(tp).term
 	t.roll()
+	c.cleanBelow(t, t.stableEnd())
+}
+
+// RunCleaner does what Kafka's cleaner would do to a log now, and reports whether that is anything.
+func (c *Cluster) RunCleaner(tp TopicPartition) bool {
+	c.mu.Lock()
+	defer c.unlock()
+	return c.cleanIfDue(c.mustPartition(tp).term)
+}
+
+// cleanIfDue spares the active segment, and all from the first with an open transaction or a record within min.compaction.lag.ms.
+func (c *Cluster) cleanIfDue(t *term) bool {
+	rules, below := &t.partition.topic.rules, int64(0)
+	var dirty, all float64
+	for i, s := range t.segments[:len(t.segments)-1] {
+		isDirty := s.base >= t.cleanedBelow
+		if t.segmentEnd(i) > t.stableEnd() || isDirty && rules.compactionLagMs > 0 && s.newest > nowMillis()-rules.compactionLagMs {
+			break
+		}
+		if below, all = t.segmentEnd(i), all+float64(s.bytes); isDirty {
+			dirty += float64(s.bytes)
+		}
+	}
+	if !rules.compacts || dirty <= all*rules.dirtyRatio {
+		return false
+	}
+	c.cleanBelow(t, below)
+	return true
+}
+
+func (c *Cluster) cleanBelow(t *term, below int64) {
+	t.cleanedBelow = below
 	pass := cleaning{
-		log: t.log, codecs: &c.codecs, below: t.stableEnd(), aborted: t.abortedIn(0, t.end),
+		log: t.log, codecs: &c.codecs, below: below, aborted: t.abortedIn(0, t.end),
 		now: nowMillis(), grace: t.partition.topic.rules.deleteRetentionMs,
 		newest: make(map[string]int64), hasData: make(map[int64]bool),
 	}

@@ -32,7 +32,7 @@ type Options struct {
 	// TopicDefaults replace Kafka's defaults, by topic config name, such as min.insync.replicas.
 	TopicDefaults map[string]string
 	// Housekeeping is how long after a write or a config change the brokers apply
-	// retention and expire producers. At 0 they do so only when told to.
+	// retention, run the cleaner and expire producers. At 0 they do so only when told to.
 	Housekeeping time.Duration
 	// StampDuplicates acknowledges a resent batch as Kafka does: with the stored batch's highest timestamp as its
 	// log append time, on a CreateTime topic too.

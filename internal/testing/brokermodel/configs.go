@@ -96,6 +96,8 @@ type rules struct {
 	maxMessageBytes, segmentBytes, segmentMs       int64
 	retentionMs, retentionBytes, deleteRetentionMs int64
 	beforeMaxMs, afterMaxMs, minInSync             int64
+	compactionLagMs                                int64
+	dirtyRatio                                     float64
 }
 
 func (c *Cluster) config(set map[string]string, name string) (string, kmsg.ConfigSource) {
@@ -119,13 +121,14 @@ func (c *Cluster) configure(t *topic, set map[string]string) {
 		return value
 	}
 	policies := items(text("cleanup.policy"))
+	dirtyRatio, _ := strconv.ParseFloat(text("min.cleanable.dirty.ratio"), 64)
 	t.configs, t.rules = set, rules{
 		compacts: slices.Contains(policies, "compact"), deletes: slices.Contains(policies, "delete"),
 		logAppendTime: text("message.timestamp.type") == "LogAppendTime", compression: text("compression.type"),
 		maxMessageBytes: number("max.message.bytes"), segmentBytes: number("segment.bytes"), segmentMs: number("segment.ms"),
 		retentionMs: number("retention.ms"), retentionBytes: number("retention.bytes"), deleteRetentionMs: number("delete.retention.ms"),
 		beforeMaxMs: number("message.timestamp.before.max.ms"), afterMaxMs: number("message.timestamp.after.max.ms"),
-		minInSync: number("min.insync.replicas"),
+		minInSync: number("min.insync.replicas"), compactionLagMs: number("min.compaction.lag.ms"), dirtyRatio: dirtyRatio,
 	}
 	for _, p := range t.partitions {
 		p.replicate()

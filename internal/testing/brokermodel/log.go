@@ -17,6 +17,8 @@ type log struct {
 	// spans is ordered by first offset. The first few, as many as settled, lie below the high watermark.
 	spans   []span
 	settled int
+	// cleanedBelow is where the cleaner's last pass ended.
+	cleanedBelow int64
 }
 
 // A segment matters to lookups by time, to retention and to how much one fetch returns.
@@ -180,6 +182,7 @@ func (g *log) truncate(end int64) {
 	g.batches = g.batches[:len(g.batches)-len(lost)]
 	g.end, g.highWatermark = end, min(g.highWatermark, end)
 	g.segments = g.segments[:g.segmentOf(end)+1]
+	g.cleanedBelow = min(g.cleanedBelow, g.active().base)
 	g.remeasure()
 	g.forgetWrites(lost)
 

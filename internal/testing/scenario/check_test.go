@@ -61,6 +61,7 @@ func TestCheckForeseesTheCopyAndChangesNothing(t *testing.T) {
 	a.AwaitEnd(gaps, 0, 10)
 	a.DecidedEnds(gaps)
 	createSparseTopic(t, a, sparse)
+	a.SetConfigs(sparse, "cleanup.policy=delete")
 	a.CreateFilled(occupied, 1, 5)
 	b.CreateFilled(occupied, 1, 1)
 	a.CreateFilled(empty, 2, 5, "retention.ms=987654321")

@@ -86,8 +86,8 @@ func TestPaddingBudgetIsCheckedBeforeTheFirstWrite(t *testing.T) {
 	t.Parallel()
 	a, b, topic := pair(t)
 	createSparseTopic(t, a, topic)
-
-	host := mirrortest.Start(t, topic, a, b, mirror.WithPaddingBudget(1000))
+	// The mirror cannot have a topic cleaned whose policy is left to the destination, so the holes would take markers.
+	host := mirrortest.Start(t, topic, a, b, mirror.WithPaddingBudget(1000), mirror.WithoutTopicConfigs("cleanup.policy"))
 
 	assertFailure(t, host.AwaitFailure(topic, 0, mirror.ErrPaddingBudget), lifecycle.None, "markers", "MB", "topics.translated")
 	if b.HasTopic(topic) {

@@ -196,7 +196,8 @@ func TestLateMarkerJustAfterTheHolesOfACompactedTopicIsDetected(t *testing.T) {
 	t.Parallel()
 	a, b, topic := pair(t)
 	watched, relay := proxied(t, b)
-	createSparseTopic(t, a, topic)
+	// So few holes take markers.
+	createCompactedHistory(t, a, topic, 100, 10)
 	var latest atomic.Pointer[kmsg.WriteTxnMarkersRequest]
 	relay.Intercept(func(r proxy.Request) proxy.Verdict {
 		if request, err := r.Decode(); err == nil && isLoneMarker(request) {
@@ -214,5 +215,5 @@ func TestLateMarkerJustAfterTheHolesOfACompactedTopicIsDetected(t *testing.T) {
 	a.Write(topic, 0, mirrortest.Records(0, 1)...)
 	mirrortest.AssertOffsets(t, "the ends after the duplicate", b.Ends(topic), a.Ends(topic)...)
 
-	assertFailure(t, mirrortest.Start(t, topic, a, b).AwaitFailure(topic, 0, mirror.ErrDiverged), 5001, "marker")
+	assertFailure(t, mirrortest.Start(t, topic, a, b).AwaitFailure(topic, 0, mirror.ErrDiverged), 1001, "marker")
 }

@@ -1,17 +1,13 @@
 package scenario
 
 import (
-	"fmt"
 	"slices"
 	"sort"
 	"testing"
-	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/clustermirror/clustermirror/internal/state/offsetmap"
-	"github.com/clustermirror/clustermirror/internal/testing/kafkatest"
 	"github.com/clustermirror/clustermirror/internal/testing/mirrortest"
 	"github.com/clustermirror/clustermirror/mirror"
 )
@@ -91,49 +87,6 @@ func TestTranslatedTopicWithHostsKilledUnderTransactionalLoad(t *testing.T) {
 		}
 		a.Commit(topic, topic, commits...)
 		b.AwaitCommitted(topic, topic, want...)
-	}
-}
-
-func TestTranslationPastTheBoundOfTheMapWithTheSourceDead(t *testing.T) {
-	t.Parallel()
-	const gaps = offsetmap.MaxSegments * 3 / 2
-	cluster := kafkatest.New(t, kafkatest.Options{})
-	a, b, topic := siteOf(t, cluster), siteOf(t, clusterB(t)), mirrortest.Name(t)
-	a.CreateTopic(topic, 1, eagerCleaning...)
-	records := dated(time.Now().Add(-time.Hour), mirrortest.Records(0, 2*gaps))
-	for i, record := range records {
-		record.Key = fmt.Append(nil, i/2)
-	}
-	a.Write(topic, 0, records...)
-	clean(t, a, topic, gaps)
-	store := &countingStore{Store: ownStore(t, b, topic)}
-	host := mirrortest.Start(t, topic, a, b, mirror.WithTranslatedTopics(topic), mirror.WithStore(store))
-	host.AwaitCaughtUp(topic)
-	source := assertDenseCopy(t, a, b, topic)[0]
-	host.Stop()
-	if writes := store.writes.Load(); writes > gaps/100 {
-		t.Errorf("%d gaps took %d writes to the store", gaps, writes)
-	}
-	mirrortest.Must(t, "end the source", cluster.Close())
-
-	admin := operatorOn(t, b, topic, mirror.WithStore(ownStore(t, b, topic)))
-
-	var inexact []int64
-	for offset := int64(0); offset <= 2*gaps; offset += 61 {
-		got, want := translationOf(admin, offset), recordsBefore(offset, source)
-		if got.Offset > want || got.Exact && got.Offset != want || got.Beyond {
-			t.Errorf("offset %d translates to %+v, and its record is at %d", offset, got, want)
-		}
-		if !got.Exact {
-			inexact = append(inexact, offset)
-		}
-	}
-	// The newer half of a full map is never thinned, and each of its segments spans two offsets.
-	if len(inexact) == 0 || slices.Max(inexact) > 2*gaps-offsetmap.MaxSegments {
-		t.Errorf("want inexact answers for old offsets only, and got them for %v", inexact)
-	}
-	if got := translationOf(admin, 10*gaps); got.Offset != gaps+1 || !got.Beyond {
-		t.Errorf("an offset past the end translates to %+v", got)
 	}
 }
 

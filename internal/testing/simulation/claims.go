@@ -83,7 +83,7 @@ func (l *leg) unfinished(p mirror.PartitionStatus) string {
 	if end := l.to.State(c.partitionID).End; end != source.End && !l.mayShift(c) {
 		return fmt.Sprintf("the destination ends at %d and the source at %d", end, source.End)
 	}
-	return l.lacking(c, source.End)
+	return cmp.Or(l.lacking(c, source.End), l.forcedConfig(c.Topic))
 }
 
 // groupBehind says how the group on the destination is not where it is on the source, unless that is excused.
@@ -93,14 +93,16 @@ func (l *leg) groupBehind(c *copyState, lateCommit ground) string {
 		return ""
 	}
 	// Where one side has offsets of its own with no records, either end of them is the same place.
-	exact := have == want || (l.mayShift(c) || c.leftover) && have >= 0
+	exact := have == want || (l.mayShift(c) || c.leftover || c.mayLeaveOut) && have >= 0
+	// onlyCleaned says that the group would only read records again which a cleaner has removed from one of the logs.
+	onlyCleaned := exact && l.mayShift(c)
 	for _, e := range c.source.entries {
 		if copied := c.destination.held(e.id); copied != nil && (copied.Offset < have) != (e.Offset < want) {
-			exact = false
+			exact, onlyCleaned = false, onlyCleaned && e.Offset < want && (e.cleaned || copied.cleaned)
 		}
 	}
 	wrong := fmt.Sprintf("the group is at %d on the source and at %d on the destination", want, have)
-	if exact || l.excused(c.about(wrong), groupOnWrongLog.when(c.wrong != ""), lateCommit) {
+	if exact || l.excused(c.about(wrong), groupOnWrongLog.when(c.wrong != ""), groupInCleanedGap.when(onlyCleaned), lateCommit) {
 		return ""
 	}
 	return wrong
@@ -121,7 +123,7 @@ func (l *leg) checkWhole(p mirror.PartitionStatus) {
 		original := c.source.held(copied.id)
 		listed := slices.ContainsFunc(p.Stranded, func(r mirror.Range) bool { return r.Contains(copied.Offset) })
 		switch {
-		case original == nil && !listed && !copied.cleaned && copied.Offset >= c.sharedFrom:
+		case original == nil && !listed && !copied.cleaned && copied.Offset >= c.sharedFrom && !l.leftOutBefore(c, copied):
 			l.violated("%v: the source does not have record %s at offset %d, and status does not list it as stranded", c.partitionID, copied.id, copied.Offset)
 		case original != nil && listed:
 			l.judge(c, fmt.Sprintf("status lists record %s at offset %d as stranded, and the source has it", copied.id, copied.Offset), strandedNeedless.when(c.mayDiverge()))
@@ -129,19 +131,19 @@ func (l *leg) checkWhole(p mirror.PartitionStatus) {
 		case original.Offset != copied.Offset && (p.OffsetsIdentical || p.IdenticalFrom >= 0 && original.Offset >= p.IdenticalFrom):
 			l.violated("%v: status calls the offsets identical, and record %s went from %d to %d", c.partitionID, copied.id, original.Offset, copied.Offset)
 		case l.mayShift(c) && (c.lateWrite || l.oneIn(8)):
-			if answer, err := l.translate(p.TopicPartition, original.Offset); err != nil || answer.Offset != copied.Offset {
-				l.violated("%v: record %s went from %d to %d, and Translate gives %+v, %v", c.partitionID, copied.id, original.Offset, copied.Offset, answer, err)
-			}
+			l.checkTranslation(c, p.TopicPartition, original, copied)
 		}
 	}
 	l.checkReadable(c)
+	l.checkHistory(c, p)
 	l.counts["records compared at the end"] += len(c.destination.entries)
 }
 
 // checkReadable reads the log afresh: it must have no filler, and all that it was seen to take.
 func (l *leg) checkReadable(c *copyState) {
 	kept := slices.DeleteFunc(slices.Clone(c.destination.entries), func(e *entry) bool { return e.cleaned })
-	if !slices.EqualFunc(l.to.Committed(c.partitionID, 0), kept, func(r brokermodel.Record, e *entry) bool { return r.Offset == e.Offset }) {
+	read := slices.DeleteFunc(l.readWithoutOrphans(c), func(r brokermodel.Record) bool { return c.keepsFiller && isTombstone(r) })
+	if !slices.EqualFunc(read, kept, func(r brokermodel.Record, e *entry) bool { return r.Offset == e.Offset }) {
 		l.violated("%v: a consumer reads filler, or misses records that were copied", c.partitionID)
 	}
 }
@@ -158,6 +160,7 @@ func (l *leg) checkReport(report mirror.FailoverReport, headroom int64) {
 		for _, p := range topic.Partitions {
 			c := l.copies[partitionID{Topic: topic.Topic, Partition: p.Partition}]
 			c.stop, c.stopped, c.headroom = p, true, headroom
+			c.keepsFiller = warns(topic, p.Partition, "is not clean")
 			if l.lateWriteReported(c, topic) {
 				continue
 			}
@@ -174,9 +177,10 @@ func (l *leg) checkStopped(c *copyState) {
 	if end := l.to.State(c.partitionID).End; c.stop.End > end || !c.translated && end < c.stop.End+c.headroom {
 		l.judge(c, fmt.Sprintf("the failover reports %+v, but the log ends at %d, with a headroom of %d", c.stop, end, c.headroom))
 	}
-	if policy := l.to.Configs(c.Topic)["cleanup.policy"]; (policy == "compact") != (l.plan.topic(c.Topic).kind == compacted) {
+	if policy := l.to.Configs(c.Topic)["cleanup.policy"]; (policy == "compact") != l.plan.topic(c.Topic).compacts() {
 		l.judge(c, "after the failover its cleanup.policy is "+policy)
 	}
+	l.judge(c, l.forcedConfig(c.Topic))
 }
 
 // checkPosition holds a failover's position and its end of the source against the logs.
@@ -200,7 +204,7 @@ func (l *leg) checkPosition(c *copyState, topic mirror.TopicReport) {
 		l.judge(c, reports+missing, grounds...)
 	}
 	for _, e := range c.source.from(c.stop.Position) {
-		if copied := c.destination.held(e.id); copied != nil && !l.excused(c.about("records lie past the position"), grounds...) && !l.copiedPastPosition(c, copied) {
+		if copied := c.destination.held(e.id); copied != nil && !l.excused(c.about("records lie past the position"), append(grounds, estimatedPosition.when(c.stop.PositionEstimated))...) && !l.copiedPastPosition(c, copied) {
 			l.judge(c, reports+fmt.Sprintf("record %s of source offset %d was copied", e.id, e.Offset))
 		}
 	}

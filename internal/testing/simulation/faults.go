@@ -165,7 +165,7 @@ func (l *leg) killBroker(*step) string {
 // loseSourceTail spares transactions: one whose marker is lost hangs, and no consumer gets past it.
 func (l *leg) loseSourceTail(s *step) string {
 	tp, _ := l.target(s, l.from)
-	if l.plan.topic(tp.Topic).kind == transactional || l.failingOver {
+	if l.plan.topic(tp.Topic).transacts() || l.failingOver {
 		return ""
 	}
 	before := slices.Clone(l.from.logs[tp].entries)
@@ -180,7 +180,7 @@ func (l *leg) loseSourceTail(s *step) string {
 		l.from.clock.Do(func() { l.from.CommitOffset(group, tp, end) })
 	}
 	l.copies[tp].sourceLostTail = true
-	if topic := l.plan.topic(tp.Topic); topic.kind == compacted {
+	if topic := l.plan.topic(tp.Topic); topic.compacts() {
 		// The log may now end in a hole, at which the mirror waits for the next record.
 		l.from.clock.Do(func() { l.from.Append(tp, l.loadOn(l.from, nil).batch(topic)...) })
 	}
@@ -190,7 +190,7 @@ func (l *leg) loseSourceTail(s *step) string {
 // loseDestinationTail spares a failover: what its cluster loses then is no longer the mirror's to keep.
 func (l *leg) loseDestinationTail(s *step) string {
 	tp, ok := l.target(s, l.to)
-	if !ok || l.failingOver || l.plan.topic(tp.Topic).kind == transactional && l.to.State(tp).End-longestLostTail < l.copies[tp].ownEnd {
+	if !ok || l.failingOver || l.plan.topic(tp.Topic).transacts() && l.to.State(tp).End-longestLostTail < l.copies[tp].ownEnd {
 		return ""
 	}
 	end := l.loseTail(l.to, tp)

@@ -2,6 +2,7 @@ package simulation
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"time"
 
@@ -59,6 +60,7 @@ func (w *world) startLeg(name string, from, to *site, partitions []partitionID) 
 	}
 	go l.watchEvents()
 	go l.watchStatus()
+	go l.runCleaner()
 	return l
 }
 
@@ -67,19 +69,21 @@ func (l *leg) startHost() {
 		return
 	}
 	p := l.spawn(host)
-	var topics, translated []string
+	var topics, translated, packed []string
 	for _, tp := range l.partitions {
 		if topics = append(topics, tp.Topic); l.plan.topic(tp.Topic).translated {
 			translated = append(translated, tp.Topic)
+		}
+		if l.plan.topic(tp.Topic).packed {
+			packed = append(packed, tp.Topic)
 		}
 	}
 	options := []mirror.Option{
 		mirror.WithTopics(topics...), mirror.WithTranslatedTopics(translated...), mirror.WithDivergencePolicy(l.plan.policy),
 		mirror.WithSessionTimeout(l.plan.lease), mirror.WithMetadataRefreshInterval(5 * time.Second), mirror.WithEvents(l.events),
+		mirror.WithPackedTopics(packed...), mirror.WithStartPosition(map[start]mirror.StartPosition{latest: {Latest: true}, midway: {At: l.midway}}[l.plan.start]),
 	}
-	for _, option := range p.options() {
-		options = append(options, option)
-	}
+	options = append(options, p.mirrorOptions()...)
 	defer p.clock.Enter()()
 	var err error
 	if p.mirror, err = mirror.New(l.name, p.cluster(l.from), p.cluster(l.to), options...); err != nil {
@@ -118,9 +122,18 @@ func (l *leg) describe() mirror.Status {
 	return status
 }
 
-func (l *leg) translate(tp mirror.TopicPartition, offset int64) (mirror.Translation, error) {
-	defer l.inspector.clock.Enter()()
-	return l.admin.Translate(l.inspector.ctx, l.name, tp, offset)
+// translate asks the destination alone, or both clusters.
+func (l *leg) translate(tp mirror.TopicPartition, offset int64, withSource bool) (mirror.Translation, error) {
+	p := l.inspector
+	defer p.clock.Enter()()
+	if !withSource {
+		return l.admin.Translate(p.ctx, l.name, tp, offset)
+	}
+	m, err := mirror.New(l.name, p.cluster(l.from), p.cluster(l.to), p.mirrorOptions()...)
+	if err != nil {
+		panic(err)
+	}
+	return m.Translate(p.ctx, tp, offset)
 }
 
 func (l *leg) watchEvents() {
@@ -130,7 +143,9 @@ func (l *leg) watchEvents() {
 			l.count("divergences", "%v", event.Failure)
 			l.checkFailure(event.Failure)
 		case mirror.RecordsLost:
-			l.violated("offsets %v of %v are said to be lost, and the source has dropped none", event.Offsets, event.TopicPartition)
+			c := l.copies[partitionID{Topic: event.Topic, Partition: event.Partition}]
+			belowStart := c.before != nil && c.before.mayLeaveOut && c.before.sourceLostTail && event.Offsets.To <= c.sharedFrom
+			l.judge(c, fmt.Sprintf("offsets %v are said to be lost, and the source has dropped none", event.Offsets), lostBelowStart.when(belowStart))
 		}
 	}
 }

@@ -42,8 +42,8 @@ func (l *leg) noteWrite(c *copyState, event change) {
 		limit = "a late marker, between a look and the next write"
 	case late && (!l.to.forgotAt.Before(event.sent) || !c.lostTailAt.Before(event.sent)):
 		limit = "a late write, after the broker forgot the producer"
-	case late && !c.lastWrite.After(event.sent) && (c.translated || l.plan.topic(c.Topic).kind == compacted):
-		limit = "a late batch of a compacted or translated topic, between a look and the next write"
+	case late && !c.lastWrite.After(event.sent) && (c.translated || c.packed || l.plan.topic(c.Topic).compacts()):
+		limit = "a late batch of a compacted, packed or translated topic, between a look and the next write"
 	case c.lostTailAt.After(c.alignedAt):
 		limit = "a write to a broker that leads again without its tail"
 	}
@@ -99,8 +99,7 @@ func (l *leg) copiedPastPosition(c *copyState, copied *entry) bool {
 
 // lateWriteReported takes a report's warning of a write between the position and the fence, if one did land there.
 func (l *leg) lateWriteReported(c *copyState, topic mirror.TopicReport) bool {
-	warning := fmt.Sprintf("partition %d took a late write", c.Partition)
-	if !slices.ContainsFunc(topic.Warnings, func(w string) bool { return strings.HasPrefix(w, warning) }) {
+	if !warns(topic, c.Partition, "took a late write") {
 		return false
 	}
 	// An end that a deposed leader gave can lie below a write that came in time.

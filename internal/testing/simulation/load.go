@@ -33,10 +33,17 @@ func (l *load) createTopics() {
 			}
 		})
 	}
-	for range l.IntN(25 * len(l.partitions)) {
-		l.step()
+	for range 2 {
+		time.Sleep(5 * time.Millisecond)
+		l.midway = l.site.applicationClock.Now()
+		for range l.IntN(15 * len(l.partitions)) {
+			l.step()
+		}
 	}
 	for _, tp := range l.partitions {
+		if topic := l.plan.topic(tp.Topic); topic.compacts() && topic.sparse {
+			l.thinOut(tp, topic)
+		}
 		if l.plan.topic(tp.Topic).trimmed {
 			l.site.clock.Do(func() { l.site.Trim(tp, l.Int64N(l.site.State(tp).StableEnd+1)) })
 			l.site.logs[tp].markCleaned(l.site.Committed(tp, 0))
@@ -44,8 +51,34 @@ func (l *load) createTopics() {
 	}
 }
 
+// thinOut writes records that each follow many others of their key, and has the cleaner remove those. Later records may follow, or none.
+func (l *load) thinOut(tp partitionID, topic topicPlan) {
+	for i := range 1 + l.IntN(12) {
+		time.Sleep(pick(l.dice, 0, time.Millisecond, 5*time.Millisecond))
+		record := l.batch(topic)[0]
+		record.Key = fmt.Append(nil, "k", 3*i)
+		superseded := brokermodel.Record{Timestamp: record.Timestamp, Key: record.Key, Value: []byte{}}
+		l.site.clock.Do(func() {
+			l.site.Append(tp, append(slices.Repeat([]brokermodel.Record{superseded}, l.IntN(pick(l.dice, 5, 100))), record)...)
+		})
+	}
+	l.site.clock.Do(func() {
+		for i := range l.open {
+			l.decide(i)
+		}
+	})
+	l.audit()
+	l.site.clock.Do(func() { l.site.Compact(tp) })
+	l.site.logs[tp].markCleaned(l.site.Committed(tp, 0))
+	for range pick(l.dice, 0, 1, 5) {
+		time.Sleep(5 * time.Millisecond)
+		l.site.clock.Do(func() { l.site.Append(tp, l.batch(topic)...) })
+	}
+	l.audit()
+}
+
 func (t topicPlan) cleanupPolicy() string {
-	if t.kind == compacted {
+	if t.compacts() {
 		return "compact"
 	}
 	return "delete"
@@ -77,11 +110,11 @@ func (l *load) step() {
 	switch topic := l.plan.topic(tp.Topic); {
 	case l.oneIn(6):
 		l.consume(tp)
-	case topic.kind == compacted && l.oneIn(6):
+	case topic.compacts() && l.oneIn(6):
 		l.site.Compact(tp)
 		l.site.logs[tp].markCleaned(l.site.Committed(tp, 0))
 		l.note("%s compacts %v", l.site.name, tp)
-	case topic.kind == transactional && !l.oneIn(8):
+	case topic.transacts() && !l.oneIn(8):
 		i := l.IntN(len(l.open))
 		if l.open[i] == nil {
 			l.open[i] = l.site.Begin(fmt.Sprint("writer-", i))

@@ -66,7 +66,7 @@ var buildOnce = sync.OnceValues(func() (_ replayable.Binary, err error) {
 	if buildDir, err = os.MkdirTemp("", "simulation"); err != nil {
 		return "", err
 	}
-	return replayable.Build(context.Background(), buildDir)
+	return replayable.Build(context.Background(), buildDir, smallSizes...)
 })
 
 func build(t *testing.T) replayable.Binary {

@@ -2,6 +2,7 @@ package simulation
 
 import (
 	"fmt"
+	"math"
 	"slices"
 	"time"
 
@@ -13,7 +14,13 @@ import (
 type copyState struct {
 	partitionID
 	source, destination *history
-	translated          bool
+	translated, packed  bool
+	// before is the partition's copy in the opposite direction, at a failback.
+	before *copyState
+	// historyEnd is where the source's log ended when the mirror first wrote to the partition. No horizon or start lies beyond it.
+	historyEnd int64
+	// mayLeaveOut says that start.position applies, and keepsFiller that a stop has left tombstones of the mirror's in one of the logs.
+	mayLeaveOut, keepsFiller bool
 
 	// ownEnd is where the destination's log ended when the leg began.
 	ownEnd int64
@@ -23,6 +30,9 @@ type copyState struct {
 	leftover, crowded bool
 	// shiftedBefore says that the leg before has shifted records.
 	shiftedBefore bool
+
+	// lastFiller is when a tombstone of the mirror's last landed.
+	lastFiller time.Time
 
 	sourceLostTail bool
 	lostTailAt     time.Time
@@ -50,11 +60,14 @@ type copyState struct {
 }
 
 func (l *leg) newCopy(tp partitionID) *copyState {
-	c := &copyState{partitionID: tp, source: l.from.logs[tp], destination: l.to.logs[tp], translated: l.plan.topic(tp.Topic).translated}
+	topic := l.plan.topic(tp.Topic)
+	c := &copyState{partitionID: tp, source: l.from.logs[tp], destination: l.to.logs[tp], translated: topic.translated, historyEnd: math.MaxInt64}
 	if l.leg == nil {
+		c.packed, c.mayLeaveOut = topic.packed && !topic.translated, l.plan.start != earliest && !topic.compacts()
 		return c
 	}
 	before := l.leg.copies[tp]
+	c.before, c.keepsFiller = before, before.keepsFiller || l.leg.hasOrphans(before)
 	c.ownEnd, c.sharedFrom = l.to.State(tp).End, l.from.State(tp).Start
 	c.leftover = c.ownEnd > before.stop.Position || before.sourceLostTail
 	c.shiftedBefore = before.stop.Position != before.stop.End || l.leg.mayShift(before)
@@ -68,7 +81,7 @@ func (c *copyState) about(what string) string { return fmt.Sprintf("%v: %s", c.p
 func (c *copyState) mayDiverge() bool { return c.sourceLostTail || c.lateWrite || c.leftover }
 
 func (l *leg) mayShift(c *copyState) bool {
-	return c.translated || c.shiftedBefore || l.consent[mirror.Append] && (c.sourceLostTail || c.lateWrite || c.crowded)
+	return c.translated || c.packed || c.shiftedBefore || l.consent[mirror.Append] && (c.sourceLostTail || c.lateWrite || c.crowded)
 }
 
 // audit brings the oracle up to date. It runs before and after whatever the simulation does to a cluster.
@@ -107,7 +120,7 @@ func (l *leg) needs(c *copyState, e *entry) bool {
 	// The destination had lost it as the source of the leg before, and the other cluster kept it as stranded.
 	had := c.destination.byID[e.id]
 	lostBefore := had != nil && had.isDropped() && !had.dropped.After(l.began)
-	return !e.cleaned && !l.excused(c.about("record "+string(e.id)), notCopiedBack.when(lostBefore))
+	return !e.cleaned && !l.leftOut(c, e) && !l.excused(c.about("record "+string(e.id)), notCopiedBack.when(lostBefore))
 }
 
 // compare says how the destination's log fails to be a prefix of the source's, leaving out the given offsets.
@@ -121,7 +134,7 @@ func (l *leg) compare(c *copyState, except []mirror.Range) string {
 			continue
 		case original == nil && !own:
 			return fmt.Sprintf("record %s at offset %d was never committed on the source", copied.id, copied.Offset)
-		case c.source.held(copied.id) == nil && copied.cleaned:
+		case c.source.held(copied.id) == nil && (copied.cleaned || l.leftOutBefore(c, copied)):
 			continue
 		case original == nil || original.isDropped():
 			stranded = copied
@@ -173,14 +186,18 @@ func (l *leg) checkChange(by *process, event change) {
 	switch event.Kind {
 	case brokermodel.BatchAppended:
 		l.noteWrite(c, event)
+		l.noteHistory(c, event)
 	case brokermodel.MarkerAppended:
-		if l.noteWrite(c, event); by.role == host {
+		l.noteHistory(c, event)
+		// The markers at a packed history's horizon take offsets below it.
+		if l.noteWrite(c, event); by.role == host && (!c.packed || event.Offset >= c.historyEnd) {
 			l.judgeLog(c, l.checkMarker(c, event.Offset),
 				markerInShiftedLog.when(l.mayShift(c)), markerAfterLoss.when(c.sourceLostTail), markerInFailover.when(l.failingOver))
 		}
 	case brokermodel.OffsetCommitted:
 		l.noteCommit(event)
 		l.judge(c, l.checkCommit(c, event.Offset), groupOnWrongLog.when(c.wrong != ""))
+		l.checkCommitAfterCleaning(c, event)
 	case brokermodel.TopicDeleted:
 		l.noteRebuild(event.Topic)
 	case brokermodel.RecordsDeleted:
@@ -210,7 +227,7 @@ func (l *leg) checkCommit(c *copyState, offset int64) string {
 			continue
 		}
 		lowered := c.lateWriteUnseen && !c.translated && e.Offset < original.Offset
-		if !l.excused(c.about("record "+string(e.id)), unreadAndLost.when(l.lost[e.id]), loweredRecord.when(lowered)) {
+		if !l.excused(c.about("record "+string(e.id)), unreadAndLost.when(l.lost[e.id]), loweredRecord.when(lowered), droppedUnpaired.when(c.closesGaps() && original.cleaned)) {
 			return fmt.Sprintf("the group was committed at %d, and so skips record %s at %d", offset, e.id, e.Offset)
 		}
 	}
@@ -223,7 +240,10 @@ func (l *leg) noteRebuild(topic string) {
 		if c := l.copies[tp]; tp.Topic == topic {
 			explained = explained || c.mayDiverge()
 			c.destination.truncate(0)
-			c.ownEnd, c.shiftedBefore, c.crowded = 0, false, false
+			c.ownEnd, c.shiftedBefore, c.crowded, c.lastFiller = 0, false, false, time.Time{}
+			if c.packed = l.plan.topic(topic).packed && !c.translated; c.packed {
+				c.historyEnd = math.MaxInt64
+			}
 			c.detected, c.lateWriteUnseen = c.detected || c.wrong != "", false
 		}
 	}

@@ -26,6 +26,8 @@ const (
 	plain         topicKind = "plain"
 	transactional topicKind = "transactional"
 	compacted     topicKind = "compacted"
+	// changelog is both transactional and compacted.
+	changelog topicKind = "changelog"
 )
 
 type topicPlan struct {
@@ -34,7 +36,22 @@ type topicPlan struct {
 	partitions int
 	// trimmed has the source start above 0, and old gives its records the timestamps of a month ago.
 	trimmed, old, translated bool
+	// sparse gives a compacted topic a history that is mostly holes.
+	sparse, packed bool
 }
+
+func (t topicPlan) compacts() bool  { return t.kind == compacted || t.kind == changelog }
+func (t topicPlan) transacts() bool { return t.kind == transactional || t.kind == changelog }
+
+// start is the mirror's start.position.
+type start string
+
+const (
+	earliest start = "earliest"
+	latest   start = "latest"
+	// midway is a time in the middle of the backlog.
+	midway start = "midway"
+)
 
 type ending string
 
@@ -51,6 +68,7 @@ type plan struct {
 	lease          time.Duration
 	policy         mirror.Policy
 	topicStore     bool
+	start          start
 	// faults holds the kinds that this seed injects. Few kinds, often, reach deeper than all kinds, seldom.
 	faults []faultKind
 	ending ending
@@ -65,12 +83,16 @@ func newPlan(d dice) plan {
 		policy: pick(d, mirror.Halt, mirror.Halt, mirror.Append, mirror.Rebuild), topicStore: d.oneIn(10),
 		ending: pick(d, catchUp, catchUp, disaster, disaster, promotion),
 		skew:   pick(d, 5*time.Millisecond, 500*time.Millisecond, 10*time.Second, 5*time.Minute, greatestSkew), drift: pick[int64](d, 100, greatestDrift),
+		start: earliest,
+	}
+	if d.oneIn(6) {
+		p.start = pick(d, latest, midway, midway)
 	}
 	for i := range pick(d, 1, 2, 2, 3) {
-		kind := pick(d, plain, transactional, transactional, compacted)
+		kind := pick(d, plain, plain, transactional, transactional, transactional, compacted, compacted, changelog)
 		p.topics = append(p.topics, topicPlan{
 			name: fmt.Sprintf("%s-%d", kind, i), kind: kind, partitions: pick(d, 1, 1, 2),
-			trimmed: d.oneIn(4), old: d.oneIn(4), translated: d.oneIn(6),
+			trimmed: d.oneIn(4), old: d.oneIn(4), translated: d.oneIn(6), packed: d.oneIn(5), sparse: d.oneIn(2),
 		})
 	}
 	for range 2 + d.IntN(4) {
@@ -97,6 +119,6 @@ func (p plan) topic(name string) topicPlan {
 }
 
 func (p plan) String() string {
-	return fmt.Sprintf("%d hosts, %d brokers a side, lease %v, policy %s, state in a topic: %t, ending %s, skew %v, drift %d ppm, faults %q, topics %+v",
-		p.hosts, p.brokers, p.lease, p.policy, p.topicStore, p.ending, p.skew, p.drift, p.faults, p.topics)
+	return fmt.Sprintf("%d hosts, %d brokers a side, lease %v, policy %s, state in a topic: %t, start %s, ending %s, skew %v, drift %d ppm, faults %q, topics %+v",
+		p.hosts, p.brokers, p.lease, p.policy, p.topicStore, p.start, p.ending, p.skew, p.drift, p.faults, p.topics)
 }

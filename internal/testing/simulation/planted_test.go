@@ -5,6 +5,7 @@ package simulation
 import (
 	"path"
 	"regexp"
+	"slices"
 	"testing"
 
 	"github.com/clustermirror/clustermirror/internal/testing/simulation/replayable"
@@ -41,7 +42,7 @@ func TestPlantedBugsAreCaught(t *testing.T) {
 	if testing.Short() {
 		t.Skip("searches hundreds of seeds, which -short leaves out")
 	}
-	var edits []replayable.Edit
+	edits := slices.Clone(smallSizes)
 	for _, bug := range plantedBugs {
 		dir := path.Dir(bug.edit.File)
 		edits = append(edits, bug.edit, replayable.Edit{

@@ -85,6 +85,13 @@ func (p *process) options() []mirror.AdminOption {
 	return options
 }
 
+func (p *process) mirrorOptions() (options []mirror.Option) {
+	for _, option := range p.options() {
+		options = append(options, option)
+	}
+	return options
+}
+
 // Write puts the process's log into the trace.
 func (p *process) Write(line []byte) (int, error) {
 	_, message, _ := strings.Cut(strings.TrimSpace(string(line)), " msg=")

@@ -34,7 +34,7 @@ func (l *leg) throttleLeft() (left time.Duration) {
 func (l *leg) stallTier(s *step) string {
 	on := pick(l.dice, l.from, l.from, l.to)
 	tp, ok := l.target(s, on)
-	if !ok || l.plan.topic(tp.Topic).kind == compacted {
+	if !ok || l.plan.topic(tp.Topic).compacts() {
 		return ""
 	}
 	on.clock.Do(func() { on.Offload(tp) })

@@ -60,6 +60,7 @@ func TestSeeds(t *testing.T) {
 		t.Log("to replay one: go test ./internal/testing/simulation -run TestReplay -v -seed N")
 	}
 	expected := []string{"claims of no lag checked", "records compared at the end", "failovers by stop", "failovers by promotion", "failbacks"}
+	expected = append(expected, "tombstones written as filler", "packed histories", "inexact translations", "records left out")
 	for _, kind := range faultKinds {
 		expected = append(expected, "fault: "+kind.name)
 	}
@@ -75,6 +76,9 @@ func TestSeeds(t *testing.T) {
 var pinnedSeeds = []uint64{
 	106206, // align.TestABatchThatLandsTooLowIsStrandedWhole
 	107670, // align.TestTheMapFollowsTheAttemptThatLanded
+	2380,   // failover.TestAnEstimatedPositionStrandsNothingByItself
+	5368,   // ledger.TestOnlyAForkBelowTheStartLowersIt
+	6383,   // ledger.TestAnEstimatedPositionKeepsTheLaterEpochs
 }
 
 func TestPinnedSeeds(t *testing.T) {

@@ -151,6 +151,9 @@ func (l *leg) awaitRest() (status mirror.Status) {
 	if !await(patience+l.throttleLeft(), func() bool {
 		status = l.describe()
 		l.checkStatus("an admin", status)
+		for _, p := range status.Partitions {
+			l.closeSegment(p)
+		}
 		waiting = l.restless(status)
 		return waiting == ""
 	}) {
@@ -169,7 +172,7 @@ func (l *leg) restless(status mirror.Status) string {
 			continue
 		}
 		waiting := l.unfinished(p)
-		if waiting == "" {
+		if waiting == "" && !l.excused(p.TopicPartition.String(), groupBehindFiller.when(l.failedUnclean(status, p.Topic))) {
 			waiting = l.groupBehind(l.copyOf(p), overtakenCommit.when(l.groupHeldBack(status)))
 		}
 		if waiting != "" {

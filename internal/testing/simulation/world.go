@@ -47,6 +47,8 @@ type world struct {
 	changes []change
 	changed retry.Signal
 
+	// midway is the timestamp at which the second half of the backlog begins.
+	midway   time.Time
 	records  int
 	consumed map[recordID]bool
 	// lost holds the records that a source has lost with its tail.

@@ -1,0 +1,73 @@
+package ledger
+
+import (
+	"testing"
+
+	"github.com/clustermirror/clustermirror/coordinator/lifecycle"
+	"github.com/clustermirror/clustermirror/internal/state/offsetmap"
+)
+
+func TestOnlyAStopAmongTheFillerLetsTheFillGoOn(t *testing.T) {
+	packed := Partition{Origin: 10, Packing: Packing{Horizon: 900, First: 300}}
+	for name, test := range map[string]struct {
+		record      Partition
+		fork        Point
+		extent      lifecycle.Range
+		start, want int64
+	}{
+		"below the source's start":   {record: Partition{Origin: 500}, fork: Point{40, 40}, extent: span(40, 41), want: 500},
+		"below start.position":       {extent: span(0, 5), start: 700, want: 700},
+		"below a packed history":     {record: packed, fork: Point{10, 200}, extent: span(200, 201), want: 300},
+		"with no marker":             {record: Partition{Origin: 500}, fork: Point{40, 40}, extent: span(40, 40)},
+		"with headroom past a start": {record: Partition{Origin: 500}, fork: Point{40, 40}, extent: span(40, 501)},
+		"after the first record":     {record: packed, fork: Point{11, 301}, extent: span(300, 302)},
+	} {
+		p := test.record
+		p.Join = &Join{Point: test.fork}
+		if goesOn := p.FillOn(test.fork, test.extent, test.start); p.FillTo != test.want || goesOn != (test.want > 0) || goesOn != (p.Join == nil) {
+			t.Errorf("%s: got %t and %+v", name, goesOn, p)
+		}
+	}
+}
+
+func TestAFillingIsPlannedAnewOnceAtEachPositionAndKeepsItsProtectedTime(t *testing.T) {
+	var p Partition
+	p.BeginTombstones(TombstonePlan{Below: 100, Protected: 8000})
+	p.EndTombstones()
+	if !p.MayResample(0) || p.MayResample(0) || !p.MayResample(1) {
+		t.Errorf("got %+v", p.Tombstones)
+	}
+	p.BeginTombstones(TombstonePlan{Below: 200, Protected: 9000})
+	if got := p.Tombstones; got.Ended || got.Below != 200 || got.Protected != 8000 {
+		t.Errorf("got %+v", got)
+	}
+}
+
+func TestFillerOfALogThatLostItsTailIsLookedForEverywhere(t *testing.T) {
+	var p Partition
+	p.BeginTombstones(TombstonePlan{Below: 100})
+	p.WriteTombstones(90, 98, 1)
+	p.SealTombstones(100, true)
+	p.ReopenTombstones()
+	if p.SealTombstones(60, true); p.Tombstones.Stage != Rolling || p.Tombstones.Dirty != span(0, 60) {
+		t.Errorf("got %+v", p.Tombstones)
+	}
+}
+
+func TestAnEstimatedPositionKeepsTheLaterEpochs(t *testing.T) {
+	p := Partition{Segments: offsetmap.Map{}.OpenAt(150, 90), SourceEpochs: Epochs{{Epoch: 0}, {Epoch: 1, Offset: 150}}}
+	if _, exact := p.Rewind(93); exact || p.SourceEpochs.At(152).Epoch != 1 {
+		t.Errorf("beyond the checkpoint the epochs are %v (exact: %t)", p.SourceEpochs, exact)
+	}
+	if _, exact := p.Rewind(90); !exact || len(p.SourceEpochs) != 1 {
+		t.Errorf("at the checkpoint the epochs are %v (exact: %t)", p.SourceEpochs, exact)
+	}
+}
+
+func TestOnlyAForkBelowTheStartLowersIt(t *testing.T) {
+	stored := Topic{Starts: []int64{22, 30}}
+	topic := stored
+	if topic.LowerStart(1, 30) || topic.LowerStart(2, 0) || !topic.LowerStart(0, 19) || topic.Start(0) != 19 || topic.Start(1) != 30 || stored.Start(0) != 22 {
+		t.Errorf("the starts %v have become %v", stored.Starts, topic.Starts)
+	}
+}
