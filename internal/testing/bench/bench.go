@@ -55,15 +55,15 @@ func (b *bench) measure(ctx context.Context, t trial) (r result, err error) {
 	// Round 0 is not counted: it warms up the Java compilers and the page cache.
 	for round := range b.runs + 1 {
 		for _, e := range t.entrants {
-			// A stall is watched once, and only for its memory.
-			if e.Stall > 0 && round != 1 {
+			// A stall is watched once, and only for its memory. A run of minutes is made once too.
+			if (e.Stall > 0 || e.Times > 0) && round != 1 {
 				continue
 			}
 			s, err := b.copyOnce(ctx, task{Trial: t, Entrant: e, StoredBytes: r.volume.storedBytes}, original)
 			if err != nil {
 				return r, fmt.Errorf("%s: %w", e.Name, err)
 			}
-			log.Printf("%s: round %d, %s: %.2f s, %.2f s of CPU, verified", t.Name, round, e.Name, s[seconds], s[cpuSeconds])
+			log.Printf("%s: round %d, %s: %.2f s, %.2f s of CPU", t.Name, round, e.Name, s[seconds], s[cpuSeconds])
 			if e.Stall > 0 {
 				s = sample{peakMiB: s[peakMiB]}
 			}
@@ -92,7 +92,7 @@ func (b *bench) load(ctx context.Context, t trial) (v volume, d digest, err erro
 func (b *bench) profileMirror(ctx context.Context, t trial, original digest) error {
 	profiled := task{Trial: t, Profile: b.profile + "-" + t.Name + ".prof"}
 	for _, e := range t.entrants {
-		if e.Copier == byMirror && e.Stall == 0 {
+		if e.Copier == byMirror && e.Stall == 0 && !e.Padded && e.Times == 0 {
 			profiled.Entrant = e
 		}
 	}
@@ -121,11 +121,7 @@ func (b *bench) copyOnce(ctx context.Context, t task, original digest) (s sample
 		}
 		defer func() { err = multierr.Append(err, b.source.deleteTopic(ctx, topic)) }()
 	}
-	copied, err := digestOf(ctx, b.destination)
-	if err == nil {
-		err = original.check(copied, !t.Trial.Translated)
-	}
-	if err != nil {
+	if err := b.verify(ctx, t, original); err != nil {
 		return nil, fmt.Errorf("verifying the copy: %w", err)
 	}
 	if !t.Trial.Live {
@@ -134,14 +130,25 @@ func (b *bench) copyOnce(ctx context.Context, t task, original digest) (s sample
 	return s, multierr.Append(b.destination.deleteTopic(ctx, topic), b.destination.deleteTopic(ctx, coordinator.DefaultTopic))
 }
 
+func (b *bench) verify(ctx context.Context, t task, original digest) error {
+	if t.partial() {
+		return nil
+	}
+	copied, err := digestOf(ctx, b.destination)
+	if err != nil {
+		return err
+	}
+	return original.check(copied, !t.Trial.Translated && !t.Trial.Packed)
+}
+
 // createTopics keeps the brokers' work on new logs out of every copier's time. Idle topics stay from run to run.
 func (b *bench) createTopics(ctx context.Context, t task) error {
 	for _, s := range []site{b.source, b.destination} {
-		if err := s.createTopic(ctx, topic, t.Trial.Log.Partitions); err != nil {
+		if err := s.createTopic(ctx, topic, t.Trial.Log.Partitions, t.Trial.Log.configs()); err != nil {
 			return err
 		}
 		for name, partitions := range idleTopics(t.Entrant.Idle) {
-			if err := s.createTopic(ctx, name, partitions); err != nil {
+			if err := s.createTopic(ctx, name, partitions, nil); err != nil {
 				return err
 			}
 		}
@@ -166,6 +173,10 @@ func (b *bench) dispatch(ctx context.Context, t task) (_ sample, err error) {
 		}
 		defer link.Close()
 		t.Link = link.Addr()
+	case t.Entrant.Times > 0:
+		return b.measureState(ctx, t)
+	case t.Trial.Packed || t.Trial.Log.Holes > 0:
+		return b.copyHistory(ctx, t)
 	case t.Trial.Live:
 		return b.copyLive(ctx, t)
 	}

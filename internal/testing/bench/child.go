@@ -26,6 +26,11 @@ type task struct {
 	Profile string
 }
 
+// partial reports whether the task leaves something other than a whole copy: the start of one, or one that still has its tombstones.
+func (t task) partial() bool {
+	return t.Entrant.Padded || t.Entrant.Copier == byReplay && t.Trial.Log.Holes > 0
+}
+
 // spawn does a task in a process of its own, whose CPU time and memory are the copier's alone.
 func spawn(ctx context.Context, t task) (s sample, _ error) {
 	self, selfErr := os.Executable()

@@ -30,6 +30,9 @@ type subject struct {
 }
 
 func (m *subject) Assign(tasks []fetch.Task) {
+	for i := range tasks {
+		tasks[i].Tombstones = tasks[i].Tombstones && !m.task.Entrant.Padded
+	}
 	busy := func(t fetch.Task) bool { return t.Topic == topic }
 	m.Pool.Assign(slices.DeleteFunc(slices.Clone(tasks), busy))
 	if tasks = slices.DeleteFunc(tasks, func(t fetch.Task) bool { return !busy(t) }); len(tasks) > 0 {
@@ -66,6 +69,9 @@ func copyByMirror(ctx context.Context, t task) (sample, error) {
 	options := []mirror.Option{mirror.WithTopics(append(slices.Collect(maps.Keys(idleTopics(t.Entrant.Idle))), topic)...), mirror.WithPool(m.newPool)}
 	if t.Trial.Translated {
 		options = append(options, mirror.WithTranslatedTopics(topic))
+	}
+	if t.Trial.Packed && !t.Entrant.Padded {
+		options = append(options, mirror.WithPackedTopics(topic))
 	}
 	host, err := mirror.New("bench", mirror.Cluster(kgo.SeedBrokers(t.Source...), m.wires.dialer(t.Link, 0)),
 		mirror.Cluster(kgo.SeedBrokers(t.Destination...), m.wires.dialer("", 0)), options...)
@@ -124,14 +130,55 @@ func (m *subject) measureCopy(ctx context.Context, busy []fetch.Task) (sample, e
 		return nil, err
 	}
 	m.Pool.Assign(busy)
-	goal := m.task.Trial.Log.ends()
-	if m.task.Trial.Translated {
-		goal = m.task.Trial.Log.Records
+	w := m.task.Trial.Log
+	goal := w.ends()
+	switch {
+	case m.task.Entrant.Padded:
+		return m.measureStart(ctx, watch)
+	case m.task.Trial.Translated:
+		goal = w.Records
+	case w.Holes > 0:
+		// The last record comes after the filler, and closes its segment.
+		goal--
 	}
 	if err := m.await(ctx, goal); err != nil {
 		return nil, err
 	}
-	return watch.stopLate(missed)
+	s, err := watch.stopLate(missed)
+	if err == nil && w.Holes > 0 {
+		err = m.awaitClean(ctx)
+		s[cleanSeconds] = time.Since(watch.began).Seconds()
+	}
+	return s, err
+}
+
+// paddedOffsets is how much of a history is padded to find the rate, since all of it would take up to an hour.
+const paddedOffsets = 10_000
+
+func (m *subject) measureStart(ctx context.Context, watch stopwatch) (sample, error) {
+	whole := m.task.Trial.Log.ends()
+	if err := m.await(ctx, min(paddedOffsets, whole)); err != nil {
+		return nil, err
+	}
+	s, err := watch.stop()
+	if s = s.scaled(float64(whole) / float64(m.written.Load())); m.task.Trial.Log.Holes > 0 {
+		s[cleanSeconds] = s[seconds]
+	}
+	return s, err
+}
+
+// awaitClean returns once the partition has caught up, which it does only after the destination's cleaner has been.
+func (m *subject) awaitClean(ctx context.Context) error {
+	for ; ctx.Err() == nil; retry.Wait(ctx, 20*time.Millisecond, nil) {
+		for _, p := range m.Progress() {
+			if lag, known := p.Lag(); p.Failure != nil {
+				return p.Failure
+			} else if known && lag == 0 && p.State == mirror.Mirroring {
+				return nil
+			}
+		}
+	}
+	return ctx.Err()
 }
 
 // await returns once the destination has acknowledged that many offsets.

@@ -2,9 +2,6 @@ package main
 
 import (
 	"context"
-	"encoding/binary"
-	"os"
-	"path/filepath"
 	"sync/atomic"
 	"time"
 
@@ -12,7 +9,6 @@ import (
 
 	"github.com/clustermirror/clustermirror/internal/kafka/batch"
 	"github.com/clustermirror/clustermirror/internal/kafka/cluster"
-	"github.com/clustermirror/clustermirror/internal/plumbing/retry"
 )
 
 // flushRecords are buffered before any is sent, so that batches are full however fast the broker is.
@@ -36,10 +32,10 @@ func (m *meter) OnProduceBatchWritten(_ kgo.BrokerMetadata, _ string, _ int32, b
 
 // preload makes the source's topic.
 func preload(ctx context.Context, source site, w workload) (volume, error) {
-	if w.Unbatched {
+	if w.LaidBatch > 0 {
 		return preloadSegment(ctx, source, w)
 	}
-	if err := source.createTopic(ctx, topic, w.Partitions); err != nil {
+	if err := source.createTopic(ctx, topic, w.Partitions, nil); err != nil {
 		return volume{}, err
 	}
 	if w.Transactional {
@@ -69,34 +65,6 @@ func preload(ctx context.Context, source site, w workload) (volume, error) {
 	}
 	err = outcome.Err()
 	return volume{written.batches.Load(), written.plainBytes.Load(), written.storedBytes.Load()}, err
-}
-
-// preloadSegment lays one partition's log in the broker's directory, where the new topic finds it. A request for each batch would take minutes.
-func preloadSegment(ctx context.Context, source site, w workload) (volume, error) {
-	const leaderEpochAt = 12
-	var segment []byte
-	var builder batch.Builder
-	var b batch.Batch
-	random := newRandom()
-	for i := range w.Records {
-		record := w.record(random, i)
-		builder.Reset()
-		builder.Add(time.Now().UnixMilli(), batch.AppendBody(nil, record.Key, record.Value))
-		b = builder.Finish(b, batch.None)
-		b.SetBaseOffset(i)
-		binary.BigEndian.PutUint32(b[leaderEpochAt:], 0)
-		segment = append(segment, b...)
-	}
-	dir := filepath.Join(source.kafka.DataDir(1), topic+"-0")
-	// An earlier topic's directory is renamed a moment after its deletion shows.
-	err := retry.Forever(ctx, func() error { return os.Mkdir(dir, 0o700) }, nil)
-	if err == nil {
-		err = os.WriteFile(filepath.Join(dir, "00000000000000000000.log"), segment, 0o600)
-	}
-	if err == nil {
-		err = source.createTopic(ctx, topic, 1)
-	}
-	return volume{w.Records, int64(len(segment)) - w.Records*batch.HeaderSize, int64(len(segment))}, err
 }
 
 // preloadTransactions writes the batches and markers itself, many times faster than a transaction coordinator would.

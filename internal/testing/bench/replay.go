@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"math"
 	"slices"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -71,6 +72,9 @@ func scriptOf(spans []route.Span, w workload) (s script, _ error) {
 	}
 	shaper := route.NewShaper(new(route.Shared))
 	rules := route.Rules{MaxBatchBytes: 1 << 20, Sharing: int(w.Partitions)}
+	if w.Holes > 0 {
+		rules.Fill = &route.Fill{Below: w.ends(), Protected: math.MaxInt64, LastGapBefore: math.MaxInt64}
+	}
 	for at := (route.Cursor{Source: w.Start, Destination: w.Start}); len(spans) > 0; spans = route.Consume(spans, at.Source) {
 		write, err := shaper.Next(spans, at, rules)
 		if err != nil {

@@ -25,9 +25,21 @@ const (
 	idleCPU       figure = "idle CPU %"
 	goroutines    figure = "goroutines"
 	connections   figure = "connections"
+
+	cleanSeconds figure = "until clean s"
+	peakDisk     figure = "peak disk MB"
+	extraDisk    figure = "more disk MB"
+	exactLookups figure = "exact lookups %"
+
+	stateShare      figure = "state/data"
+	describeSeconds figure = "describe s"
+	stopSeconds     figure = "stop s"
 )
 
-var columns = []figure{seconds, speed, cpuSeconds, brokerSeconds, peakMiB, allocations, medianDelay, tailDelay, startSeconds, idleCPU, goroutines, connections}
+var columns = []figure{
+	seconds, speed, cpuSeconds, brokerSeconds, peakMiB, allocations, medianDelay, tailDelay, startSeconds, idleCPU, goroutines, connections,
+	cleanSeconds, peakDisk, extraDisk, exactLookups, stateShare, describeSeconds, stopSeconds,
+}
 
 // sample is what one copy cost.
 type sample map[figure]float64

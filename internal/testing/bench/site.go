@@ -64,8 +64,8 @@ func (s site) producer(w workload, options ...kgo.Opt) (*kgo.Client, error) {
 }
 
 // createTopic returns once every partition serves. The topic may exist.
-func (s site) createTopic(ctx context.Context, name string, partitions int32) error {
-	if _, err := kadm.NewClient(s.client.Client).CreateTopic(ctx, partitions, -1, nil, name); err != nil && !errors.Is(err, kerr.TopicAlreadyExists) {
+func (s site) createTopic(ctx context.Context, name string, partitions int32, configs map[string]*string) error {
+	if _, err := kadm.NewClient(s.client.Client).CreateTopic(ctx, partitions, -1, configs, name); err != nil && !errors.Is(err, kerr.TopicAlreadyExists) {
 		return err
 	}
 	return retry.Forever(ctx, func() error {

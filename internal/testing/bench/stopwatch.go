@@ -81,12 +81,17 @@ func (w stopwatch) stopLate(missed int64) (sample, error) {
 	if missed > whole/2 {
 		return nil, errors.New("most of the copy was over before the clock started: raise -size")
 	}
+	return s.scaled(float64(whole) / float64(whole-missed)), err
+}
+
+// scaled gives what that many times the work would have cost.
+func (s sample) scaled(factor float64) sample {
 	for figure := range s {
 		if figure != peakMiB {
-			s[figure] *= float64(whole) / float64(whole-missed)
+			s[figure] *= factor
 		}
 	}
-	return s, err
+	return s
 }
 
 // counters reads the figures that only rise.

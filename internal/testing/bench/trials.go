@@ -13,8 +13,8 @@ type trial struct {
 	Log  workload
 	// Replicas is the number of destination brokers, each of which has every partition.
 	Replicas int16
-	// Translated puts the topic in topics.translated.
-	Translated bool
+	// Translated and Packed put the topic in topics.translated and topics.packed.
+	Translated, Packed bool
 	// Live has the log written while it is copied.
 	Live bool
 
@@ -46,6 +46,10 @@ type entrant struct {
 	Stall time.Duration
 	// Idle is the number of empty partitions that are mirrored as well.
 	Idle int32
+	// Padded has markers fill a history that would be packed or filled with tombstones. Only its start is copied.
+	Padded bool
+	// Times, unless it is 0, is how often over the log is written, as tiny transactions, for a look at the mirror's state.
+	Times int64
 }
 
 var (
@@ -58,6 +62,9 @@ var (
 	far         = entrant{Name: "mirror, 100 ms", Copier: byMirror, Linked: true, RoundTrip: 100 * time.Millisecond}
 	among500    = entrant{Name: "mirror, 500", Copier: byMirror, Idle: 499}
 	among5000   = entrant{Name: "mirror, 5,000", Copier: byMirror, Idle: 4999}
+	padding     = entrant{Name: "mirror, padded", Copier: byMirror, Padded: true}
+	shortRun    = entrant{Name: "mirror, 1 run", Copier: byMirror, Times: 1}
+	longRun     = entrant{Name: "mirror, 10 runs", Copier: byMirror, Times: 10}
 )
 
 const (
@@ -114,7 +121,7 @@ var trials = []trial{
 	headline("lz4-256k", orders(12, 1_200_000, lz4, 256<<10), [2]float64{2.5, 5}, [2]float64{1. / 6, 1. / 14}),
 	headline("zstd-16k", orders(12, 600_000, zstd, 16<<10), [2]float64{1.7, 2}, [2]float64{1. / 5, 1. / 7}),
 	headline("plain-16k", orders(12, 600_000, plain, 16<<10), [2]float64{1.2, 2}, [2]float64{2. / 3, 1. / 4}),
-	headline("one-record", workload{Partitions: 1, Records: 1_500_000, ValueBytes: 300, Unbatched: true}, [2]float64{1, 4}, [2]float64{1, 1. / 7}),
+	headline("one-record", workload{Partitions: 1, Records: 1_500_000, ValueBytes: 300, LaidBatch: 1}, [2]float64{1, 4}, [2]float64{1, 1. / 7}),
 	{
 		Name: "distance", Replicas: 1, Log: orders(12, 2_000_000, lz4, 256<<10),
 		entrants: []entrant{near, far}, targets: []target{{speed, far, near, atLeast(0.7)}, {figure: peakMiB, of: far, bound: atMost(mostMiB)}},
@@ -130,8 +137,33 @@ var trials = []trial{
 			{figure: peakMiB, of: among5000, bound: atMost(mostMiB)},
 		},
 	},
+	{
+		Name: "compacted", Replicas: 1, Log: workload{Partitions: 1, Records: 20_001, Holes: 4999, LaidBatch: 1, ValueBytes: 300},
+		entrants: []entrant{ours, replay},
+		targets: []target{
+			{speed, ours, replay, atLeast(0.8)}, {figure: extraDisk, of: ours, bound: atMost(10)}, {figure: exactLookups, of: ours, bound: atLeast(100)},
+		},
+	},
+	{
+		Name: "small-holes", Replicas: 1, Log: workload{Partitions: 1, Records: 1_000_001, Holes: 1, LaidBatch: 50, ValueBytes: 300},
+		entrants: []entrant{ours, padding},
+		targets:  []target{{speed, ours, padding, atLeast(20)}, {cleanSeconds, padding, ours, atLeast(20)}, {figure: exactLookups, of: ours, bound: atLeast(100)}},
+	},
+	{
+		Name: "state", Replicas: 1, Live: true, Translated: true, Log: workload{Partitions: 1, Records: 30 * tinyRate, ValueBytes: 160, BatchBytes: 512},
+		entrants: []entrant{shortRun, longRun},
+		targets: []target{
+			{figure: stateShare, of: longRun, bound: atMost(0.2)},
+			// These leave a fifth for noise.
+			{describeSeconds, longRun, shortRun, atMost(1.2)}, {stopSeconds, longRun, shortRun, atMost(1.2)},
+		},
+	},
 	padded(3, 2000),
 	translated(3),
+	{
+		Name: "packed", Replicas: 3, Packed: true, Log: workload{Partitions: 1, Records: 2_000_000, LaidBatch: 2, Transactional: true, ValueBytes: 300},
+		entrants: []entrant{ours, padding}, targets: []target{{speed, ours, padding, atLeast(50)}, {figure: exactLookups, of: ours, bound: atLeast(100)}},
+	},
 }
 
 func trialNames() string {

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"math/rand/v2"
 
@@ -25,10 +26,21 @@ type workload struct {
 	ValueBytes int
 	// BatchBytes bounds a batch before compression.
 	BatchBytes int32
-	// Unbatched gives each record a batch of its own.
-	Unbatched bool
+	// LaidBatch, unless it is 0, has the log's one partition laid on the broker's disk, in batches of that many records.
+	LaidBatch int64
 	// Transactional makes each batch a small transaction, with its marker.
 	Transactional bool
+	// Holes is how many offsets compaction has emptied before each record, except for the last, which follows at once.
+	Holes int64
+}
+
+func (w workload) perTransaction() int64 { return cmp.Or(w.LaidBatch, transactionRecords) }
+
+func (w workload) configs() map[string]*string {
+	if w.Holes == 0 {
+		return nil
+	}
+	return map[string]*string{"cleanup.policy": new("compact")}
 }
 
 type codec int
@@ -51,7 +63,7 @@ func (c codec) option() kgo.Opt {
 func (w workload) scaled(size float64) workload {
 	unit := int64(w.Partitions)
 	if w.Transactional {
-		unit *= transactionRecords
+		unit *= w.perTransaction()
 	}
 	w.Records, w.Start = max(1, int64(float64(w.Records)*size)/unit)*unit, int64(float64(w.Start)*size)
 	return w
@@ -59,9 +71,9 @@ func (w workload) scaled(size float64) workload {
 
 // ends gives the sum of the partitions' end offsets.
 func (w workload) ends() int64 {
-	ends := w.Start*int64(w.Partitions) + w.Records
+	ends := w.Start*int64(w.Partitions) + w.Records + w.Holes*(w.Records-1)
 	if w.Transactional {
-		ends += w.Records / transactionRecords
+		ends += w.Records / w.perTransaction()
 	}
 	return ends
 }
