@@ -33,6 +33,8 @@ type checkpointing struct {
 	storedAt route.Cursor
 	gapSince bool
 	credit   int64
+	// fetchable is the source's stable end, as last seen.
+	fetchable int64
 	// These are zero until there has been one.
 	lastWrite, lastCheckpoint, lastRest time.Time
 }
@@ -110,10 +112,17 @@ func (a *Appender) MapBehind() bool {
 	return !a.Record.Segments.Continues(a.Cursor.Source, a.Cursor.Destination)
 }
 
-// WorthResting reports whether a partition with nothing to write should store its map now.
+// NoteFetchable takes the source's stable end.
+func (a *Appender) NoteFetchable(end int64) {
+	if a.checkpoints != nil {
+		a.checkpoints.fetchable = end
+	}
+}
+
+// WorthResting reports whether a partition with nothing to write should store its map now. One that only waits for its next fetch should not.
 func (a *Appender) WorthResting(now time.Time) bool {
 	c := a.checkpoints
-	return a.MapBehind() && (c.credit >= a.restCost() || now.Sub(c.lastWrite) >= restAfter && now.Sub(c.lastRest) >= restInterval)
+	return a.MapBehind() && (a.Cursor.Source >= c.fetchable && c.credit >= a.restCost() || now.Sub(c.lastWrite) >= restAfter && now.Sub(c.lastRest) >= restInterval)
 }
 
 // restCost is about the bytes that it takes to close the stored map and open it again.

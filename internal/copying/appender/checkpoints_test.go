@@ -107,6 +107,18 @@ func TestRestingIsPaidForByTheRecords(t *testing.T) {
 	}
 }
 
+func TestAPartitionThatIsBehindRestsOnlyAfterAQuietWhile(t *testing.T) {
+	a := &Appender{wrote: true}
+	a.UseCheckpoints(false, false)
+	pastGap(t, a, 100)
+	if a.NoteFetchable(500); a.WorthResting(now) || !a.WorthResting(now.Add(restAfter)) {
+		t.Error("a wait for the next fetch is no rest, unless it lasts")
+	}
+	if a.NoteFetchable(a.Cursor.Source); !a.WorthResting(now) {
+		t.Error("a partition that has caught up does not rest")
+	}
+}
+
 func TestAMapStaysOpenWhileAnEarlierWriteMayLand(t *testing.T) {
 	a := &Appender{}
 	a.UseCheckpoints(true, false)

@@ -105,6 +105,7 @@ func (m *Machine) shape(s *stream) {
 	s.offeredAt, s.preparing = time.Time{}, true
 	s.shape.queue, s.arrived, s.shape.narrowing = join(s.shape.queue, s.arrived), nil, m.notes.narrowing
 	s.shape.fetchable = s.stableEnd
+	s.shape.appender.NoteFetchable(s.stableEnd)
 	s.shape.appender.NoteSource(m.offsets.source, m.task.TombstoneRetention)
 	m.do(&s.shape)
 }
