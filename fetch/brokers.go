@@ -169,7 +169,9 @@ type destinationBroker struct {
 	// ready lists the streams that wait for a writer, and taken counts those that writers have. Both need env.mu.
 	ready []*stream
 	taken int
-	wake  retry.Signal
+	// gathered counts the rounds in flight that further large writes wait for. It needs env.mu too.
+	gathered int
+	wake     retry.Signal
 }
 
 func newDestinations(env *env, clients []cluster.Client) *destinations {

@@ -79,7 +79,7 @@ func NewPool(ctx context.Context, config Config) (Pool, error) {
 	e := &engine{env: env, partitions: make(map[lifecycle.TopicPartition]*assignment)}
 	env.ctx, e.cancel = context.WithCancel(ctx)
 	readers, sourceErr := e.dial(cluster.Source, config.Source, 1+pacing.BusyReaders)
-	writers, destinationErr := e.dial(cluster.Destination, config.Destination, writersPerBroker)
+	writers, destinationErr := e.dial(cluster.Destination, config.Destination, pacing.Writers)
 	if err := cmp.Or(sourceErr, destinationErr); err != nil {
 		e.Close()
 		return nil, err

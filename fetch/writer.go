@@ -1,6 +1,7 @@
 package fetch
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -22,8 +23,6 @@ import (
 )
 
 const (
-	// writersPerBroker is how many requests are in flight to one destination broker.
-	writersPerBroker = 3
 	// roundStreams is the most streams in one round. They share one request's markers, and each needs at least one.
 	roundStreams = min(500, cluster.MaxMarkers)
 	// worthARequest is the size below which a broker spends more on a request than on its batches.
@@ -42,6 +41,8 @@ type writer struct {
 	shaper         *route.Shaper
 	noteUnanswered func(lifecycle.TopicPartition)
 	call           call
+	// gathered is set if this writer's round counts in the broker's gathered.
+	gathered bool
 }
 
 // turn is one stream's part in a round: the action that its machine wants next, and then the event that answers it.
@@ -115,7 +116,16 @@ func (w *writer) take() (round []turn, sharing int) {
 	defer w.env.mu.Unlock()
 	b, now := w.broker, time.Now()
 	sharing = len(b.ready) + b.taken
-	share := (sharing + writersPerBroker - 1) / writersPerBroker
+	if len(b.ready) == 0 {
+		return nil, sharing
+	}
+	smallest := slices.MinFunc(b.ready, func(x, y *stream) int { return cmp.Compare(x.lastWrite, y.lastWrite) })
+	rounds := b.allowance.Rounds(sharing, int64(smallest.lastWrite))
+	if b.gathered >= rounds {
+		// The next writer to finish takes these streams along with its own.
+		return nil, sharing
+	}
+	share := (sharing + rounds - 1) / rounds
 	round = make([]turn, 0, share)
 	for bytes := 0; len(b.ready) > 0 && len(round) < roundStreams && (len(round) < share || bytes < worthARequest); {
 		s := b.ready[0]
@@ -124,6 +134,9 @@ func (w *writer) take() (round []turn, sharing int) {
 			s.owner.call = &w.call
 			round, bytes = append(round, turn{stream: s, action: shape}), bytes+s.lastWrite
 		}
+	}
+	if w.gathered = len(round) > 0 && rounds < pacing.Writers; w.gathered {
+		b.gathered++
 	}
 	if b.taken += len(round); len(b.ready) > 0 {
 		b.wake.Fire()
@@ -135,7 +148,9 @@ func (w *writer) take() (round []turn, sharing int) {
 func (w *writer) report(round []turn, done int) {
 	w.env.mu.Lock()
 	defer w.env.mu.Unlock()
-	w.broker.taken -= done
+	if w.broker.taken -= done; done > 0 && w.gathered {
+		w.broker.gathered--
+	}
 	now := time.Now()
 	for i := range round {
 		if t := &round[i]; t.event != nil {

@@ -16,6 +16,8 @@ import (
 const (
 	// BusyReaders is how many large fetches are in flight to one source broker, which hides a long link's delay.
 	BusyReaders = 3
+	// Writers is the most requests that are in flight to one destination broker.
+	Writers = 3
 	// LongestPoll is how long the quiet reader's fetch waits for records, and so how long a new stream may wait to join it.
 	LongestPoll = 250 * time.Millisecond
 	// ShortestPoll is used while a full queue keeps a stream out of the fetch.
@@ -81,6 +83,17 @@ func (a *Allowance) AfterWrite(bytes int64, quota Quota) {
 	} else {
 		a.grow(bytes)
 	}
+}
+
+// Rounds gives how many requests to one broker should be in flight, for streams whose writes each have at least so many bytes.
+// Each request costs every follower a fetch or two. Large writes show a backlog, which is better served by full requests than by prompt ones.
+func (a *Allowance) Rounds(streams int, writeBytes int64) int {
+	const largeWrite = 512 << 10
+	if writeBytes < largeWrite {
+		return Writers
+	}
+	full := a.Bytes()
+	return int(min(max((int64(streams)*writeBytes+full/2)/full, 1), Writers))
 }
 
 // WriterPause gives how long a writer must rest. While a quota on bytes binds, one

@@ -85,6 +85,20 @@ func TestWritesAreLargeAtOnceWithoutAQuotaUntilOneIsThrottled(t *testing.T) {
 	}
 }
 
+func TestFewLargeWritesShareARequest(t *testing.T) {
+	a := ForWrites()
+	a.Unmeter()
+	for _, test := range []struct {
+		streams int
+		bytes   int64
+		want    int
+	}{{1, 1 << 20, 1}, {4, 1 << 20, 1}, {8, 1 << 20, 2}, {500, 1 << 20, Writers}, {2, 8 << 20, Writers}, {4, 256 << 10, Writers}, {4, 0, Writers}} {
+		if got := a.Rounds(test.streams, test.bytes); got != test.want {
+			t.Errorf("%d streams with writes of %d bytes get %d requests, want %d", test.streams, test.bytes, got, test.want)
+		}
+	}
+}
+
 func TestEmptiedFetchesShrinkAndAtLastStartANewSession(t *testing.T) {
 	var e EmptyFetches
 	a, now := ForFetches(), time.Unix(1, 0)
