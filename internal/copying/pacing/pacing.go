@@ -146,7 +146,7 @@ func FetchBytes(memory, replyLimit int64, quiet bool) int64 {
 // ReadAhead is how much a stream may have queued and still be fetched, and how much it then gets: enough to keep the link busy.
 // The streams that are behind hold at most two thirds of the memory between them, so that a slow one leaves room for the rest.
 func ReadAhead(memory int64, behind int, roundTrip time.Duration) int64 {
-	const bytesPerMillisecond, leastEach, leastInAll = 50 << 10, 2 << 20, 6 << 20
+	const bytesPerMillisecond, leastEach, leastInAll = 50 << 10, 1 << 20, 6 << 20
 	streams := int64(max(1, behind))
 	wanted := min(max(roundTrip.Milliseconds()*bytesPerMillisecond, leastEach, leastInAll/streams), maxFetchBytes/2)
 	share := min(max(memory/(3*streams), 128<<10), wanted)

@@ -40,7 +40,7 @@ func TestOnlyABusyStreamLeavesTheQuietFetch(t *testing.T) {
 
 func TestReadAheadFollowsTheLinkInsideTheBudget(t *testing.T) {
 	const memory = 84 << 20
-	if near, far := ReadAhead(memory, 12, time.Millisecond), ReadAhead(memory, 12, 100*time.Millisecond); near != 2<<20 || far <= near {
+	if near, far := ReadAhead(memory, 12, time.Millisecond), ReadAhead(memory, 12, 100*time.Millisecond); near != 1<<20 || far < 2*near {
 		t.Errorf("%d bytes on a short link and %d on a long one", near, far)
 	}
 	for behind := 1; behind < 200; behind++ {
