@@ -7,7 +7,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"maps"
 	"net"
 	"slices"
@@ -247,7 +246,8 @@ func (s *sender[T]) heedQuota(answer error) error {
 func connectionClosed(err error) bool {
 	_, onSocket := errors.AsType[*net.OpError](err)
 	_, atFirstRead := errors.AsType[*kgo.ErrFirstReadEOF](err)
-	return onSocket || atFirstRead || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF)
+	// If franz-go notices first that the connection is gone, it gives an error of its own, which only this call identifies.
+	return onSocket || atFirstRead || kgo.IsRetryableBrokerErr(err) && !errors.Is(err, context.DeadlineExceeded)
 }
 
 // refusedAsAWhole reports whether the answers could be one objection to the request, which a broker repeats for every topic in it.
