@@ -179,6 +179,8 @@ func (m *mortal) awaitEnd(host *mirrortest.Host, topic string, sourceEnd int64) 
 // For each change that a first copy makes to the destination or to the partition's record, one copy is killed at just that change.
 func TestHistoriesSurviveAKillAtEveryStep(t *testing.T) {
 	t.Parallel()
+	// Without Kafka this skips the whole test. The steps below would each be skipped, and never end.
+	clusterA(t)
 	for _, h := range histories {
 		t.Run(h.name, func(t *testing.T) {
 			t.Parallel()
