@@ -42,6 +42,7 @@ const rigs = "internal/testing"
 var purePackages = map[string][]string{
 	"coordinator/lifecycle":      nil,
 	"internal/control/failback":  nil,
+	"internal/copying/cut":       nil,
 	"internal/copying/failure":   nil,
 	"internal/copying/appender":  nil,
 	"internal/copying/pacing":    {"sync/atomic"}, // The goroutines of one broker share an Allowance.

@@ -94,7 +94,7 @@ func (s *stopping) lowerGroup(ctx context.Context, update *groups.Update, have g
 		log := o.partition.log
 		if commit := have.Commits[log.TopicPartition]; slices.Contains(o.offsets, commit.Offset) {
 			update.Set(log.TopicPartition, groups.Commit{Offset: o.belongs, Metadata: commit.Metadata}, have)
-			topics.Topics[log.Topic] = cluster.Topic{Names: cluster.OnDestination(log.Topic)[0], ID: o.partition.topic.record.DestinationID}
+			topics.Topics[log.Topic] = o.partition.topic.forCommits()
 		}
 	}
 	_, err := groups.Committer{Client: s.Client, Topics: topics, Records: s.Book().Groups, MayWrite: control.Unleased}.Commit(ctx, update)

@@ -130,27 +130,9 @@ func (p *promotion) syncLastTime(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if _, err := p.Await(ctx, func(snapshot ledger.Snapshot) error { return unsynced(snapshot, barrier) }); err != nil {
+	if _, err := p.Await(ctx, func(snapshot ledger.Snapshot) error { return snapshot.Unsynced(barrier) }); err != nil {
 		return err
 	}
 	// The promotion keeps to its own snapshot, which has watched the hosts for longer and so knows better which are alive.
 	return p.refresh(ctx)
-}
-
-// unsynced names a kind of sync that has not succeeded since the barrier, if there is one.
-func unsynced(snapshot ledger.Snapshot, barrier int64) error {
-	synced, running := snapshot.RunningSyncs()
-	if !running {
-		return errors.New("no host is syncing the metadata")
-	}
-	for _, kind := range slices.Sorted(maps.Keys(synced)) {
-		if synced[kind] >= barrier {
-			continue
-		}
-		if cause := control.SyncError(snapshot, kind); cause != "" {
-			return fmt.Errorf("the sync of %s fails (%s)", kind, cause)
-		}
-		return fmt.Errorf("the last round of the %s sync is under way", kind)
-	}
-	return nil
 }

@@ -5,7 +5,7 @@
 // that a stop has stored. Its rules are in internal/control/failback.
 //
 // To follow a stop, read stop.go (take the topics from the hosts) and pass.go (the order of the steps), which
-// calls positions.go, markers.go, commits.go and unlock.go in turn. To follow a promotion, read promote.go,
+// calls positions.go, markers.go, aftermath.go, cut.go, commits.go, headroom.go and unlock.go in turn. summary.go gives the verdict. To follow a promotion, read promote.go,
 // which calls shutout.go, drain.go and a stop, and before and after that stop the checks in loss.go.
 package failover
 
@@ -76,13 +76,24 @@ func (o *operation) refresh(ctx context.Context) error {
 type Report struct {
 	// Topics is sorted by name.
 	Topics []TopicReport
-	// GroupsSyncedAt is when the groups were last synced without an error. It is zero if
-	// that is not known. Consumers read again what they consumed after it.
+	// Risks lists what keeps the failover from being safe, the worst first. See [Report.Safe].
+	Risks []Risk
+	// RecoveryPoint is the earliest of the topics'. There is none if one of them has none.
+	RecoveryPoint lifecycle.RecoveryPoint
+	// Transactions says whether those of the atomic set are whole. For other topics see [TopicReport].Torn.
+	Transactions lifecycle.Transactions
+	// Groups is sorted by name.
+	Groups []GroupReport
+	// GroupsSyncedAt is the time up to which the groups' commits have followed. It is zero if
+	// that is not known. Consumers read again what they consumed after it, except for those of a whole atomic set.
 	GroupsSyncedAt time.Time
 	// UnsyncedGroups lists the groups whose positions were not in step, and why.
 	UnsyncedGroups []lifecycle.Skipped
 	// Warnings holds what else an operator should know.
 	Warnings []string
+	// ProposedHeadroom is set by a dry run. It covers each partition's known lag, and 20 s more at PeakRate, which is the most
+	// offsets a second that a partition has taken in the last ten minutes that the source was seen. It is 0 if no rate is known.
+	ProposedHeadroom, PeakRate int64
 }
 
 // TopicReport is one topic's part of a [Report].
@@ -97,6 +108,12 @@ type TopicReport struct {
 	// ShutOut lists the principals to which a promotion has denied Write on the source's topic.
 	ShutOut  []string
 	Warnings []string
+	// RecoveryPoint is a time before which the copy has all that the source acknowledged, or zero if none is known.
+	RecoveryPoint time.Time
+	// Torn says why a transaction may be in the topic in part. It is empty if none can be.
+	Torn string
+
+	aftermath ledger.Aftermath
 }
 
 // PartitionReport is one partition's part of a [Report].
@@ -111,6 +128,9 @@ type PartitionReport struct {
 	End int64
 	// SourceEnd is the last that was seen of the source. Anything written there since is lost too.
 	SourceEnd lifecycle.Reading
+	// KnownLost counts the offsets that the source is known to have decided, and that the copy lacks. It leaves out Undecided, which
+	// is the part of the lag from the oldest open transaction on. Markers and aborted records among them count too.
+	KnownLost, Undecided int64
 	// Lost lists source offsets that were dropped there before they could be copied.
 	Lost []lifecycle.Range
 	// Missing is source offsets that were copied, and that the destination had dropped while the source kept their records.

@@ -65,10 +65,7 @@ func (s *stopping) warnOfLateWrites(ctx context.Context, partitions []*partition
 // padHeadroom pads each log up to its position plus the headroom. It goes by the log's end, and so resumes an earlier run's work.
 func (s *stopping) padHeadroom(ctx context.Context, partitions []*partitionPass) {
 	target := func(p *partitionPass) int64 { return p.row.Value.Stop.Destination + p.topic.record.Stop.Headroom }
-	// A translated topic has no identical offsets to keep.
-	partitions = slices.DeleteFunc(partitions, func(p *partitionPass) bool {
-		return p.topic.record.Stop == nil || p.topic.record.Translated || p.topic.record.Stop.Headroom == 0
-	})
+	partitions = lists.Filter(partitions, (*partitionPass).hasHeadroom)
 	if len(partitions) == 0 {
 		return
 	}

@@ -24,12 +24,18 @@ type topicPass struct {
 	present bool
 	// unconfirmed says that only one of the destination's brokers said who leads.
 	unconfirmed bool
+	aftermath   ledger.Aftermath
 	warnings    []string
 	err         error
 }
 
 func (t *topicPass) warn(format string, args ...any) {
 	t.warnings = append(t.warnings, fmt.Sprintf(format, args...))
+}
+
+// forCommits gives what a commit needs to know of the topic.
+func (t *topicPass) forCommits() cluster.Topic {
+	return cluster.Topic{Names: cluster.OnDestination(t.name)[0], ID: t.record.DestinationID}
 }
 
 // partitionPass is one partition in one pass. Its error takes its whole topic out of the pass.
@@ -102,10 +108,16 @@ func (s *stopping) pass(ctx context.Context, names []string) error {
 	s.fence(ctx, topics.partitions())
 	s.warnOfLateWrites(ctx, topics.partitions())
 	s.warnOfDroppedRecords(topics.remaining())
-	s.warnOfTornTransactions(topics.remaining())
+	if err := s.noteAftermath(ctx, topics.remaining()); err != nil {
+		return err
+	}
+	s.judgeTransactions(ctx, topics)
 	s.trimFiller(ctx, topics.partitions())
 	s.padHeadroom(ctx, topics.partitions())
 	if err := s.lowerCommits(ctx, topics.partitions()); err != nil {
+		return err
+	}
+	if err := s.moveOverHeadroom(ctx, topics.partitions()); err != nil {
 		return err
 	}
 	s.Tell("making the topics writable", 0, 0)

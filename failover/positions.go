@@ -24,7 +24,12 @@ const maxQuietReadings = 10
 
 // isSilent reports whether a host's write could still move a position that is not stored yet. With no producer ID, none was sent.
 func (s *stopping) isSilent(p *partitionPass) bool {
-	return p.row.Value.Stop == nil && len(p.row.Value.ProducerIDs) > 0 && s.silent.Has(ownership.SlotOf(p.log.TopicPartition))
+	// An unanswered write is noted under the partition's own slot, whichever host has sent it.
+	slots := ownership.SlotOf(p.log.TopicPartition) | ownership.OwnerOf(p.log.TopicPartition, p.topic.record)
+	if p.topic.record.Handover {
+		slots |= ownership.MetadataSlot
+	}
+	return p.row.Value.Stop == nil && len(p.row.Value.ProducerIDs) > 0 && s.silent.Has(slots)
 }
 
 // settle reads the extent of each log, and where the host is silent reads it again until the end stands still.
@@ -34,7 +39,8 @@ func (s *stopping) settle(ctx context.Context, partitions []*partitionPass) {
 		partitions = slices.DeleteFunc(partitions, func(p *partitionPass) bool {
 			extent := extents[p.log.TopicPartition]
 			// Once a position is stored applications may be writing, so the log need not be fully replicated.
-			if p.extent = extent.Range; p.row.Value.Stop == nil || !errors.Is(extent.Err, align.ErrUnsettled) {
+			// Nor need it be in a dry run, during which the hosts write on.
+			if p.extent = extent.Range; p.row.Value.Stop == nil && !s.DryRun || !errors.Is(extent.Err, align.ErrUnsettled) {
 				p.err = extent.Err
 			}
 			if p.row.Value.Deposed(p.log) {

@@ -92,7 +92,7 @@ func TestEveryKindMustSyncAfterTheBarrier(t *testing.T) {
 			Hosts:   map[string]ledger.Row[ledger.Host]{"h": row(ledger.Host{})},
 			Reports: map[string]ledger.Row[ledger.Report]{ledger.ReportName("h", 0): row(report)},
 		}
-		if got := textOf(unsynced(snapshot, 5)); !says(got, want) {
+		if got := textOf(snapshot.Unsynced(5)); !says(got, want) {
 			t.Errorf("got %q, want %q", got, want)
 		}
 	}

@@ -10,7 +10,6 @@ import (
 
 	"github.com/clustermirror/clustermirror/coordinator/lifecycle"
 	"github.com/clustermirror/clustermirror/internal/inspect/completeness"
-	"github.com/clustermirror/clustermirror/internal/metadata/topicconfig"
 	"github.com/clustermirror/clustermirror/internal/plumbing/lists"
 	"github.com/clustermirror/clustermirror/internal/state/ledger"
 )
@@ -33,7 +32,7 @@ func groupsAtStop(snapshot ledger.Snapshot, names []string) lifecycle.SyncStatus
 }
 
 func groupsReport(status lifecycle.SyncStatus) Report {
-	report := Report{GroupsSyncedAt: status.LastSuccess, UnsyncedGroups: status.Skipped}
+	report := Report{GroupsSyncedAt: status.InStepAt(), UnsyncedGroups: status.Skipped}
 	switch {
 	case status.Kind == "":
 		report.Warnings = append(report.Warnings, "no host was syncing the groups of these topics, so their positions may be old or missing")
@@ -59,6 +58,7 @@ func topicReport(snapshot ledger.Snapshot, name string) TopicReport {
 func describe(name string, topic ledger.Topic, records []ledger.Partition) TopicReport {
 	stop := cmp.Or(topic.Stop, &ledger.TopicStop{})
 	report := TopicReport{Topic: name, State: topic.State, Incomplete: stop.Incomplete, ShutOut: topic.ShutOut, Warnings: slices.Clone(stop.Warnings)}
+	report.RecoveryPoint, report.Torn, report.aftermath = stop.RecoveryPoint.At, stop.Torn, stop.Aftermath
 	if slices.ContainsFunc(records, func(record ledger.Partition) bool { return record.Stop != nil && record.Stop.Unconfirmed }) {
 		report.Warnings = append(report.Warnings, destinationUnconfirmed)
 	}
@@ -75,6 +75,11 @@ func describe(name string, topic ledger.Topic, records []ledger.Partition) Topic
 		}
 		if i < len(stop.SourceEnds) {
 			partition.SourceEnd = stop.SourceEnds[i]
+		}
+		lag, _ := partition.Lag()
+		partition.Undecided = stop.Undecided[int32(i)].Within(lifecycle.Range{From: partition.Position, To: partition.SourceEnd.Offset}).Len()
+		if partition.KnownLost = stop.Dropped[int32(i)] + stop.LeftOut[int32(i)] + partition.Missing.Len(); !partition.PositionEstimated {
+			partition.KnownLost += lag - partition.Undecided
 		}
 		if record.Unclean() {
 			report.Warnings = append(report.Warnings, fmt.Sprintf("partition %d is not clean: below offset %d consumers get tombstones that only fill gaps, until "+
@@ -109,12 +114,16 @@ func (s *stopping) preview(ctx context.Context, names []string) ([]TopicReport, 
 	})
 	mirrored := slices.DeleteFunc(topics.remaining(), func(t *topicPass) bool { return t.record.Ended() })
 	s.warnOfDroppedRecords(mirrored)
-	s.warnOfTornTransactions(mirrored)
+	if err := s.noteAftermath(ctx, mirrored); err != nil {
+		return nil, err
+	}
+	s.judgeTransactions(ctx, mirrored)
 	var reports []TopicReport
 	for _, t := range topics {
 		t.err = cmp.Or(s.snapshot.Topics[t.name].Err, t.err)
 		if !t.record.Ended() {
 			t.record.Stop = s.assess(t.name)
+			t.record.Stop.Aftermath = t.aftermath
 		}
 		report := describe(t.name, t.record, lists.Map(t.partitions, func(p *partitionPass) ledger.Partition { return p.row.Value }))
 		report.Warnings = append(report.Warnings, slices.DeleteFunc(t.warnings, func(warning string) bool { return slices.Contains(report.Warnings, warning) })...)
@@ -147,6 +156,10 @@ func (s *stopping) assess(name string) *ledger.TopicStop {
 	for _, tp := range s.snapshot.PartitionsOf(name) {
 		seen := s.reported[tp].Source
 		stop.SourceEnds = append(stop.SourceEnds, lifecycle.Reading{Offset: seen.Offset, At: seen.At})
+		if undecided := s.reported[tp].Undecided; undecided.Len() > 0 {
+			// What the source has taken since it was last fetched lies behind that transaction too.
+			stop.Undecided = with(stop.Undecided, tp.Partition, lifecycle.Range{From: undecided.From, To: max(undecided.To, seen.Offset)})
+		}
 		stop.Incomplete = cmp.Or(stop.Incomplete, incomplete(tp, topic, s.snapshot.Partition(tp), s.reported[tp].Failure))
 	}
 	if topic.Deleting {
@@ -176,26 +189,6 @@ func incomplete(tp lifecycle.TopicPartition, topic ledger.Topic, stored ledger.R
 		return "it was paused, and lacks the records and commits that the source has taken since"
 	}
 	return ""
-}
-
-const tornTransactions = "it has transactions, and a stop cuts each partition at its own moment: a transaction can be here in part, " +
-	"and a group's commit without its output or the reverse. Reconcile exactly-once applications before you trust their results"
-
-// warnOfTornTransactions is for a stop only. A promotion has waited for every transaction to end and be copied.
-func (s *stopping) warnOfTornTransactions(topics topicPasses) {
-	for _, t := range topics {
-		if s.action == lifecycle.Stop && slices.ContainsFunc(t.partitions, func(p *partitionPass) bool { return hadTransactions(p.row.Value, t.record) }) {
-			t.warn(tornTransactions)
-		}
-	}
-}
-
-// hadTransactions reports whether the source used transactions. Hosts of the first release do not store that,
-// so gaps in the offsets count as proof too, unless compaction, a loss or another producer's writes explain them.
-func hadTransactions(record ledger.Partition, topic ledger.Topic) bool {
-	gaps := record.FenceBelow > 0 || topic.Translated && len(record.Segments) > 1
-	explained := topicconfig.Load(topic.Settings.Source).Compacts() || record.HolesEnd > 0 || len(record.Lost) > 0 || record.Adopted
-	return record.Transactional || gaps && !explained
 }
 
 // audit gives the latest that is known of a topic: a promotion's own finding, or else the hosts'.

@@ -23,8 +23,8 @@ import (
 // Stop fails over. It needs only the destination, works from every state, and can be run
 // again after an interruption, with the positions of the first run.
 //
-// It waits until each host has let go or its lease has run out, stores each partition's last
-// mirrored position, fences a silent host, trims filler, pads the headroom, restores the
+// If the source still answers a host, it has the groups synced once more, for up to 3 s. It waits until each host has let go or its lease has run
+// out, stores each partition's last mirrored position, fences a silent host, moves the atomic set's groups to its cut, trims filler, pads the headroom, restores the
 // source's configs, and removes the read-only DENYs last. A topic that meets a transient fault is
 // tried again until ctx ends, and holds up no other. With an error the report is still valid.
 func Stop(ctx context.Context, request Request) (Report, error) {
@@ -44,11 +44,21 @@ func (s *stopping) run(ctx context.Context) (_ Report, err error) {
 	if err != nil {
 		return Report{}, err
 	}
+	if s.DryRun {
+		// Only watching shows whether a host runs.
+		s.snapshot, err = s.Book().Watch(ctx, s.snapshot)
+	} else if s.action == lifecycle.Stop {
+		err = s.syncOnceMore(ctx, control.TopicsOf(moves))
+	}
+	if err != nil {
+		return Report{}, err
+	}
 	s.reported = s.snapshot.Reported(time.Now())
 	groups := groupsAtStop(s.snapshot, control.TopicsOf(moves))
 	report := groupsReport(groups)
 	if s.DryRun {
 		report.Topics, err = s.preview(ctx, control.TopicsOf(moves))
+		s.summarize(ctx, &report, err)
 		return report, err
 	}
 	// A stop of all topics also drops the pending requests to start others.
@@ -69,6 +79,7 @@ func (s *stopping) run(ctx context.Context) (_ Report, err error) {
 			": the round was told a lease ago that it may not write, so end that process unless its synchronizer heeds this")
 	}
 	report.Topics = lists.Map(names, func(name string) TopicReport { return topicReport(s.snapshot, name) })
+	s.summarize(ctx, &report, err)
 	return report, err
 }
 

@@ -67,7 +67,7 @@ func TestASilentHostsLogMustStandStill(t *testing.T) {
 			if s.Client = client; test.silent {
 				s.silent = ^ownership.Slots(0)
 			}
-			p := &partitionPass{log: metadata.Topics["t"].Logs[0], row: row(ledger.Partition{ProducerIDs: []int64{1}})}
+			p := &partitionPass{topic: new(topicPass), log: metadata.Topics["t"].Logs[0], row: row(ledger.Partition{ProducerIDs: []int64{1}})}
 
 			s.settle(t.Context(), []*partitionPass{p})
 
@@ -169,7 +169,7 @@ func TestATopicsReportComesFromItsRecords(t *testing.T) {
 
 	want := TopicReport{
 		Topic: "t", State: lifecycle.Stopped,
-		Partitions: []PartitionReport{{Partition: 1, Position: 20, End: 10, SourceEnd: stop.SourceEnds[1], Missing: stop.Missing[1], Unfenced: true}},
+		Partitions: []PartitionReport{{Partition: 1, Position: 20, End: 10, SourceEnd: stop.SourceEnds[1], KnownLost: 5 + 3, Missing: stop.Missing[1], Unfenced: true}},
 		Warnings: []string{
 			destinationUnconfirmed, sourceUnconfirmed, fmt.Sprintf("partition 1 has offsets %s that are not the source's", lifecycle.Range{From: 10, To: 12}),
 		},

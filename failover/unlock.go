@@ -92,6 +92,7 @@ func (s *stopping) unlock(ctx context.Context, topics topicPasses) error {
 		i, _ := slices.BinarySearch(stopped, name)
 		t, stop := topics[i], cmp.Or(record.Stop, &ledger.TopicStop{})
 		record.Settings, record.Stop, record.Rebuild, stop.Warnings, stop.Unfenced = t.record.Settings, stop, nil, t.warnings, nil
+		stop.Aftermath = t.aftermath
 		if stop.NoCopy = !t.present || record.Deleting; stop.NoCopy {
 			stop.Incomplete = cmp.Or(stop.Incomplete, noCopy)
 		}

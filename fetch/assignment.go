@@ -59,13 +59,17 @@ func (a *assignment) perform(actions []partition.Action) (forCaller partition.Ac
 			a.stream = &stream{id: action.ID, owner: a, logs: a.machine.Logs()}
 			e.destinations.add(a.stream)
 		case partition.Fetch:
-			e.sources.place(a.stream, action.Busy)
+			if !a.task.Atomic || !e.atomic.cutting {
+				e.sources.place(a.stream, action.Busy)
+			}
 		case partition.StopFetching:
 			a.stream.leaveReader()
 		case partition.Offer:
 			a.stream.destination.offer(a.stream)
 		case partition.Free:
-			a.stream.free(action.Below)
+			if a.stream.free(action.Below); a.task.Atomic && e.atomic.cutting {
+				e.atomic.wake.Fire()
+			}
 		case partition.CloseStream:
 			a.stream.close()
 			a.stream = nil
@@ -115,6 +119,9 @@ func (a *assignment) end() {
 	// A pool that has lost its lease goes on listing its partitions until it is closed.
 	if a.engine.env.ctx.Err() == nil {
 		delete(a.engine.partitions, a.task.TopicPartition)
+	}
+	if a.task.Atomic {
+		a.engine.atomic.leave(a)
 	}
 	close(a.gone)
 }

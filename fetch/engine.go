@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"maps"
 	"slices"
@@ -18,6 +19,7 @@ import (
 	"github.com/clustermirror/clustermirror/internal/copying/partition"
 	"github.com/clustermirror/clustermirror/internal/kafka/cluster"
 	"github.com/clustermirror/clustermirror/internal/plumbing/lists"
+	"github.com/clustermirror/clustermirror/internal/plumbing/pattern"
 	"github.com/clustermirror/clustermirror/internal/plumbing/retry"
 	"github.com/clustermirror/clustermirror/internal/state/ledger"
 )
@@ -25,7 +27,7 @@ import (
 // leadersInterval is how often the streams' leaders are checked against the clusters' metadata.
 const leadersInterval = 5 * time.Second
 
-// engine is the built-in Pool. It holds the partitions, and the four parts that carry out their actions.
+// engine is the built-in Pool. It holds the partitions, the four parts that carry out their actions, and the atomic set.
 // Its goroutines follow brokers, not partitions, so that an idle partition costs next to nothing.
 type engine struct {
 	env          *env
@@ -36,6 +38,7 @@ type engine struct {
 	aligners     *aligners
 	sources      *sources
 	destinations *destinations
+	atomic       *atomicSet
 }
 
 // env is what all parts of an engine share.
@@ -75,6 +78,10 @@ func NewPool(ctx context.Context, config Config) (Pool, error) {
 	if config.RateLimit == nil {
 		config.RateLimit = func() int64 { return 0 }
 	}
+	atomicGroups, err := pattern.Compile(config.AtomicGroups)
+	if err != nil {
+		return nil, fmt.Errorf("fetch: AtomicGroups has a bad pattern: %w", err)
+	}
 	env := &env{config: config, book: ledger.Open(config.Store, config.DestinationClusterID).Book(config.Mirror)}
 	e := &engine{env: env, partitions: make(map[lifecycle.TopicPartition]*assignment)}
 	env.ctx, e.cancel = context.WithCancel(ctx)
@@ -87,6 +94,7 @@ func NewPool(ctx context.Context, config Config) (Pool, error) {
 	e.locator = &locator{env: env, wake: retry.NewSignal()}
 	e.aligners = &aligners{env: env, largeBatches: semaphore.NewWeighted(1), queues: make(map[partition.Pair[int32]]*alignQueue)}
 	e.sources, e.destinations = newSources(env, readers), newDestinations(env, writers)
+	e.atomic = &atomicSet{engine: e, groups: atomicGroups, wake: retry.NewSignal(), members: make(map[lifecycle.TopicPartition]*assignment)}
 	env.running.Go(e.locator.run)
 	env.running.Go(func() { e.watchLeaders(cluster.Source, e.sources.outage) })
 	env.running.Go(func() { e.watchLeaders(cluster.Destination, nil) })
@@ -117,6 +125,9 @@ func (e *engine) Assign(tasks []Task) {
 		if e.partitions[task.TopicPartition] == nil {
 			a := &assignment{engine: e, task: partition.Task(task), gone: make(chan struct{})}
 			a.machine, e.partitions[task.TopicPartition] = partition.New(a.task, clusterIDs), a
+			if task.Atomic {
+				e.atomic.join(a)
+			}
 			a.handle(partition.Due{}, partition.NoStream, time.Now())
 		}
 	}
@@ -139,7 +150,7 @@ func (e *engine) Release(ctx context.Context, partitions []lifecycle.TopicPartit
 			return ctx.Err()
 		}
 	}
-	return nil
+	return e.atomic.awaitWoundUp(ctx)
 }
 
 func (e *engine) Progress() []lifecycle.Progress {

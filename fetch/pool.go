@@ -53,6 +53,8 @@ type Config struct {
 	PaddingBudget int64
 	// Policy is what to do about a divergence. The empty one halts.
 	Policy lifecycle.Policy
+	// AtomicGroups holds whole-name RE2 expressions for the groups whose commits belong to the transactions of the Atomic tasks.
+	AtomicGroups []string
 	// RateLimit gives the bytes a second that may be fetched at present, or 0 for no limit. It may be nil.
 	RateLimit func() int64
 	Observer  Observer
@@ -110,4 +112,6 @@ type Task struct {
 	Tombstones bool
 	// CompactionLag is the source's min.compaction.lag.ms.
 	CompactionLag time.Duration
+	// Atomic puts the partition in the set whose transactions are copied whole. One pool gets all of that set.
+	Atomic bool
 }

@@ -117,9 +117,13 @@ func (r *reader) fetchOnce() (*partition.Reply, error) {
 	// Thousands of idle streams share one event, which saves an allocation for each.
 	var shared partition.Event
 	for i, s := range streams {
+		if s.reader != r || !s.inSession {
+			// The stream has left this reader since the fetch was planned, and may have been fed by another.
+			continue
+		}
 		event := partition.Fetched{Reply: reply, MaxBytes: wants[i].MaxBytes}
 		if d := deliveries[i]; d != nil {
-			if event.Part = &d.Part; len(d.Spans) > 0 && s.reader == r {
+			if event.Part = &d.Part; len(d.Spans) > 0 {
 				s.hold(d.chunk)
 				r.poll = 0
 			}

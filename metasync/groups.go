@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	"go.uber.org/multierr"
 
@@ -19,7 +20,12 @@ import (
 
 // GroupRules says which groups are synced.
 // Patterns are RE2 expressions that must match a whole name, and exclusion wins.
-type GroupRules struct{ Include, Exclude []string }
+type GroupRules struct {
+	Include, Exclude []string
+	// MaxHold is how long a commit waits for the copy to reach the ends that the source had when it was read.
+	// With 0 that is five minutes, and below 0 a commit never waits.
+	MaxHold time.Duration
+}
 
 // NewGroups gives the synchronizer of [lifecycle.SyncGroups].
 func NewGroups(rules GroupRules) (Synchronizer, error) {
@@ -27,7 +33,8 @@ func NewGroups(rules GroupRules) (Synchronizer, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &groupSync{rules: rules, filter: filter, watched: make(map[string]cluster.TopicID)}, nil
+	hold := commitHold{limit: cmp.Or(rules.MaxHold, groups.DefaultMaxHold)}
+	return &groupSync{rules: rules, filter: filter, watched: make(map[string]cluster.TopicID), hold: hold}, nil
 }
 
 type groupSync struct {
@@ -39,6 +46,7 @@ type groupSync struct {
 	// onSource is the groups that the source had in the last round.
 	onSource map[string]groups.Group
 	refined  refinedMaps
+	hold     commitHold
 }
 
 func (g *groupSync) Sync(ctx context.Context, round Round) (report Report, err error) {
@@ -51,9 +59,9 @@ func (g *groupSync) Sync(ctx context.Context, round Round) (report Report, err e
 	if len(round.Topics) == 0 {
 		return report, nil
 	}
-	view := &groups.View{Watched: g.watched}
+	view, began := &groups.View{Watched: g.watched}, time.Now()
 	// If a broker is missing from a listing, the round fails, but only after it has served the other brokers' groups.
-	var sourceErr, destinationErr error
+	var sourceErr, destinationErr, holdErr error
 	if view.Source.Groups, sourceErr = g.list(ctx, round.source()); sourceErr != nil && len(view.Source.Groups) == 0 {
 		return report, sourceErr
 	}
@@ -69,6 +77,7 @@ func (g *groupSync) Sync(ctx context.Context, round Round) (report Report, err e
 		return report, err
 	}
 	view.BeforeCommits, view.Source.Positions = g.snapshot, g.fetchSource(ctx, round, view.Source.Groups)
+	view.Release, holdErr = g.hold.release(ctx, round, g.snapshot, view.Source.Positions, began)
 	// Groups that only the destination has are read too, since any later commit of theirs must count as a consumer's progress.
 	both := maps.Clone(view.Source.Groups)
 	maps.Copy(both, view.Destination.Groups)
@@ -76,8 +85,13 @@ func (g *groupSync) Sync(ctx context.Context, round Round) (report Report, err e
 	if err := g.readCopies(ctx, round, view, &report); err != nil {
 		return report, err
 	}
-	if err := multierr.Combine(sourceErr, destinationErr, commitGroups(ctx, round, view, both, &report)); err != nil {
+	if err := multierr.Combine(sourceErr, destinationErr, holdErr, commitGroups(ctx, round, view, both, &report)); err != nil {
 		return report, err
+	}
+	if report.Pending {
+		report.AsOf = g.hold.inStepAt
+	} else {
+		g.hold.inStepAt = began
 	}
 	view.Watch(round.Topics)
 	return report, g.forget(ctx, round, both)
@@ -153,7 +167,7 @@ func commitGroups(ctx context.Context, round Round, view *groups.View, listed ma
 		return made
 	})
 	for i, plan := range plans {
-		report.Changes += commits[i]
+		report.Changes, report.Pending = report.Changes+commits[i], report.Pending || plan.Waiting
 		reason, err := plan.Outcome()
 		if err != nil {
 			errs = multierr.Append(errs, fmt.Errorf("group %s: %w", plan.Name, err))

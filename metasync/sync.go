@@ -72,4 +72,8 @@ type Report struct {
 	Skipped []lifecycle.Skipped
 	// NextWithin, unless it is 0, asks for the next round to begin within this time, if the interval is longer.
 	NextWithin time.Duration
+	// Pending says that the round has read changes which a later round is to apply. AsOf is then the start of the latest round whose
+	// changes are all applied, or zero if there is none. A promotion waits until that is one which began after the copy had drained.
+	Pending bool
+	AsOf    time.Time
 }

@@ -108,6 +108,10 @@ type (
 	FailoverReport = failover.Report
 	// TopicReport is one topic's part of a [FailoverReport].
 	TopicReport = failover.TopicReport
+	// GroupReport is one group's part of a [FailoverReport].
+	GroupReport = failover.GroupReport
+	// Risk is something that keeps a failover from being safe.
+	Risk = failover.Risk
 	// PartitionReport is one partition's part of a [TopicReport].
 	PartitionReport = failover.PartitionReport
 )

@@ -20,6 +20,10 @@ type (
 	Progress = lifecycle.Progress
 	// Bottleneck is what keeps a partition from catching up.
 	Bottleneck = lifecycle.Bottleneck
+	// RecoveryPoint is a time up to which the copy is whole.
+	RecoveryPoint = lifecycle.RecoveryPoint
+	// Transactions says whether the atomic set's transactions fail over whole.
+	Transactions = lifecycle.Transactions
 	// Step is what a long call is doing.
 	Step = lifecycle.Step
 	// SyncKind names a kind of metadata sync.

@@ -28,7 +28,7 @@ func (m *Mirror) Check(ctx context.Context, options ...ActionOption) (Preflight,
 		IncludeTopics: c.topics.Include, ExcludeConfigs: c.topics.ExcludeConfigs, FreezeConfigs: c.switchedOff(SyncConfigs),
 		IncludeGroups: c.groups.Include, ExcludeGroups: c.groups.Exclude, PositionGroup: c.positionGroup,
 		ReplicationFactor: c.topics.ReplicationFactor, PaddingBudget: c.topics.PaddingBudget, Policy: c.policy,
-		PackedTopics: c.topics.Packed, TranslatedTopics: c.topics.Translated,
+		PackedTopics: c.topics.Packed, TranslatedTopics: c.topics.Translated, AtomicTopics: c.atomicTopics, AtomicGroups: c.atomicGroups,
 		Principal: c.acls.Principal, CopiesACLs: len(c.acls.Include) > 0, Syncs: make(map[SyncKind]rehearsal.Actor),
 	}
 	for kind, s := range m.schedules {
@@ -46,7 +46,10 @@ func (m *Mirror) Check(ctx context.Context, options ...ActionOption) (Preflight,
 	if err != nil {
 		return Preflight{}, err
 	}
-	result := Preflight{ClusterCheck(job.Source.Identity), ClusterCheck(job.Destination.Identity), findingsOf(found.Findings), nil, nil}
+	result := Preflight{
+		Source: ClusterCheck(job.Source.Identity), Destination: ClusterCheck(job.Destination.Identity), Findings: findingsOf(found.Findings),
+		Applications: lists.Map(found.Applications, func(a check.Application) Application { return Application(a) }), AtomicLines: found.AtomicLines,
+	}
 	result.Choices = lists.Map(found.Choices, func(c check.Choice) Choice { return Choice{c.Line, c.Topics, Cost(c.Cost), c.GivesUp} })
 	for _, t := range found.Topics {
 		result.Topics = append(result.Topics, TopicCheck{
@@ -72,6 +75,20 @@ type Preflight struct {
 	Topics []TopicCheck
 	// Choices are other ways to copy the topics whose default would be slow or costly, the one that gives up least first.
 	Choices []Choice
+	// Applications lists the source's Kafka Streams applications that use a topic of the mirror, sorted.
+	Applications []Application
+	// AtomicLines are the lines for the mirror's properties file that put them all in the atomic set. There are none if they are in it.
+	AtomicLines []string
+}
+
+// Application is a Kafka Streams application, as far as the source shows it.
+type Application struct {
+	// Group is its application.id.
+	Group string
+	// Topics lists those that it reads, its internal ones, and those that its producers have lately written to. Check it for any that is seldom written.
+	Topics []string
+	// InSet says that the group and all of those topics are in the atomic set.
+	InSet bool
 }
 
 // Choice is a setting that would make some topics cheaper to copy.
@@ -172,6 +189,8 @@ const (
 	AspectAPI Aspect = "api"
 	// AspectQuota is a quota that can slow the mirror.
 	AspectQuota Aspect = "quota"
+	// AspectTransactions is whatever keeps transactions from failing over whole.
+	AspectTransactions Aspect = "transactions"
 	// AspectUnchecked is a part of the check that failed.
 	AspectUnchecked Aspect = "unchecked"
 )

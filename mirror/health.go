@@ -15,6 +15,7 @@ import (
 	"github.com/clustermirror/clustermirror/internal/metadata/scope"
 	"github.com/clustermirror/clustermirror/internal/plumbing/retry"
 	"github.com/clustermirror/clustermirror/internal/state/ledger"
+	"github.com/clustermirror/clustermirror/internal/state/ownership"
 )
 
 // stuckAfter is how long a wait may last before it counts as a hang. It is far longer than any of the host's own waits.
@@ -92,6 +93,37 @@ func (m *Mirror) WaitCaughtUp(ctx context.Context) error {
 		waiting = status.Behind(status.Partitions(view.Snapshot, time.Now()), targets)
 		if _, failed := errors.AsType[*Failure](waiting); failed || waiting == nil {
 			return waiting
+		}
+		if !retry.Wait(ctx, 20*time.Millisecond, nil) {
+			return multierr.Append(waiting, ctx.Err())
+		}
+	}
+}
+
+// WaitSynced returns once the destination has the metadata that the source had when it was called: each kind of sync has had a good
+// round since, and its commits are applied. Commits wait for records, so it first does as [Mirror.WaitCaughtUp] does.
+// What a sync leaves undone on purpose does not hold it up, and shows in [SyncStatus].Skipped.
+func (m *Mirror) WaitSynced(ctx context.Context) error {
+	if err := m.WaitCaughtUp(ctx); err != nil {
+		return err
+	}
+	// A barrier starts new rounds on whichever host runs the syncs, and tells them from earlier ones without a clock.
+	var barrier int64
+	for waiting := ErrNotRunning; ; {
+		h := m.running()
+		view, _ := m.currentView()
+		// A host that has a view has its book and its keeper too.
+		if barrier == 0 && view.Topics != nil && h != nil && h == m.running() {
+			if barrier, waiting = ownership.Raise(ctx, h.book); waiting != nil {
+				barrier = 0
+			}
+			h.keeper.Refresh()
+		}
+		if barrier > 0 {
+			waiting = view.Unsynced(barrier)
+		}
+		if err := m.runError(); err != nil || waiting == nil {
+			return err
 		}
 		if !retry.Wait(ctx, 20*time.Millisecond, nil) {
 			return multierr.Append(waiting, ctx.Err())

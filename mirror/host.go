@@ -35,6 +35,7 @@ type host struct {
 	book       ledger.Book
 	syncs      *status.Syncs
 	profile    ownership.Profile
+	reportNow  retry.Signal
 	// ending holds the runners that were stopped and whose rounds have not all returned. Only the work loop uses it.
 	ending []*syncRunner
 
@@ -54,7 +55,7 @@ func newHost(m *Mirror) *host {
 		Mirror: m.name, Session: m.config.sessionTimeout, Name: fmt.Sprintf("%s (process %d)", defaultActor(), os.Getpid()),
 		Options: hostoptions.Abridge(m.config.spelled(), defaultConfig().spelled()),
 	}
-	return &host{Mirror: m, logger: m.config.logger.With("mirror", m.name), syncs: status.NewSyncs(), profile: profile}
+	return &host{Mirror: m, logger: m.config.logger.With("mirror", m.name), syncs: status.NewSyncs(), profile: profile, reportNow: retry.NewSignal()}
 }
 
 func (h *host) run(ctx context.Context) (err error) {
@@ -240,7 +241,7 @@ func (h *host) setFault(err error) {
 // report stores the host's status for other processes, until ctx ends.
 func (h *host) report(ctx context.Context) {
 	pages := reporter.New(h.book, h.keeper.ID, h.config.sessionTimeout)
-	for retry.Wait(ctx, min(h.config.sessionTimeout/10, time.Second), nil) {
+	for retry.Wait(ctx, min(h.config.sessionTimeout/10, time.Second), h.reportNow) {
 		attempt, cancel := context.WithTimeout(ctx, h.config.sessionTimeout)
 		err := pages.Publish(attempt, h.syncs.Report(time.Now()), h.progress(), h.keeper.Peek().NextSequence())
 		if cancel(); err != nil {

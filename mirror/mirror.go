@@ -12,6 +12,7 @@ import (
 	"github.com/clustermirror/clustermirror/coordinator/lifecycle"
 	"github.com/clustermirror/clustermirror/fetch"
 	"github.com/clustermirror/clustermirror/internal/kafka/cluster"
+	"github.com/clustermirror/clustermirror/internal/state/hostoptions"
 )
 
 // To read this package, start at host.go, which is one call of Run, and go on to worker.go. The table of syncs is in synckinds.go.
@@ -25,6 +26,7 @@ type Mirror struct {
 	rateLimit           atomic.Int64
 	// topics is topics.include and topics.exclude. enforced is the part of them that applies to topics which are already mirrored.
 	topics, enforced cluster.TopicFilter
+	atomicTopics     cluster.TopicFilter
 
 	totalsMu sync.Mutex
 	totals   Totals
@@ -44,13 +46,19 @@ func New(name string, source, destination ClusterConfig, options ...Option) (*Mi
 	}
 	m := &Mirror{name: name, source: source, destination: destination, config: config}
 	m.totals = Totals{Written: make(map[fetch.Route]Volume), SyncErrors: make(map[SyncKind]int64)}
-	if m.schedules, err = config.schedules(); err != nil {
+	if m.schedules, err = m.scheduleSyncs(); err != nil {
 		return nil, err
 	}
 	m.topics, err = cluster.NewTopicFilter(config.topics.Include, config.topics.Exclude)
 	if m.enforced = m.topics; err == nil && config.synchronizers[SyncTopics].synchronizer != nil {
 		// A user's own sync of topics has its own patterns, so only the exclusions that options have set apply.
 		m.enforced, err = cluster.NewTopicFilter([]string{".*"}, config.exclusions.Topics)
+	}
+	if err == nil {
+		m.atomicTopics, err = cluster.NewTopicFilter(config.atomicTopics, nil)
+	}
+	if err == nil && len(config.atomicGroups) > 0 && len(config.atomicTopics) == 0 {
+		err = invalid("transactions.atomic.groups", "needs %s, with every topic that those groups read and write", hostoptions.AtomicKey)
 	}
 	if err != nil {
 		return nil, err

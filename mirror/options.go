@@ -12,6 +12,7 @@ import (
 
 	"github.com/clustermirror/clustermirror/coordinator"
 	"github.com/clustermirror/clustermirror/fetch"
+	"github.com/clustermirror/clustermirror/internal/metadata/groups"
 	"github.com/clustermirror/clustermirror/internal/plumbing/pattern"
 	"github.com/clustermirror/clustermirror/internal/state/hostoptions"
 	"github.com/clustermirror/clustermirror/metasync"
@@ -36,20 +37,21 @@ type adminOption struct{ option }
 func (adminOption) forAdmin() {}
 
 type config struct {
-	store, sourceStore coordinator.Store
-	logger             *slog.Logger
-	pool               fetch.Factory
-	bufferMemory       int64
-	sessionTimeout     time.Duration
-	policy             Policy
-	metadataInterval   time.Duration
-	events             chan<- Event
-	rateLimit          int64
-	positionGroup      string
-	groupsInterval     time.Duration
-	topics             metasync.TopicRules
-	groups             metasync.GroupRules
-	acls               metasync.ACLRules
+	store, sourceStore         coordinator.Store
+	logger                     *slog.Logger
+	pool                       fetch.Factory
+	bufferMemory               int64
+	sessionTimeout             time.Duration
+	policy                     Policy
+	metadataInterval           time.Duration
+	events                     chan<- Event
+	rateLimit                  int64
+	positionGroup              string
+	groupsInterval             time.Duration
+	topics                     metasync.TopicRules
+	groups                     metasync.GroupRules
+	acls                       metasync.ACLRules
+	atomicTopics, atomicGroups []string
 	// exclusions holds the exclusions that options have set, without the defaults. They bind a user's synchronizers too.
 	exclusions metasync.Exclusions
 	// synchronizers holds the kinds of sync that options have added, replaced or, with a nil synchronizer, switched off.
@@ -66,7 +68,7 @@ func defaultConfig() config {
 		metadataInterval: 30 * time.Second,
 		topics:           metasync.DefaultTopicRules(),
 		groupsInterval:   time.Second,
-		groups:           metasync.GroupRules{Include: []string{".*"}},
+		groups:           metasync.GroupRules{Include: []string{".*"}, MaxHold: groups.DefaultMaxHold},
 		acls:             metasync.ACLRules{Include: []string{".*"}},
 		synchronizers:    make(map[SyncKind]schedule),
 	}
@@ -94,7 +96,9 @@ func (c config) spelled() map[string]string {
 		"metadata.refresh.interval.ms": fmt.Sprint(c.metadataInterval.Milliseconds()),
 		"groups.refresh.interval.ms":   fmt.Sprint(c.groupsInterval.Milliseconds()),
 		"deleted.topics.policy":        map[bool]string{false: "halt", true: "delete"}[c.topics.DeleteCopies],
-		"synchronizers":                list(synchronizers),
+		"groups.hold.max.ms":           fmt.Sprint(max(0, c.groups.MaxHold.Milliseconds())),
+		hostoptions.AtomicKey:          list(c.atomicTopics), "transactions.atomic.groups": list(c.atomicGroups),
+		"synchronizers": list(synchronizers),
 	}
 }
 
@@ -183,6 +187,18 @@ func WithTranslatedTopics(expressions ...string) Option {
 // time right. Offsets are identical from the source's end at the first copy on. The default is none, and a topic that has begun keeps its mode.
 func WithPackedTopics(expressions ...string) Option {
 	return patterns("topics.packed", expressions, func(c *config) *[]string { return &c.topics.Packed })
+}
+
+// WithAtomicTopics selects the topics whose transactions fail over whole (transactions.atomic.topics). Name all that an
+// application reads and writes, and its groups in [WithAtomicGroups]. One host copies them all. The default is none.
+func WithAtomicTopics(expressions ...string) Option {
+	return patterns(hostoptions.AtomicKey, expressions, func(c *config) *[]string { return &c.atomicTopics })
+}
+
+// WithAtomicGroups selects the groups whose commits belong to those transactions (transactions.atomic.groups). The mirror
+// then needs Read on the source's __consumer_offsets. It reads all of that topic, unless each expression matches only one name.
+func WithAtomicGroups(expressions ...string) Option {
+	return patterns("transactions.atomic.groups", expressions, func(c *config) *[]string { return &c.atomicGroups })
 }
 
 // WithStartPosition leaves out the history of each topic whose first copy begins from now on (start.position). Offsets are identical

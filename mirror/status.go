@@ -27,6 +27,10 @@ type Status struct {
 	Fault string
 	// Warnings holds what an operator should know of the mirror as a whole, such as hosts whose options differ.
 	Warnings []string
+	// RecoveryPoint is the earliest of those of the topics that are not stopped. There is none while one of them has none.
+	RecoveryPoint RecoveryPoint
+	// Transactions says whether a stop now would leave the transactions of the atomic set whole.
+	Transactions Transactions
 	// Partitions is sorted by topic and partition.
 	Partitions []PartitionStatus
 	// Topics is sorted by name.
@@ -56,6 +60,8 @@ type TopicStatus struct {
 	Reason string
 	// Warning is what else an operator should know of the topic, if anything, such as why it is paused though nobody asked for that.
 	Warning string
+	// RecoveryPoint is measured about once a second. That of a stopped topic is the one that its stop found.
+	RecoveryPoint RecoveryPoint
 }
 
 // PartitionStatus is how one partition stands.
@@ -120,9 +126,14 @@ func statusOf(name string, snapshot ledger.Snapshot, read time.Time) Status {
 	hosts, syncs := snapshot.LiveHosts(now), snapshot.Syncs()
 	result := Status{Mirror: name, At: read, Hosts: len(hosts), Syncs: status.SortSyncs(syncs), Warnings: status.HostWarnings(snapshot, hosts)}
 	_, aclSyncRuns := syncs[SyncACLs]
+	points, earliest := status.RecoveryPoints(snapshot)
+	result.RecoveryPoint, result.Transactions = status.RecoveryPoint(snapshot, earliest, now), status.Transactions(snapshot, now)
 	topicStatus := func(topic string) TopicStatus {
 		protection, reason := status.ReadOnly(snapshot, topic, aclSyncRuns)
-		return TopicStatus{Topic: topic, ReadOnly: Protection(protection), Reason: reason, Warning: status.TopicWarning(snapshot, topic)}
+		return TopicStatus{
+			Topic: topic, ReadOnly: Protection(protection), Reason: reason, Warning: status.TopicWarning(snapshot, topic),
+			RecoveryPoint: status.RecoveryPoint(snapshot, points[topic], now),
+		}
 	}
 	for topic := range snapshot.Protections {
 		if !snapshot.Topics[topic].Exists() {

@@ -10,7 +10,9 @@ import (
 
 	"go.uber.org/multierr"
 
+	"github.com/clustermirror/clustermirror/coordinator/lifecycle"
 	"github.com/clustermirror/clustermirror/internal/inspect/completeness"
+	"github.com/clustermirror/clustermirror/internal/inspect/recovery"
 	"github.com/clustermirror/clustermirror/internal/kafka/cluster"
 	"github.com/clustermirror/clustermirror/internal/state/ledger"
 	"github.com/clustermirror/clustermirror/metasync"
@@ -22,9 +24,10 @@ type schedule struct {
 	interval     time.Duration
 }
 
-// schedules gives the syncs that the mirror runs: the built-in kinds, as changed by the options.
+// scheduleSyncs gives the syncs that the mirror runs: the built-in kinds, as changed by the options.
 // A row in the table here is all that running, retrying, status, metrics and WithoutSync need of a kind.
-func (c config) schedules() (map[SyncKind]schedule, error) {
+func (m *Mirror) scheduleSyncs() (map[SyncKind]schedule, error) {
+	c := m.config
 	chosen := maps.Clone(c.synchronizers)
 	// The config sync never stops altogether, since filler needs temporary configs even when the source's are not followed.
 	if c.switchedOff(SyncConfigs) {
@@ -52,7 +55,8 @@ func (c config) schedules() (map[SyncKind]schedule, error) {
 			errs = multierr.Append(errs, invalid("WithoutSync", "was given %q, which is not one of %q", kind, slices.Sorted(maps.Keys(table))))
 		}
 	}
-	// The audit joins the table only here, since WithoutSync must refuse to switch it off.
+	// These two join the table only here, since WithoutSync must refuse to switch them off.
+	table[recovery.Kind] = schedule{interval: recovery.LongestInterval, synchronizer: &recoverySync{mirror: m}}
 	table[completeness.Kind] = schedule{interval: c.metadataInterval, synchronizer: completenessSync{}}
 	maps.Copy(table, chosen)
 	maps.DeleteFunc(table, func(_ SyncKind, s schedule) bool { return s.synchronizer == nil })
@@ -83,4 +87,31 @@ func (completenessSync) Sync(ctx context.Context, round metasync.Round) (report 
 		return report, fmt.Errorf("%w: the source was cluster %s and is now cluster %s", ErrClusterChanged, round.SourceClusterID, id)
 	}
 	return report, auditor.Store(ctx, book, topics, round.Held, round.Logger)
+}
+
+// recoverySync measures the recovery point. It goes by the host's own view, which is up to a second ahead of the stored reports.
+type recoverySync struct {
+	mirror *Mirror
+	meter  recovery.Meter
+}
+
+func (r *recoverySync) Sync(ctx context.Context, round metasync.Round) (report metasync.Report, err error) {
+	if len(round.Topics) == 0 {
+		return report, nil
+	}
+	h := r.mirror.running()
+	watched := recovery.Mirror{
+		Source: h.from.client, Destination: h.to.client, SourceClusterID: round.SourceClusterID, Book: h.book.WithoutReports(), Topics: round.Topics,
+		Reported: func() map[TopicPartition]ledger.Reported {
+			view, _ := r.mirror.currentView()
+			return view.Reported(time.Now())
+		},
+	}
+	report.NextWithin, err = r.meter.Measure(ctx, watched, h.keeper.ID, func() error {
+		if !round.Held() {
+			return lifecycle.ErrLeaseLost
+		}
+		return nil
+	})
+	return report, err
 }

@@ -72,6 +72,20 @@ func WithGroupsRefreshInterval(interval time.Duration) Option {
 	return atLeast("groups.refresh.interval.ms", interval, minInterval, func(c *config) *time.Duration { return &c.groupsInterval })
 }
 
+// WithGroupsMaxHold sets how long a commit waits until all that the source had before it is copied (groups.hold.max.ms), so that
+// a failover skips no input whose output it lacks. After that it is applied, and its group is named as ahead. The default is 5 minutes, and 0 never waits.
+func WithGroupsMaxHold(limit time.Duration) Option {
+	set := atLeast("groups.hold.max.ms", limit, 0, func(c *config) *time.Duration { return &c.groups.MaxHold })
+	return option(func(c *config) error {
+		err := set(c)
+		if limit == 0 {
+			// To metasync, 0 means the default.
+			c.groups.MaxHold = -1
+		}
+		return err
+	})
+}
+
 // WithPositionGroup has the mirror commit its position to a consumer group on the source (position.group), so that
 // existing lag dashboards show it. Name a group that no consumer uses. By default the source is only read.
 func WithPositionGroup(group string) Option {

@@ -11,6 +11,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/clustermirror/clustermirror/internal/inspect/status"
 	"github.com/clustermirror/clustermirror/internal/metadata/scope"
 	"github.com/clustermirror/clustermirror/internal/plumbing/retry"
 	"github.com/clustermirror/clustermirror/internal/state/ownership"
@@ -19,7 +20,9 @@ import (
 
 // syncRunner runs each kind of sync in a goroutine of its own, while the host has the metadata slot.
 type syncRunner struct {
+	// began is when the host started to sync under the barrier.
 	barrier int64
+	began   time.Time
 	cancel  context.CancelFunc
 	wakes   []retry.Signal
 	// ended is closed once every round has returned after stop, which was called at stoppedAt.
@@ -34,7 +37,7 @@ type syncRunner struct {
 
 func (h *host) startSyncing(term *ownership.Term, view ownership.View) *syncRunner {
 	ctx, cancel := context.WithCancel(term.Context)
-	s := &syncRunner{barrier: view.Barrier, cancel: cancel, ended: make(chan struct{}), inRound: make(map[SyncKind]bool)}
+	s := &syncRunner{barrier: view.Barrier, began: time.Now(), cancel: cancel, ended: make(chan struct{}), inRound: make(map[SyncKind]bool)}
 	s.follow(view)
 	held := func() bool { return ctx.Err() == nil && term.Held() }
 	var running sync.WaitGroup
@@ -77,8 +80,14 @@ func (s *syncRunner) repeat(ctx context.Context, h *host, kind SyncKind, round m
 			h.count(func(t *Totals) { t.SyncErrors[kind]++ })
 			h.emit(SyncFailed{h.origin(), kind, err})
 		}
-		if newError := h.syncs.Note(kind, s.barrier, began, time.Now(), report.Skipped, err); newError {
+		outcome := status.Outcome{
+			Barrier: s.barrier, BarrierAt: s.began, Began: began, Skipped: report.Skipped, Pending: report.Pending, AsOf: report.AsOf, Err: err,
+		}
+		if newError, inStep := h.syncs.Note(kind, outcome, time.Now()); newError {
 			round.Logger.Warn("a sync failed and will be retried", "error", err)
+		} else if inStep && s.barrier > 0 {
+			// An action may be waiting for this.
+			h.reportNow.Fire()
 		}
 		if report.Changes > 0 && kind == SyncTopics {
 			h.keeper.Refresh()

@@ -35,6 +35,7 @@ type worker struct {
 	// runner is nil unless the host has the metadata slot.
 	runner   *syncRunner
 	selector scope.Selector
+	handover handover
 }
 
 // workBasis is all that a host's tasks and the scope of its syncs depend on.
@@ -53,7 +54,7 @@ func (h *host) startWorker(term *ownership.Term, rules hostoptions.CopyRules) (*
 		SourceClusterID: h.definition.SourceClusterID, DestinationClusterID: h.to.id(),
 		Store: h.to.store, Held: term.Held, Logger: h.logger,
 		BufferMemory: h.config.bufferMemory, PaddingBudget: rules.PaddingBudget, Policy: rules.Policy,
-		RateLimit: h.rateLimit.Load, Observer: observer,
+		AtomicGroups: h.config.atomicGroups, RateLimit: h.rateLimit.Load, Observer: observer,
 	})
 	if err != nil {
 		return nil, fmt.Errorf("building the pool: %w", err)
@@ -69,7 +70,7 @@ func tasksOf(view ownership.View) map[TopicPartition]fetch.Task {
 	tasks, current := make(map[TopicPartition]fetch.Task), view.HostsAreCurrent()
 	for name, row := range view.Topics {
 		topic := row.Value
-		if !topic.Copying() {
+		if !topic.Copying() || topic.Handover {
 			continue
 		}
 		retention, lag := topicconfig.TombstoneRetention(topic.Settings.Source), time.Duration(0)
@@ -77,12 +78,12 @@ func tasksOf(view ownership.View) map[TopicPartition]fetch.Task {
 			lag = topicconfig.CompactionLag(topic.Settings.Source)
 		}
 		for partition := range topic.Partitions {
-			if tp := (TopicPartition{Topic: name, Partition: partition}); view.Slots.Has(ownership.SlotOf(tp)) {
+			if tp := (TopicPartition{Topic: name, Partition: partition}); view.Slots.Has(ownership.OwnerOf(tp, topic)) {
 				tasks[tp] = fetch.Task{
 					TopicPartition: tp, SourceTopicID: topic.SourceID, DestinationTopicID: topic.DestinationID,
 					Translated: topic.Translated, MaxBatchBytes: topic.Settings.MaxBatchBytes,
 					TombstoneRetention: retention, Start: topic.Start(partition), Packed: topic.Packed,
-					Checkpoints: topic.Translated && current, Tombstones: topic.Tombstones, CompactionLag: lag,
+					Checkpoints: topic.Translated && current, Tombstones: topic.Tombstones, CompactionLag: lag, Atomic: topic.Atomic,
 				}
 			}
 		}
@@ -93,6 +94,7 @@ func tasksOf(view ownership.View) map[TopicPartition]fetch.Task {
 // follow brings the tasks and the syncs in line with a view, and reports whether all copying that it does not allow has ended.
 func (w *worker) follow(ctx context.Context, view ownership.View) (settled bool) {
 	excluded := w.applyPatterns(ctx, view)
+	w.keepAtomicSet(ctx, view)
 	// Views come four times a second, and most change nothing.
 	basis := workBasis{view.Revision, view.Slots, len(excluded) > 0, len(view.Control.Requests) > 0, view.HostsAreCurrent()}
 	if basis != w.basis || basis.excluding || len(w.leaving) > 0 {

@@ -51,6 +51,8 @@ type Progress struct {
 	// Position is the next source offset to copy. It is valid when Destination
 	// is known, and equals it while offsets are identical.
 	Position int64 `json:"position"`
+	// Undecided is the source's last offsets, from its oldest open transaction on. They count as lag, and cannot be copied yet.
+	Undecided Range `json:"undecided,omitzero"`
 	// WholeAsOf is, while there is lag, a time up to which all has been copied. It is zero if none is known.
 	WholeAsOf  time.Time  `json:"wholeAsOf,omitzero"`
 	HeldBackBy Bottleneck `json:"heldBackBy,omitempty"`
@@ -135,12 +137,24 @@ type SyncStatus struct {
 	Kind SyncKind `json:"kind"`
 	// LastSuccess is when the last round without an error began. It is zero if there was none.
 	LastSuccess time.Time `json:"lastSuccess,omitzero"`
+	// Pending says that some of what that round read is not applied yet, as commits that wait for their outputs.
+	// AsOf is then the time up to which all is applied, or zero if that is not known.
+	Pending bool      `json:"pending,omitempty"`
+	AsOf    time.Time `json:"asOf,omitzero"`
 	// LastError stays after later rounds succeed: compare LastErrorAt with LastSuccess.
 	LastError   string    `json:"lastError,omitempty"`
 	LastErrorAt time.Time `json:"lastErrorAt,omitzero"`
 	// Skipped is what the last round left undone. MoreSkipped counts what did not fit.
 	Skipped     []Skipped `json:"skipped,omitempty"`
 	MoreSkipped int       `json:"moreSkipped,omitempty"`
+}
+
+// InStepAt gives the time up to which the source's changes are known to be applied, or zero.
+func (s SyncStatus) InStepAt() time.Time {
+	if s.Pending {
+		return s.AsOf
+	}
+	return s.LastSuccess
 }
 
 // Skipped is something that a metadata sync left undone on purpose.

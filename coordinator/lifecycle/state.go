@@ -52,6 +52,11 @@ func (r Range) Len() int64 { return max(0, r.To-r.From) }
 // Contains reports whether the offset lies in the range.
 func (r Range) Contains(offset int64) bool { return r.From <= offset && offset < r.To }
 
+// Within gives the part of the range that lies in another.
+func (r Range) Within(other Range) Range {
+	return Range{From: max(r.From, other.From), To: min(r.To, other.To)}
+}
+
 // String gives the first and the last offset, such as "400-999".
 func (r Range) String() string {
 	if r.Len() == 0 {

@@ -31,6 +31,21 @@ groups:
         for: 10m
         labels: {severity: warn}
         annotations: {summary: "A failover of {{ $labels.mirror }} would lose at least {{ $value | humanizeDuration }}."}
+      - alert: MirrorRecoveryPointOld
+        expr: time() - max by (mirror) (clustermirror_recovery_point_timestamp_seconds) > 300
+        for: 2m
+        labels: {severity: page}
+        annotations: {summary: "A failover of {{ $labels.mirror }} could lose the last {{ $value | humanizeDuration }}. Run kafka-mirrors --status."}
+      - alert: MirrorHasNoRecoveryPoint
+        expr: min by (mirror) (clustermirror_topics_without_recovery_point) > 0
+        for: 1h
+        labels: {severity: warn}
+        annotations: {summary: "{{ $value }} topics of {{ $labels.mirror }} have not caught up once, so a failover could lose any amount of them."}
+      - alert: MirrorTransactionsNotWhole
+        expr: max by (mirror) (clustermirror_transactions_whole) == 0
+        for: 5m
+        labels: {severity: warn}
+        annotations: {summary: "A failover of {{ $labels.mirror }} could tear transactions. Run kafka-mirrors --status."}
       - alert: MirrorLostRecords
         expr: >-
           max by (mirror) (clustermirror_lost_offsets) > min by (mirror) (min_over_time(clustermirror_lost_offsets[1h]))

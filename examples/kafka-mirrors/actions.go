@@ -83,6 +83,11 @@ var actions = []action{
 		do:    describe,
 	},
 	{
+		name: "status", summary: "Say whether a failover now is safe, and what it would lose. Ends with status 1 if it is not.",
+		needs: []string{"mirror"}, takes: []string{"topics", "max-loss", "timeout"},
+		do: status,
+	},
+	{
 		name: "check", summary: "Tell what running the mirror would meet, for a failback too. Changes nothing.",
 		needs: []string{"mirror-config"}, takes: []string{"mirror", "topics", "timeout"},
 		do: check,

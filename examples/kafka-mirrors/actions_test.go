@@ -65,6 +65,7 @@ func life(file string) []lifeStep {
 		{[]string{"--run"}, ""},
 		{[]string{"--list"}, `"topics":["orders"]`},
 		{[]string{"--describe"}, `"state":"MIRRORING"`},
+		{[]string{"--status", "--max-loss", "1h"}, `"safe":true`},
 		{[]string{"--verify"}, `"result":"VERIFIED"`},
 		{[]string{"--translate", "--partition", "0", "--offset", "3"}, `"destinationOffset":3`},
 		{[]string{"--export-stranded", file}, `[]`},
@@ -106,6 +107,7 @@ func TestEveryActionEndsWithEachStatus(t *testing.T) {
 		if step.args[0] == "--run" {
 			host = call
 			p.await("orders 0 5 5 0 MIRRORING")
+			p.awaitSafe()
 			continue
 		}
 		if call.wait(exitDone).expectOutput(step.want).expectEscaped(); !json.Valid(call.stdout.Bytes()) {

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/clustermirror/clustermirror/mirror"
@@ -18,13 +19,21 @@ const unnamedMirror = "unnamed"
 var checkColumns = []string{"TOPIC", "PARTITIONS", "PLAN", "READ-ONLY", "FILLER", "MARKERS", "DISK", "TIME", "STRANDED", "RESULT"}
 
 type jsonCheck struct {
-	Mirror      string        `json:"mirror"`
-	OK          bool          `json:"ok"`
-	Source      *jsonCluster  `json:"source"`
-	Destination *jsonCluster  `json:"destination"`
-	Findings    []jsonFinding `json:"findings"`
-	Topics      []checkRow    `json:"topics"`
-	Choices     []jsonChoice  `json:"choices"`
+	Mirror       string            `json:"mirror"`
+	OK           bool              `json:"ok"`
+	Source       *jsonCluster      `json:"source"`
+	Destination  *jsonCluster      `json:"destination"`
+	Findings     []jsonFinding     `json:"findings"`
+	Topics       []checkRow        `json:"topics"`
+	Choices      []jsonChoice      `json:"choices"`
+	Applications []jsonApplication `json:"applications"`
+	AtomicLines  []string          `json:"atomicLines"`
+}
+
+type jsonApplication struct {
+	Group  string   `json:"group"`
+	Topics []string `json:"topics"`
+	InSet  bool     `json:"inSet"`
 }
 
 type jsonChoice struct {
@@ -122,6 +131,7 @@ func jsonCheckOf(name string, p mirror.Preflight) jsonCheck {
 	result := jsonCheck{
 		Mirror: name, OK: p.OK(), Source: jsonClusterOf(p.Source), Destination: jsonClusterOf(p.Destination),
 		Findings: jsonFindings(p.Findings), Topics: []checkRow{},
+		Applications: mapped(p.Applications, func(a mirror.Application) jsonApplication { return jsonApplication(a) }), AtomicLines: orEmpty(p.AtomicLines),
 		Choices: mapped(p.Choices, func(c mirror.Choice) jsonChoice {
 			return jsonChoice{c.Line, c.Topics, c.Cost.Time.Milliseconds(), c.Cost.Bytes, c.Cost.Kept, c.GivesUp}
 		}),
@@ -180,6 +190,13 @@ func (c *command) printCheck(result jsonCheck) error {
 	}
 	if len(lines) > 0 {
 		lines = slices.Concat([]string{"", "# To copy the costly topics another way, put one of these lines in the mirror's file."}, lines, []string{""})
+	}
+	if len(result.AtomicLines) > 0 {
+		lines = append(lines, "", "# To fail the Streams applications over whole, put these lines in the mirror's file. Add any topic that they seldom write.")
+		for _, a := range result.Applications {
+			lines = append(lines, fmt.Sprintf("# %s uses %s.", a.Group, strings.Join(a.Topics, ", ")))
+		}
+		lines = slices.Concat(lines, result.AtomicLines, []string{""})
 	}
 	return cmp.Or(err, c.printLines(append(lines, findingLines(result)...)...))
 }

@@ -37,6 +37,9 @@ type describeRow struct {
 	ReadOnlyReason string            `json:"readOnlyReason"`
 	// Warnings holds the warnings of the mirror and of the topic.
 	Warnings []string `json:"warnings"`
+	// The recovery point is the topic's, and the transactions are the mirror's.
+	recoveryFields
+	Transactions jsonTransactions `json:"transactions"`
 	syncFields
 }
 
@@ -111,6 +114,7 @@ func (c *command) describeRows(statuses []mirror.Status) (rows []describeRow) {
 			if c.topics.match(p.Topic) && (!c.failed || p.State == mirror.Failed) {
 				row := describeRowOf(status.Mirror, p)
 				row.ReadOnly, row.ReadOnlyReason, row.syncFields = topics[p.Topic].ReadOnly, topics[p.Topic].Reason, syncs
+				row.recoveryFields, row.Transactions = recoveryFieldsOf(topics[p.Topic].RecoveryPoint), jsonTransactionsOf(status.Transactions)
 				if row.Warnings = orEmpty(status.Warnings); topics[p.Topic].Warning != "" {
 					row.Warnings = append(slices.Clip(row.Warnings), topics[p.Topic].Warning)
 				}

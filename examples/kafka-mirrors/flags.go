@@ -38,7 +38,7 @@ type command struct {
 	headroom, partition, offset *int64
 	datetime                    *time.Time
 	// These are 0 for the action's default.
-	timeout, quietPeriod time.Duration
+	timeout, quietPeriod, maxLoss time.Duration
 }
 
 // options defines every flag that is not an action. The word in backquotes names its value.
@@ -58,6 +58,7 @@ func (c *command) options() *flag.FlagSet {
 	flags.StringVar(&c.reason, "reason", "", "`TEXT` for the history.")
 	flags.Func("timeout", "Give up after a `DURATION` such as 90s or 5m. The default is 2m for a change, none for --check, --verify, --to-datetime and --export-stranded, and else 30s.", duration(&c.timeout))
 	flags.Func("quiet-period", "The `DURATION` for which the source must take no write. The default is 1s where its writers can be shut out, and else 10s.", duration(&c.quietPeriod))
+	flags.Func("max-loss", "End with status 1 if the recovery point may be older than a `DURATION`.", duration(&c.maxLoss))
 	flags.Func("headroom", "Leave `N` offsets unused in each partition. If no more were stranded, a failback keeps identical offsets.", count(&c.headroom, math.MaxInt64))
 	flags.Func("policy", "One of `append|rebuild`: keep the stranded records and copy on, or save them, delete the topic and copy it again.", c.setPolicy)
 	flags.Func("metrics-addr", "Serve /metrics, /healthz and /readyz on `HOST:PORT`. Port 0 takes a free one, which is logged.", c.setMetricsAddr)

@@ -124,8 +124,9 @@ func ifKnown[T any](value T, known bool) *T {
 func ifEver(at time.Time) *time.Time { return ifKnown(at.UTC(), !at.IsZero()) }
 
 // age gives the time since at, rounded. It is never negative, though at may come from another machine's clock.
-func age(at time.Time) time.Duration {
-	since := max(0, time.Since(at))
+func age(at time.Time) time.Duration { return rounded(max(0, time.Since(at))) }
+
+func rounded(since time.Duration) time.Duration {
 	if since < 10*time.Second {
 		return since.Round(100 * time.Millisecond)
 	}

@@ -39,7 +39,7 @@ func TestPromisedNames(t *testing.T) {
 }
 
 // encoded names the structs whose fields others take in.
-var encoded = map[string]bool{"heading": true, "changes": true, "syncFields": true}
+var encoded = map[string]bool{"heading": true, "changes": true, "syncFields": true, "recoveryFields": true, "summary": true}
 
 // jsonFields names each field after the declaration that it stands in.
 func jsonFields(t *testing.T, file string) (names []string) {

@@ -25,7 +25,7 @@ func syncFieldsOf(status mirror.Status) syncFields {
 	var errs []string
 	for _, sync := range status.Syncs {
 		if sync.Kind == mirror.SyncGroups {
-			fields.GroupsSyncedAt = ifEver(sync.LastSuccess)
+			fields.GroupsSyncedAt = ifEver(sync.InStepAt())
 		}
 		if failing(sync) {
 			errs = append(errs, string(sync.Kind)+": "+sync.LastError)
@@ -41,7 +41,7 @@ func (c *command) noteReadiness(status mirror.Status) {
 	if status.Hosts == 0 {
 		c.notef("%s: no host runs this mirror", status.Mirror)
 	}
-	c.printNotes(c.topicNotes(status))
+	c.printNotes(append(c.disasterNotes(status), c.topicNotes(status)...))
 	var ages []string
 	for _, sync := range status.Syncs {
 		if sync.LastSuccess.IsZero() {
@@ -54,6 +54,32 @@ func (c *command) noteReadiness(status mirror.Status) {
 		c.notef("%s: last synced: %s", status.Mirror, strings.Join(ages, ", "))
 	}
 	c.printNotes(c.syncNotes(status))
+}
+
+// disasterNotes gives the earliest recovery point of the selected topics that are not stopped, and says whether transactions are whole.
+func (c *command) disasterNotes(status mirror.Status) (notes []note) {
+	lead := status.Mirror + ": "
+	live := slices.DeleteFunc(slices.Clone(status.Topics), func(t mirror.TopicStatus) bool { return !c.topics.match(t.Topic) || t.ReadOnly == "" })
+	for _, topic := range live {
+		if topic.RecoveryPoint.At.IsZero() {
+			notes = append(notes, note{lead: lead, subject: topic.Topic, topic: topic.Topic, text: "no recovery point yet"})
+		}
+	}
+	if len(live) > 0 && len(notes) == 0 {
+		point := status.RecoveryPoint
+		if len(c.topics.expressions) > 0 {
+			point = slices.MinFunc(live, func(a, b mirror.TopicStatus) int { return a.RecoveryPoint.At.Compare(b.RecoveryPoint.At) }).RecoveryPoint
+		}
+		notes = append(notes, note{lead: lead + "recovery point: ", text: recoveryText(point)})
+	}
+	switch set := status.Transactions; {
+	case len(set.Topics) > 0 && !slices.ContainsFunc(set.Topics, c.topics.match):
+	case set.Whole:
+		notes = append(notes, note{lead: lead, text: "transactions are whole in " + some(set.Topics)})
+	case set.Reason != "":
+		notes = append(notes, note{lead: lead + "WARNING: ", text: "transactions are not whole: " + set.Reason})
+	}
+	return notes
 }
 
 // topicNotes gives the warnings of a mirror and of its topics, and then how each topic is kept read-only.

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -14,6 +15,7 @@ var reportColumns = []string{"TOPIC", "PARTITION", "STATE", "COPIED-UP-TO", "LAS
 // jsonReport is what --stop, --promote and --reverse print with --json.
 type jsonReport struct {
 	heading
+	summary
 	Topics         []jsonTopic      `json:"topics"`
 	GroupsSyncedAt *time.Time       `json:"groupsSyncedAt"`
 	UnsyncedGroups []mirror.Skipped `json:"unsyncedGroups"`
@@ -22,12 +24,14 @@ type jsonReport struct {
 }
 
 type jsonTopic struct {
-	Topic      string          `json:"topic"`
-	State      mirror.State    `json:"state"`
-	Incomplete string          `json:"incomplete"`
-	ShutOut    []string        `json:"shutOut"`
-	Warnings   []string        `json:"warnings"`
-	Partitions []jsonPartition `json:"partitions"`
+	Topic         string          `json:"topic"`
+	State         mirror.State    `json:"state"`
+	Incomplete    string          `json:"incomplete"`
+	ShutOut       []string        `json:"shutOut"`
+	Warnings      []string        `json:"warnings"`
+	Partitions    []jsonPartition `json:"partitions"`
+	RecoveryPoint *time.Time      `json:"recoveryPoint"`
+	Torn          string          `json:"torn"`
 }
 
 type jsonPartition struct {
@@ -41,6 +45,8 @@ type jsonPartition struct {
 	Unfenced          bool           `json:"unfenced"`
 	Missing           *mirror.Range  `json:"missing"`
 	PositionEstimated bool           `json:"positionEstimated"`
+	KnownLost         int64          `json:"knownLost"`
+	Undecided         int64          `json:"undecided"`
 }
 
 func jsonTopicOf(topic mirror.TopicReport) jsonTopic {
@@ -51,21 +57,38 @@ func jsonTopicOf(topic mirror.TopicReport) jsonTopic {
 			Partition: p.Partition, CopiedUpTo: p.Position, DestinationOffset: p.End,
 			LastSourceOffset: ifKnown(p.SourceEnd.Offset, known), LastKnownLag: ifKnown(lag, known), LagAt: ifEver(p.SourceEnd.At),
 			Lost: orEmpty(p.Lost), Missing: ifKnown(p.Missing, p.Missing.Len() > 0), Unfenced: p.Unfenced, PositionEstimated: p.PositionEstimated,
+			KnownLost: p.KnownLost, Undecided: p.Undecided,
 		})
 	}
-	return jsonTopic{topic.Topic, topic.State, topic.Incomplete, orEmpty(topic.ShutOut), orEmpty(topic.Warnings), partitions}
+	return jsonTopic{topic.Topic, topic.State, topic.Incomplete, orEmpty(topic.ShutOut), orEmpty(topic.Warnings), partitions, ifEver(topic.RecoveryPoint), topic.Torn}
 }
 
 type reportRow []any
 
 func (r reportRow) cells() []any { return r }
 
-func reportRows(topics []mirror.TopicReport) (rows []reportRow) {
+// inOrder reports whether a partition lacks nothing that the source is known to have decided.
+func inOrder(topic mirror.TopicReport, p mirror.PartitionReport, dryRun bool) bool {
+	_, known := p.Lag()
+	return known && p.KnownLost == 0 && !p.PositionEstimated && !p.Unfenced && topic.Incomplete == "" && (dryRun || topic.State == mirror.Stopped)
+}
+
+// reportRows leaves out the partitions that are in order if there are many, and counts those.
+func reportRows(topics []mirror.TopicReport, dryRun bool) (rows []reportRow, leftOut int) {
+	const many = 20
+	total := 0
+	for _, topic := range topics {
+		total += len(topic.Partitions)
+	}
 	for _, topic := range topics {
 		if len(topic.Partitions) == 0 {
 			rows = append(rows, reportRow{topic.Topic, "", topic.State, "", "", "", ""})
 		}
 		for _, p := range topic.Partitions {
+			if total > many && inOrder(topic, p, dryRun) {
+				leftOut++
+				continue
+			}
 			row := reportRow{topic.Topic, p.Partition, topic.State, p.Position, "", "", ""}
 			if lag, known := p.Lag(); known {
 				row[4], row[5], row[6] = p.SourceEnd.Offset, lag, age(p.SourceEnd.At)
@@ -73,7 +96,7 @@ func reportRows(topics []mirror.TopicReport) (rows []reportRow) {
 			rows = append(rows, row)
 		}
 	}
-	return rows
+	return rows, leftOut
 }
 
 // printReport prints the report, even the partial one of a failed action. All of it goes to stdout, so that a saved report is whole.
@@ -83,17 +106,27 @@ func (c *command) printReport(report mirror.FailoverReport, opposite *changes, f
 	}
 	if c.json {
 		topics := mapped(report.Topics, jsonTopicOf)
-		return c.printJSON(jsonReport{c.heading(failed), topics, ifEver(report.GroupsSyncedAt), orEmpty(report.UnsyncedGroups), orEmpty(report.Warnings), opposite})
-	}
-	if err := printRows(c.output, reportColumns, reportRows(report.Topics)); err != nil {
-		return err
+		return c.printJSON(jsonReport{
+			c.heading(failed), summaryOf(report), topics, ifEver(report.GroupsSyncedAt), orEmpty(report.UnsyncedGroups), orEmpty(report.Warnings), opposite,
+		})
 	}
 	// Only a promotion that succeeded knows that the source has no further records.
 	drained := c.action.name != "stop" && failed == nil
-	return c.printLines(append([]string{""}, findings(report, c.dryRun, drained)...)...)
+	var err error
+	if len(report.Topics) > 0 {
+		err = c.printLines(append(summaryOf(report).lines(c.mirror, c.dryRun, drained), "")...)
+	}
+	rows, leftOut := reportRows(report.Topics, c.dryRun)
+	if len(rows) > 0 {
+		err = cmp.Or(err, printRows(c.output, reportColumns, rows))
+	}
+	if leftOut > 0 {
+		err = cmp.Or(err, c.printLines(fmt.Sprintf("%d partitions are in order, and not shown. --json lists them.", leftOut)))
+	}
+	return cmp.Or(err, c.printLines(append([]string{""}, findings(report, c.dryRun, drained)...)...))
 }
 
-// findings puts a report into words. The verdict comes last, where a long table cannot push it off the screen.
+// findings puts a report's details into words. Whether applications may write comes last, where it stays on the screen.
 // drained is set if the source is known to have no records beyond the copy.
 func findings(report mirror.FailoverReport, dryRun, drained bool) []string {
 	if len(report.Topics) == 0 {
@@ -120,7 +153,7 @@ func lagFindings(topics []mirror.TopicReport, drained bool) []string {
 		}
 		for _, p := range topic.Partitions {
 			lag, known := p.Lag()
-			if !known {
+			if lag -= p.Undecided; !known {
 				unknown = append(unknown, partitionName(topic, p))
 				continue
 			}
@@ -194,12 +227,19 @@ func groupFindings(report mirror.FailoverReport, drained bool) []string {
 	case drained:
 		// A promotion syncs the groups after the last record, and warns of each group that could still commit on the source.
 		line = fmt.Sprintf("GROUPS: last synced at %s. Consumers resume at what they had committed by then.", moment(at))
+	case report.Transactions.Whole:
+		line = fmt.Sprintf("GROUPS: last synced at %s. Consumers outside the atomic set read again what they consumed after that.", moment(at))
 	default:
 		line = fmt.Sprintf("GROUPS: last synced at %s. Consumers read again what they consumed after that.", moment(at))
 	}
 	notes := mapped(report.UnsyncedGroups, func(group mirror.Skipped) note {
 		return note{lead: "NOT SYNCED: ", subject: group.Subject, topic: topicOf(group.Subject), text: group.Reason}
 	})
+	for _, group := range report.Groups {
+		if group.Ahead != "" {
+			notes = append(notes, note{lead: "AHEAD: ", subject: "group " + group.Group, text: group.Ahead})
+		}
+	}
 	return append([]string{line}, fold(notes)...)
 }
 

@@ -38,11 +38,13 @@ type Order struct {
 	OnStep               func(lifecycle.Step)
 }
 
+// MaxHeadroom is the most that a failover pads. That many markers take 78 GB in each partition.
+const MaxHeadroom = 1_000_000_000
+
 // CheckBounds refuses a headroom or a quiet period that no failover can use.
 func (o Order) CheckBounds() error {
-	const maxHeadroom = 1_000_000_000 // That many markers take 78 GB in each partition.
-	if o.Headroom < 0 || o.Headroom > maxHeadroom || o.Quiet < 0 {
-		return fmt.Errorf("the headroom must be from 0 to %d, and the quiet period not negative", maxHeadroom)
+	if o.Headroom < 0 || o.Headroom > MaxHeadroom || o.Quiet < 0 {
+		return fmt.Errorf("the headroom must be from 0 to %d, and the quiet period not negative", MaxHeadroom)
 	}
 	return nil
 }

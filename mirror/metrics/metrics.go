@@ -7,6 +7,7 @@
 package metrics
 
 import (
+	"cmp"
 	"strconv"
 	"time"
 
@@ -23,7 +24,7 @@ type perPartition struct{}
 
 func (perPartition) apply(c *collector) { c.perPartition = true }
 
-// PerPartition adds series for each partition. With thousands of partitions that is many, so they are off by default.
+// PerPartition adds series for each partition and topic. With thousands of partitions that is many, so they are off by default.
 func PerPartition() Option { return perPartition{} }
 
 // NewCollector gives a collector for the host's own registry. Each mirror needs
@@ -42,6 +43,9 @@ func NewCollector(m *mirror.Mirror, options ...Option) prometheus.Collector {
 	c.shifted = gauge("partitions_shifted", "Partitions whose offsets are not all identical.")
 	c.lag = gauge("lag_offsets", "Source offsets still to copy, in the partitions of known lag. Absent in place of 0 while one that is not FAILED has an unknown lag.")
 	c.lagTime = gauge("lag_seconds", "How far back the copy is whole, in the partition that is known to be furthest behind. Absent in place of 0 while one that is not FAILED has an unknown lag.")
+	c.recoveryPoint = gauge("recovery_point_timestamp_seconds", "The time before which all that the source acknowledged is on the destination, in the topics that have such a time and are not stopped.")
+	c.unrecovered = gauge("topics_without_recovery_point", "Topics that are not stopped and have no recovery point, as during their first copy.")
+	c.whole = gauge("transactions_whole", "1 if a stop now would leave the atomic set's transactions whole. Absent if there is no such set.")
 	c.lost = gauge("lost_offsets", "Source offsets that were dropped before they could be copied.")
 	c.missing = gauge("missing_offsets", "Offsets that the destination has dropped and whose records the source keeps.")
 	c.readOnly = gauge("topics_read_only", "Mirror topics by how they are kept from other writers.", "protection")
@@ -56,6 +60,7 @@ func NewCollector(m *mirror.Mirror, options ...Option) prometheus.Collector {
 	c.partitionState = gauge("partition_state", "1 for the partition's state.", "topic", "partition", "state")
 	c.partitionLag = gauge("partition_lag_offsets", "Source offsets still to copy. Absent if unknown.", "topic", "partition")
 	c.partitionLagTime = gauge("partition_lag_seconds", "How far back the copy is whole. Absent if unknown.", "topic", "partition")
+	c.topicRecoveryPoint = gauge("topic_recovery_point_timestamp_seconds", "The topic's recovery point. Absent if it has none.", "topic")
 	return c
 }
 
@@ -65,6 +70,7 @@ type collector struct {
 	all          []metric
 
 	ready, hosts, partitions, heldBack, unknownLag, shifted, lag, lagTime, lost, missing, readOnly metric
+	recoveryPoint, topicRecoveryPoint, unrecovered, whole                                          metric
 	syncAge, syncFailing, syncSkipped                                                              metric
 	records, bytes, copyErrors, syncErrors, dropped                                                metric
 	partitionState, partitionLag, partitionLagTime                                                 metric
@@ -121,6 +127,7 @@ func (c *collector) Collect(samples chan<- prometheus.Metric) {
 	}
 	s.send(c.hosts, float64(status.Hosts))
 	c.collectStanding(s, status)
+	c.collectRecovery(s, status)
 	if c.perPartition {
 		c.collectPartitions(s, status.Partitions)
 	}
@@ -164,6 +171,29 @@ func (c *collector) collectStanding(s scrape, status mirror.Status) {
 	}
 	if seconds := standing.LagTime.Seconds(); lagIsShown(seconds, standing) {
 		s.send(c.lagTime, seconds)
+	}
+}
+
+func (c *collector) collectRecovery(s scrape, status mirror.Status) {
+	seconds := func(at time.Time) float64 { return float64(at.UnixMilli()) / 1000 }
+	var earliest time.Time
+	var without float64
+	for _, topic := range status.Topics {
+		at, stopped := topic.RecoveryPoint.At, topic.ReadOnly == ""
+		if c.perPartition && !at.IsZero() {
+			s.send(c.topicRecoveryPoint, seconds(at), topic.Topic)
+		}
+		if without += one(at.IsZero() && !stopped); !at.IsZero() && !stopped && (earliest.IsZero() || at.Before(earliest)) {
+			earliest = at
+		}
+	}
+	s.send(c.unrecovered, without)
+	// A new topic takes the mirror's recovery point away, and must not silence the alert on the others.
+	if at := cmp.Or(status.RecoveryPoint.At, earliest); !at.IsZero() {
+		s.send(c.recoveryPoint, seconds(at))
+	}
+	if set := status.Transactions; set.Whole || set.Reason != "" {
+		s.send(c.whole, one(set.Whole))
 	}
 }
 

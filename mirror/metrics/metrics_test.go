@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -62,18 +63,26 @@ func startMirror(t *testing.T) (*mirrortest.Host, *proxy.Proxy) {
 	t.Cleanup(link.Close)
 	a.CreateTopic("dr", 1)
 	a.NewTransactor().Write("dr", 0, mirrortest.Records(0, 10)...).Commit()
-	host := mirrortest.Start(t, "dr", a.Via(link.Opt()), b)
+	host := mirrortest.Start(t, "dr", a.Via(link.Opt()), b, mirror.WithAtomicTopics("dr"))
+	host.Await("a recovery point and a cut", func(status mirror.Status) error {
+		if status.RecoveryPoint.At.IsZero() || !status.Transactions.Whole {
+			return fmt.Errorf("the point is %+v, and the transactions are %+v", status.RecoveryPoint, status.Transactions)
+		}
+		return nil
+	})
 	host.AwaitCaughtUp("dr")
 	host.AwaitRound(mirrortest.AllKinds()...)
 	return host, link
 }
 
 func TestSamples(t *testing.T) {
+	began := time.Now()
 	host, link := startMirror(t)
 	samples := scrape(t, metrics.NewCollector(host.Mirror))
 	for name, want := range map[string]float64{
 		"ready": 1, "partitions MIRRORING": 1, "partitions FAILED": 0, "lag_offsets": 0, "lag_seconds": 0,
 		"written_records_total padding": 1, "written_bytes_total padding": 78, "sync_failing groups": 0,
+		"topics_without_recovery_point": 0, "transactions_whole": 1,
 	} {
 		if got, found := samples["clustermirror_"+name]; !found || got != want {
 			t.Errorf("%s is %v (found: %t), want %v", name, got, found, want)
@@ -81,6 +90,9 @@ func TestSamples(t *testing.T) {
 	}
 	if records := samples["clustermirror_written_records_total pass-through"] + samples["clustermirror_written_records_total merge"]; records != 10 {
 		t.Errorf("%v records were written", records)
+	}
+	if point := time.UnixMilli(int64(samples["clustermirror_recovery_point_timestamp_seconds"] * 1000)); point.Before(began) || point.After(time.Now()) {
+		t.Errorf("the recovery point is %v", point)
 	}
 	const series = "clustermirror_partition_state 0 MIRRORING dr"
 	if _, found := samples[series]; found || scrape(t, metrics.NewCollector(host.Mirror, metrics.PerPartition()))[series] != 1 {

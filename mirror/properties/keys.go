@@ -35,6 +35,9 @@ var mirrorKeys = []mirrorKey{
 	{Key{"start.position", "Where a first copy begins: earliest, latest, an RFC 3339 time or an age such as 24h (earliest)."}, startPosition},
 	{Key{"groups.include", "Patterns of the groups to sync (.*)."}, patterns(mirror.WithGroups)},
 	{Key{"groups.exclude", "Patterns of the groups to leave out (none)."}, patterns(mirror.WithoutGroups)},
+	{Key{"groups.hold.max.ms", "How long a commit waits for its outputs to be copied; 0 never waits (300000)."}, millis(mirror.WithGroupsMaxHold, "at least 0")},
+	{Key{"transactions.atomic.topics", "Patterns of the topics whose transactions fail over whole (none)."}, patterns(mirror.WithAtomicTopics)},
+	{Key{"transactions.atomic.groups", "Patterns of the groups that commit in those transactions (none)."}, patterns(mirror.WithAtomicGroups)},
 	{Key{"acls.include", "ACLs to sync, each as type;nameRegex;operation;permission;principal (.*)."}, aclRules(mirror.WithACLs)},
 	{Key{"acls.exclude", "ACLs to leave out (none)."}, aclRules(mirror.WithoutACLs)},
 	{Key{"topic.properties.exclude", "Patterns of the topic configs left to the destination (those on replicas and tiering)."}, patterns(mirror.WithoutTopicConfigs)},
@@ -83,7 +86,7 @@ func (f *File) Options() ([]mirror.Option, error) {
 // accepted asks mirror.New, which does no I/O, whether an option is valid. Its error is dropped, because it quotes the value.
 func accepted(option mirror.Option) bool {
 	nowhere := mirror.Cluster(kgo.SeedBrokers("localhost"))
-	_, err := mirror.New("trial", nowhere, nowhere, option)
+	_, err := mirror.New("trial", nowhere, nowhere, mirror.WithAtomicTopics("needed-by-the-groups"), option)
 	return err == nil
 }
 

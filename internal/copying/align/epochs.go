@@ -60,7 +60,7 @@ func forkIn(ctx context.Context, side Side, epochs ledger.Epochs, position int64
 	if epoch := epochs.At(position - 1).Epoch; epoch != batch.NoEpoch {
 		answer := side.Client.EpochEnd(ctx, side.Log, epoch)
 		if !forbidden(answer) && (answer.Err != nil || answer.Offset >= 0) {
-			return forkOf(epochs, answer), answer.Err
+			return epochs.Fork(answer), answer.Err
 		}
 		if forbidden(answer) {
 			shown := lifecycle.Range{From: visible.From, To: min(position, highWatermark)}
@@ -83,17 +83,4 @@ func forkIn(ctx context.Context, side Side, epochs ledger.Epochs, position int64
 		return 0, fmt.Errorf("the log ends at offset %d, below the %d that were copied; if that lasts, it has lost records", highWatermark, position)
 	}
 	return max(end.Offset, highWatermark), end.Err
-}
-
-// forkOf gives the offset up to which the source still has what was copied, from its answer about the last epoch copied. If it has
-// lost that whole epoch, it answers about an earlier one. Say the copy has epoch 3 from offset 50, and the source answers that epoch
-// 1 ends at 70: then the logs part at 50.
-func forkOf(epochs ledger.Epochs, answer cluster.Offset) int64 {
-	fork := answer.Offset
-	for _, start := range epochs {
-		if start.Epoch > answer.Epoch {
-			return min(fork, start.Offset)
-		}
-	}
-	return fork
 }

@@ -127,7 +127,7 @@ func (j Job) checkSource(ctx context.Context, found inspection) error {
 	if fork < found.position {
 		return truncated(log, record, lifecycle.Range{From: fork, To: found.position}, found.source.To)
 	}
-	within := lifecycle.Range{From: max(found.source.From, neverRead(record)), To: found.position}
+	within := lifecycle.Range{From: max(found.source.From, record.NeverRead()), To: found.position}
 	err = compareTail(ctx, j.Source, found.tail, record, within)
 	if differs, ok := errors.AsType[*mismatch](err); ok {
 		// Without a topic ID or epochs, nothing shows that the logs agree below the tail.

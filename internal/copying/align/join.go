@@ -48,6 +48,9 @@ func (j Job) join(ctx context.Context, record ledger.Partition, source lifecycle
 		// One of the two has lost records since. Beyond the last pair, the logs share nothing.
 		fork = *unpaired
 	}
+	if fork, err = j.belowOmitted(ctx, record, fork, source); err != nil {
+		return record, err
+	}
 	if err := j.checkShared(ctx, record, fork, source); err != nil {
 		return record, err
 	}

@@ -128,15 +128,6 @@ func LeadIn(at route.Cursor, sourceStart int64, empty, translated bool) route.Sp
 	return gap
 }
 
-// neverRead gives the offset below which the tail may stand for records that were
-// never read. A new source leader can have an earlier start than the old one.
-func neverRead(record ledger.Partition) int64 {
-	if n := len(record.Lost); n > 0 {
-		return max(record.Origin, record.PadTo, record.Lost[n-1].To)
-	}
-	return max(record.Origin, record.PadTo)
-}
-
 // checkLeaders refuses a leader that is older than one that the copy has already worked with. A source without topic IDs is let
 // through: its lower epoch may be a new topic's, which the comparison of the tail then notices.
 func checkLeaders(record ledger.Partition, source, destination cluster.Log) error {

@@ -27,7 +27,7 @@ func TestForkOf(t *testing.T) {
 		"the epoch is gone, with part of the 1":  {cluster.Offset{Epoch: 1, Offset: 40}, 40},
 		"the epoch is gone, and 1 ran on longer": {cluster.Offset{Epoch: 1, Offset: 70}, 50},
 	} {
-		if got := forkOf(copied, test.answer); got != test.want {
+		if got := copied.Fork(test.answer); got != test.want {
 			t.Errorf("%s: got %d, want %d", name, got, test.want)
 		}
 	}
@@ -253,7 +253,7 @@ func TestComparingTheSourceWithTheTail(t *testing.T) {
 
 func TestOffsetsThatWereNeverRead(t *testing.T) {
 	for want, record := range map[int64]ledger.Partition{0: {}, 5: {Origin: 5}, 7: {Origin: 5, PadTo: 7}, 9: {Origin: 5, Lost: []lifecycle.Range{span(5, 6), span(8, 9)}}} {
-		if got := neverRead(record); got != want {
+		if got := record.NeverRead(); got != want {
 			t.Errorf("%+v: got %d, want %d", record, got, want)
 		}
 	}

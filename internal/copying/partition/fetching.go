@@ -28,8 +28,6 @@ type fetching struct {
 	// largestBatch keeps fetches large enough for the log's batches.
 	largestBatch int
 	stableEnd    int64
-	// undecided says that the last reply showed records behind an open transaction.
-	undecided bool
 	// starvedSince is set while fetches that have room bring none of the records that the source has.
 	starvedSince time.Time
 	// slow is set from a starved fetch until the stream has caught up, since its records may lie in tiered storage.
@@ -59,6 +57,19 @@ type Part struct {
 
 // Behind reports whether the source has offsets that are not copied yet.
 func (m *Machine) Behind() bool { return m.offsets.position < m.offsets.source.Offset }
+
+// Position gives the next source offset to copy, as far as the destination has acknowledged.
+func (m *Machine) Position() int64 { return m.offsets.position }
+
+// Failed reports whether the partition needs a person.
+func (m *Machine) Failed() bool { return m.health.failure != nil }
+
+// KeepsUp reports whether the partition is being copied in the plain way, and lacks at most the source's last moments.
+func (m *Machine) KeepsUp(now time.Time) bool {
+	const moments = 2 * time.Second
+	s, ok := m.state.(streaming)
+	return ok && s.stage == "" && !s.packing && (m.offsets.position >= s.stableEnd || now.Sub(m.offsets.wholeAsOf) < moments)
+}
 
 // NextFetch gives what to ask the source for, if anything. Slow says that the broker may need time for a read from tiered storage.
 func (m *Machine) NextFetch(readAhead int64) (want cluster.Want, slow, ok bool) {
@@ -106,7 +117,9 @@ func (m *Machine) receive(s *stream, part *Part, asked time.Time) (cause setback
 	default:
 		// A broker reads the two ends one after the other, so the stable end can be the higher.
 		m.offsets.sawSource(max(part.HighWatermark, part.StableEnd), asked)
-		s.stableEnd, s.undecided = part.StableEnd, part.StableEnd < part.HighWatermark
+		if s.stableEnd, m.offsets.undecided = part.StableEnd, (lifecycle.Range{}); 0 <= part.StableEnd && part.StableEnd < part.HighWatermark {
+			m.offsets.undecided = lifecycle.Range{From: part.StableEnd, To: part.HighWatermark}
+		}
 		if n := len(part.Spans); n > 0 {
 			s.arrived = join(s.arrived, part.Spans)
 			s.offset, s.maxBytes, s.largestBatch, s.starvedSince = part.Spans[n-1].To, 0, part.LargestBatch, time.Time{}

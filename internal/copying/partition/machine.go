@@ -24,6 +24,7 @@ type Task struct {
 	Start                             int64
 	Packed, Checkpoints, Tombstones   bool
 	CompactionLag                     time.Duration
+	Atomic                            bool
 }
 
 // BatchLimit is the size of the largest batch that the destination takes: a broker's default, if the task names none.

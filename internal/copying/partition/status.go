@@ -22,6 +22,8 @@ type offsets struct {
 	source, destination lifecycle.Reading
 	// position is the next source offset to copy.
 	position int64
+	// undecided is what the last reply showed behind an open transaction.
+	undecided lifecycle.Range
 	// target is an end of the source that the position has yet to reach. When it does, wholeAsOf becomes the time of that reading.
 	target    lifecycle.Reading
 	wholeAsOf time.Time
@@ -34,7 +36,7 @@ func (o *offsets) aligned(cursor route.Cursor, sourceEnd int64, began time.Time)
 		// The destination has lost its tail, or the source's was dropped.
 		o.wholeAsOf, o.target = time.Time{}, lifecycle.Reading{}
 	}
-	o.position = cursor.Source
+	o.position, o.undecided = cursor.Source, lifecycle.Range{}
 	o.source, o.destination = lifecycle.Reading{Offset: sourceEnd, At: began}, lifecycle.Reading{Offset: cursor.Destination, At: began}
 }
 
@@ -93,7 +95,7 @@ func (m *Machine) Progress(activity Activity, now time.Time) lifecycle.Progress 
 	o, h, s := &m.offsets, &m.health, m.stream()
 	progress := lifecycle.Progress{
 		TopicPartition: m.task.TopicPartition, State: lifecycle.LogAlignment,
-		Source: aged(o.source, now), Destination: aged(o.destination, now), Position: o.position,
+		Source: aged(o.source, now), Destination: aged(o.destination, now), Position: o.position, Undecided: o.undecided,
 		RetryAttempt: h.attempts, Failure: h.failure,
 	}
 	if h.fault != nil {
@@ -136,7 +138,7 @@ func (m *Machine) bottleneck(s *stream, rateLimited bool) lifecycle.Bottleneck {
 		return lifecycle.ByDestination
 	case !m.Behind() && o.source.Known():
 		return ""
-	case o.position >= s.stableEnd && s.undecided && o.source.Known():
+	case o.position >= s.stableEnd && o.undecided.Len() > 0 && o.source.Known():
 		return lifecycle.ByOpenTransaction
 	case rateLimited:
 		return lifecycle.ByRateLimit

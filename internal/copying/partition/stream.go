@@ -40,7 +40,9 @@ func (m *Machine) aligned(e Aligned) {
 	s := &stream{
 		id:       m.lastStream,
 		fetching: fetching{offset: max(cursor.Source, leadIn.To), stableEnd: e.SourceEnd, largestBatch: probed, slow: probed > 0},
-		writing:  writing{shape: Shape{task: &m.task, appender: e.Appender}, version: e.Version, stage: e.Appender.Record.Tombstones.Stage},
+		writing: writing{
+			shape: Shape{task: &m.task, appender: e.Appender}, version: e.Version, stage: e.Appender.Record.Tombstones.Stage, packing: e.Appender.Packing(),
+		},
 	}
 	e.Appender.SetTarget(m.notes.tombstoneTarget)
 	m.offsets.aligned(cursor, e.SourceEnd, m.state.(aligning).began)

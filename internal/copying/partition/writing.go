@@ -57,6 +57,8 @@ type writing struct {
 	recentPadding int
 	// stage is that of a history which is being filled with tombstones. It stays the same throughout a stream.
 	stage ledger.FillerStage
+	// packing says that the stream copies a packed history, and ends at its horizon.
+	packing bool
 	// awaitsRecordAfter is set while the queue holds only a gap up to that source offset, whose tombstones need the next record's key.
 	awaitsRecordAfter int64
 	// troubled is set once a write or a store has ended the stream.

@@ -5,6 +5,7 @@
 package check
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -25,6 +26,7 @@ import (
 	"github.com/clustermirror/clustermirror/internal/kafka/cluster"
 	"github.com/clustermirror/clustermirror/internal/metadata/rehearsal"
 	"github.com/clustermirror/clustermirror/internal/metadata/topicconfig"
+	"github.com/clustermirror/clustermirror/internal/plumbing/pattern"
 	"github.com/clustermirror/clustermirror/internal/state/ledger"
 )
 
@@ -41,6 +43,7 @@ type Job struct {
 	Syncs map[lifecycle.SyncKind]rehearsal.Actor
 
 	IncludeTopics, ExcludeConfigs, IncludeGroups, ExcludeGroups []string
+	AtomicTopics, AtomicGroups                                  []string
 	PackedTopics, TranslatedTopics                              []string
 	PositionGroup, Principal                                    string
 	FreezeConfigs, CopiesACLs                                   bool
@@ -70,8 +73,9 @@ type Cluster struct {
 type check struct {
 	Job
 	Result
-	asked         cluster.TopicFilter
-	sourceConfigs map[string]topicconfig.Described
+	asked, atomicTopics cluster.TopicFilter
+	atomicGroups        pattern.List
+	sourceConfigs       map[string]topicconfig.Described
 	// brokerConfig is the config of one of the destination's brokers. It is empty if the mirror may not read it.
 	brokerConfig topicconfig.Config
 
@@ -88,11 +92,13 @@ type check struct {
 
 // Run does the check. What is wrong with the clusters is in the result, and the error is for a bad pattern or for ctx.
 func (j Job) Run(ctx context.Context) (Result, error) {
-	asked, err := cluster.NewTopicFilter(j.Patterns, nil)
-	if err != nil {
+	asked, askedErr := cluster.NewTopicFilter(j.Patterns, nil)
+	atomicTopics, topicsErr := cluster.NewTopicFilter(j.AtomicTopics, nil)
+	atomicGroups, groupsErr := pattern.Compile(j.AtomicGroups)
+	if err := cmp.Or(askedErr, topicsErr, groupsErr); err != nil {
 		return Result{}, err
 	}
-	c := &check{Job: j, asked: asked, notes: make(rehearsal.Notes), inspector: sample.NewInspector()}
+	c := &check{Job: j, asked: asked, atomicTopics: atomicTopics, atomicGroups: atomicGroups, notes: make(rehearsal.Notes), inspector: sample.NewInspector()}
 	if c.reach(ctx) && c.learnAPIs(ctx) && c.readState(ctx) {
 		c.rehearse(ctx)
 		c.listTopics(ctx)
@@ -101,6 +107,8 @@ func (j Job) Run(ctx context.Context) (Result, error) {
 		c.checkAPIs(c.otherAPIs())
 		c.checkRights(ctx)
 		c.checkQuotas(ctx)
+		c.checkAtomicSet(ctx)
+		c.findApplications(ctx)
 	}
 	for _, t := range c.Topics {
 		t.conclude()

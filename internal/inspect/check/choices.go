@@ -2,6 +2,8 @@ package check
 
 import (
 	"errors"
+	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -87,8 +89,19 @@ func (o forecast) keeping(age time.Duration) forecast {
 	return o
 }
 
-// patternsFor spells a list for a properties file. A dot goes in brackets, which unlike a backslash needs no escape there.
-func patternsFor(present, topics []string) string {
-	escaped := lists.Map(present, func(pattern string) string { return strings.ReplaceAll(pattern, `\`, `\\`) })
-	return strings.Join(append(escaped, lists.Map(topics, func(topic string) string { return strings.ReplaceAll(topic, ".", "[.]") })...), ",")
+// patternsFor spells a list of expressions and of names for a properties file, where a backslash is written twice.
+func patternsFor(expressions, names []string) string {
+	return strings.ReplaceAll(strings.Join(slices.Concat(expressions, lists.Map(names, literal)), ","), `\`, `\\`)
+}
+
+var special = regexp.MustCompile(`[^\w-]`)
+
+// literal gives an expression for just one name. A dot goes in brackets, which is easier to read, and a group's name can have anything else.
+func literal(name string) string {
+	return special.ReplaceAllStringFunc(name, func(char string) string {
+		if char == "." {
+			return "[.]"
+		}
+		return fmt.Sprintf(`\x{%x}`, []rune(char)[0])
+	})
 }

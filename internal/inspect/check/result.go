@@ -13,9 +13,11 @@ import (
 
 // Result is what a check has found. Package mirror copies it into mirror.Preflight, and documents each exported field and constant.
 type Result struct {
-	Findings []Finding
-	Topics   []*Topic
-	Choices  []Choice
+	Findings     []Finding
+	Topics       []*Topic
+	Choices      []Choice
+	Applications []Application
+	AtomicLines  []string
 }
 
 // Choice becomes a mirror.Choice.
@@ -86,17 +88,18 @@ const (
 	PlanFailback Plan = "failback"
 	PlanRestart  Plan = "restart"
 
-	AspectReach      Aspect = "reach"
-	AspectSelection  Aspect = "selection"
-	AspectRights     Aspect = "rights"
-	AspectClash      Aspect = "clash"
-	AspectConfig     Aspect = "config"
-	AspectReadOnly   Aspect = "read-only"
-	AspectPadding    Aspect = "padding"
-	AspectDivergence Aspect = "divergence"
-	AspectAPI        Aspect = "api"
-	AspectQuota      Aspect = "quota"
-	AspectUnchecked  Aspect = "unchecked"
+	AspectReach        Aspect = "reach"
+	AspectSelection    Aspect = "selection"
+	AspectRights       Aspect = "rights"
+	AspectClash        Aspect = "clash"
+	AspectConfig       Aspect = "config"
+	AspectReadOnly     Aspect = "read-only"
+	AspectPadding      Aspect = "padding"
+	AspectDivergence   Aspect = "divergence"
+	AspectAPI          Aspect = "api"
+	AspectQuota        Aspect = "quota"
+	AspectTransactions Aspect = "transactions"
+	AspectUnchecked    Aspect = "unchecked"
 )
 
 func (r *Result) find(findings ...Finding) { r.Findings = append(r.Findings, findings...) }

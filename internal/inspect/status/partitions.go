@@ -60,6 +60,8 @@ func Of(snapshot ledger.Snapshot, tp lifecycle.TopicPartition, reported ledger.R
 		status.Progress = ledger.Outdated(status.Progress)
 		status.State, status.Failure, status.RetryAttempt, status.Fault, status.WaitingFor = lifecycle.LogAlignment, nil, 0, "", ""
 		switch {
+		case topic.Value.Copying() && topic.Value.Handover:
+			status.WaitingFor = "every host to see that it has entered or left the atomic set"
 		case topic.Value.Copying():
 			status.Fault = "no host reports on this partition"
 		case topic.Value.State == lifecycle.Mirroring && topic.Value.Failure == nil:

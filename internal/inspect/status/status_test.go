@@ -185,7 +185,7 @@ func TestOnlyAnotherErrorOrOneAfterASuccessIsNew(t *testing.T) {
 		synced int64
 	}{{down, true, -1}, {down, false, -1}, {slow, true, -1}, {nil, false, 7}, {slow, true, 7}} {
 		now := start.Add(time.Duration(i) * time.Second)
-		if isNew := syncs.Note("schemas", 7, now, now, nil, round.err); isNew != round.isNew || syncs.Report(now).Synced["schemas"] != round.synced {
+		if isNew, _ := syncs.Note("schemas", Outcome{Barrier: 7, Began: now, Err: round.err}, now); isNew != round.isNew || syncs.Report(now).Synced["schemas"] != round.synced {
 			t.Errorf("round %d is new: %t, with the report %+v", i, isNew, syncs.Report(now))
 		}
 	}
@@ -197,8 +197,8 @@ func TestWhatWasSkippedIsBoundedAndOutlastsAFailedRound(t *testing.T) {
 		skipped[i].Subject = fmt.Sprint(999 - i)
 	}
 	syncs.SetRunning("schemas")
-	syncs.Note("schemas", 0, start, start, skipped, nil)
-	syncs.Note("schemas", 0, start, start.Add(time.Hour), nil, errors.New("down"))
+	syncs.Note("schemas", Outcome{Began: start, Skipped: skipped}, start)
+	syncs.Note("schemas", Outcome{Began: start, Err: errors.New("down")}, start.Add(time.Hour))
 	report := syncs.Report(start)
 	if got := report.Syncs[0]; len(got.Skipped) != maxSkipped || got.MoreSkipped != 2 || got.Skipped[0].Subject != "898" || report.SkippedAt["schemas"] != start {
 		t.Errorf("got %+v", report)

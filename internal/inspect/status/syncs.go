@@ -57,18 +57,34 @@ func (s *Syncs) Begin(kind lifecycle.SyncKind, now time.Time, hangsAfter time.Du
 	}
 }
 
-// Note takes the outcome of a round that ran under a barrier, and reports whether it failed in a way that the round before did not.
-func (s *Syncs) Note(kind lifecycle.SyncKind, barrier int64, began, now time.Time, skipped []lifecycle.Skipped, err error) (newError bool) {
+// Outcome is how a round has ended. The fields that it shares with metasync.Report are documented there.
+type Outcome struct {
+	// Barrier is the one under which the round ran, and BarrierAt when the host began to sync under it.
+	Barrier   int64
+	BarrierAt time.Time
+	Began     time.Time
+	Skipped   []lifecycle.Skipped
+	Pending   bool
+	AsOf      time.Time
+	Err       error
+}
+
+// Note takes the outcome of a round. It reports whether that failed in a way that the round
+// before did not, and whether it is the first to bring the kind in step since the barrier.
+func (s *Syncs) Note(kind lifecycle.SyncKind, round Outcome, now time.Time) (newError, inStep bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	status := s.byKind[kind]
+	status, skipped, err := s.byKind[kind], round.Skipped, round.Err
 	status.Kind = kind
 	if err != nil {
 		text := Clip(err.Error())
 		newError = text != status.LastError || status.LastSuccess.After(status.LastErrorAt)
 		status.LastError, status.LastErrorAt = text, now
 	} else {
-		status.LastSuccess, s.synced[kind] = began, barrier
+		status.LastSuccess, status.Pending, status.AsOf = round.Began, round.Pending, round.AsOf
+		if inStep = s.synced[kind] != round.Barrier && (!round.Pending || !round.AsOf.Before(round.BarrierAt)); inStep {
+			s.synced[kind] = round.Barrier
+		}
 	}
 	if err == nil || len(skipped) > 0 {
 		skipped = slices.SortedFunc(slices.Values(skipped), func(a, b lifecycle.Skipped) int { return cmp.Compare(a.Subject, b.Subject) })
@@ -77,7 +93,7 @@ func (s *Syncs) Note(kind lifecycle.SyncKind, barrier int64, began, now time.Tim
 		s.skippedAt[kind] = now
 	}
 	s.byKind[kind] = status
-	return newError
+	return newError, inStep
 }
 
 // Report gives the page of the host's report that tells of its syncs.

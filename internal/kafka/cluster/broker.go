@@ -47,13 +47,35 @@ func guessRelease(versions *kversion.Versions) string {
 
 // versionsOf asks one broker. kadm's ApiVersions asks all of them, and so waits for any that is silent.
 func versionsOf(ctx context.Context, from kmsg.Requestor) (*kversion.Versions, error) {
+	reply, err := askVersions(ctx, from)
+	if err != nil {
+		return nil, err
+	}
+	return kversion.FromApiVersionsResponse(reply), nil
+}
+
+func askVersions(ctx context.Context, from kmsg.Requestor) (*kmsg.ApiVersionsResponse, error) {
 	request := kmsg.NewPtrApiVersionsRequest()
 	request.ClientSoftwareName, request.ClientSoftwareVersion = "clustermirror", "1"
 	reply, err := Read[*kmsg.ApiVersionsResponse](ctx, from, request)
 	if err != nil {
 		return nil, err
 	}
-	return kversion.FromApiVersionsResponse(reply), kerr.ErrorForCode(reply.ErrorCode)
+	return reply, kerr.ErrorForCode(reply.ErrorCode)
+}
+
+// Feature gives the level of one of the cluster's features, or 0 if it does not have that.
+func (c Client) Feature(ctx context.Context, name string) (int16, error) {
+	reply, err := askVersions(ctx, c)
+	if err != nil {
+		return 0, err
+	}
+	for _, feature := range reply.FinalizedFeatures {
+		if feature.Name == name {
+			return feature.MaxVersionLevel, nil
+		}
+	}
+	return 0, nil
 }
 
 // Require checks beforehand that a broker offers a kind of request. If it does not, the error is the one that the request would get.

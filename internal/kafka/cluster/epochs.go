@@ -3,6 +3,7 @@ package cluster
 import (
 	"context"
 	"errors"
+	"math/rand/v2"
 	"sync"
 	"time"
 
@@ -95,6 +96,37 @@ func (c Client) DescribeLatest(ctx context.Context, topics ...Names) (Latest, er
 		}
 	})
 	return Latest{Metadata: first, Unconfirmed: answers < 2}, nil
+}
+
+// DescribeConfirmed is a cheap DescribeLatest, for a caller that asks every second. It takes the word of any two brokers, of which at
+// most one is a deposed leader, and fails if the cluster has several and no two answer.
+func (c Client) DescribeConfirmed(ctx context.Context, topics ...Names) (Metadata, error) {
+	merged, err := c.Describe(ctx, topics...)
+	if err != nil || len(merged.Brokers) == 1 {
+		return merged, err
+	}
+	unasked := make(chan int32, len(merged.Brokers))
+	for _, i := range rand.Perm(len(merged.Brokers)) {
+		unasked <- merged.Brokers[i]
+	}
+	close(unasked)
+	opinions := parallel.Map([]int{1, 2}, func(int) *Metadata {
+		for broker := range unasked {
+			brief, cancel := context.WithTimeout(ctx, epochProbeTimeout)
+			opinion, err := c.DescribeAt(brief, broker, topics...)
+			if cancel(); err == nil {
+				return &opinion
+			}
+		}
+		return nil
+	})
+	for _, opinion := range opinions {
+		if opinion == nil {
+			return merged, errors.New("no two of its brokers answer, and one alone may be a leader that was replaced without noticing")
+		}
+		merged.takeLater(*opinion)
+	}
+	return merged, nil
 }
 
 // takeLater merges in another broker's later epochs. It skips a topic with another ID, since a re-created topic's epochs start again.

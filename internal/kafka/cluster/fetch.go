@@ -53,6 +53,8 @@ type Fetched struct {
 type Session struct {
 	// Throttled says that a quota delayed the last fetch. An empty reply then does not mean that there are no new records.
 	Throttled bool
+	// Uncommitted has the session read up to the high watermarks, and not only up to the first open transaction.
+	Uncommitted bool
 
 	id, epoch int32
 	known     map[lifecycle.TopicPartition]Want
@@ -62,14 +64,18 @@ type Session struct {
 	unfenced bool
 }
 
-// Fetch asks one leader for committed batches. A partition that is missing from
+// Fetch asks one leader for batches. A partition that is missing from
 // the result has nothing new. After an error the next call starts a new session.
 func (s *Session) Fetch(ctx context.Context, c Client, wants []Want, maxBytes int32, maxWait time.Duration) (map[lifecycle.TopicPartition]Fetched, error) {
 	byName := slices.ContainsFunc(wants, func(want Want) bool { return want.TopicID == TopicID{} })
 	if s.id == 0 || s.epoch == 0 || s.byName != byName || s.unfenced {
 		s.epoch, s.byName, s.known = 0, byName, make(map[lifecycle.TopicPartition]Want, len(wants))
 	}
-	request := fetchRequest(ReadCommitted, s.changed(wants), maxBytes)
+	isolation := ReadCommitted
+	if s.Uncommitted {
+		isolation = ReadUncommitted
+	}
+	request := fetchRequest(isolation, s.changed(wants), maxBytes)
 	request.MaxWaitMillis, request.MinBytes = int32(maxWait.Milliseconds()), 1
 	request.SessionID, request.SessionEpoch = s.id, s.epoch
 	request.ForgottenTopics = s.forget(wants)

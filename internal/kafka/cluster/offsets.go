@@ -57,13 +57,13 @@ func (c Client) OffsetAt(ctx context.Context, log Log, millis int64) Offset {
 
 // Ends gives the log end offsets, which count the writes that are not acknowledged yet.
 func (c Client) Ends(ctx context.Context, logs ...Log) Offsets {
-	return c.epochEnds(ctx, logs, func(log Log) int32 { return log.Epoch })
+	return c.EpochEnds(ctx, logs, func(log Log) int32 { return log.Epoch })
 }
 
 // EpochEnd gives the highest leader epoch of the log that is not above epoch,
 // and where it ends. Both are -1 if the broker cannot tell.
 func (c Client) EpochEnd(ctx context.Context, log Log, epoch int32) Offset {
-	return c.epochEnds(ctx, []Log{log}, func(Log) int32 { return epoch })[log.TopicPartition]
+	return c.EpochEnds(ctx, []Log{log}, func(Log) int32 { return epoch })[log.TopicPartition]
 }
 
 func (c Client) listOffsets(ctx context.Context, logs []Log, timestamp int64, isolation Isolation) Offsets {
@@ -93,7 +93,8 @@ func (c Client) listOffsets(ctx context.Context, logs []Log, timestamp int64, is
 	})
 }
 
-func (c Client) epochEnds(ctx context.Context, logs []Log, epochOf func(Log) int32) Offsets {
+// EpochEnds is EpochEnd for many logs.
+func (c Client) EpochEnds(ctx context.Context, logs []Log, epochOf func(Log) int32) Offsets {
 	return perLeader(logs, func(led []Log, set setAnswer) error {
 		request := kmsg.NewPtrOffsetForLeaderEpochRequest()
 		request.ReplicaID = -1

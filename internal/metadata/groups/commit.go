@@ -2,8 +2,8 @@
 //
 // A mirror must never overwrite the progress that a consumer has made on the destination. Kafka does not say who made a
 // commit, so the mirror stores each offset before it commits it, and takes any offset that it does not know for a consumer's.
-// [Committer.Commit] is that rule. [View.Plan] decides what a round of the group sync commits, and saved.go carries
-// commits across a rebuild.
+// [Committer.Commit] is that rule. [View.Plan] decides what a round of the group sync commits, hold.go has commits
+// wait for their outputs, and saved.go carries commits across a rebuild.
 package groups
 
 import (
@@ -41,8 +41,9 @@ type Update struct {
 	// Err says why the commits were not made.
 	Err error
 
+	withdrawn []lifecycle.TopicPartition
 	// edits holds, by topic, the changes to the mirror's memory that are not stored yet.
-	edits map[string][]func(ledger.GroupMemory)
+	edits map[string][]func(*ledger.GroupMemory)
 	// read holds, by topic, the rows that a [Plan] rests on, so a write to one since is a conflict. If it is nil, the edits apply to
 	// the latest rows.
 	read map[string]ledger.Row[ledger.GroupMemory]
@@ -60,13 +61,24 @@ func (u *Update) Set(tp lifecycle.TopicPartition, target Commit, have Positions)
 	u.editKnown(tp, func(known []int64) []int64 { return beforeCommit(known, now, has, target.Offset) })
 }
 
-func (u *Update) editKnown(tp lifecycle.TopicPartition, next func(known []int64) []int64) {
-	u.edit(tp.Topic, func(memory ledger.GroupMemory) { memory.Known[tp.Partition] = next(memory.Known[tp.Partition]) })
+// Follow adds a commit that is a group's exact position in a cut, where it has that source offset.
+func (u *Update) Follow(tp lifecycle.TopicPartition, source int64, target Commit, have Positions) {
+	u.Set(tp, target, have)
+	u.edit(tp.Topic, func(memory *ledger.GroupMemory) {
+		memory.Source[tp.Partition], memory.Latest, memory.Backed, memory.AtCut = source, nil, true, true
+	})
 }
 
-func (u *Update) edit(topic string, change func(ledger.GroupMemory)) {
+// Withdraw has the group's commit in a partition deleted.
+func (u *Update) Withdraw(tp lifecycle.TopicPartition) { u.withdrawn = append(u.withdrawn, tp) }
+
+func (u *Update) editKnown(tp lifecycle.TopicPartition, next func(known []int64) []int64) {
+	u.edit(tp.Topic, func(memory *ledger.GroupMemory) { memory.Known[tp.Partition] = next(memory.Known[tp.Partition]) })
+}
+
+func (u *Update) edit(topic string, change func(*ledger.GroupMemory)) {
 	if u.edits == nil {
-		u.edits = make(map[string][]func(ledger.GroupMemory))
+		u.edits = make(map[string][]func(*ledger.GroupMemory))
 	}
 	u.edits[topic] = append(u.edits[topic], change)
 }
@@ -86,8 +98,11 @@ func (c Committer) Commit(ctx context.Context, u *Update) (made int, err error) 
 	if u.Err != nil {
 		return 0, nil
 	}
-	if err := c.store(ctx, u); err != nil || len(u.Commits) == 0 {
+	if err := c.store(ctx, u); err != nil {
 		return 0, err
+	}
+	if u.Err = u.deleteWithdrawn(ctx, c.Client, c.Topics); u.Err != nil || len(u.Commits) == 0 {
+		return 0, nil
 	}
 	if u.Err = u.Send(ctx, c.Client, c.Topics, c.MayWrite); u.Err != nil {
 		return 0, nil
@@ -105,7 +120,7 @@ func (c Committer) store(ctx context.Context, u *Update) error {
 	if u.read == nil {
 		return parallel.Each(slices.Collect(maps.Keys(u.edits)), func(topic string) error {
 			_, err := c.Records.Update(ctx, ledger.GroupName(u.Name, topic), func(row *ledger.Row[ledger.GroupMemory]) error {
-				row.Value = memoryFor(row.Value, c.Topics.Topics[topic].ID)
+				row.Value = MemoryFor(row.Value, c.Topics.Topics[topic].ID)
 				return c.apply(row, u.edits[topic])
 			})
 			return err
@@ -126,18 +141,17 @@ func (c Committer) store(ctx context.Context, u *Update) error {
 }
 
 // apply makes the edits in a row, and says why it is not to be written, if it is not.
-func (c Committer) apply(row *ledger.Row[ledger.GroupMemory], edits []func(ledger.GroupMemory)) error {
+func (c Committer) apply(row *ledger.Row[ledger.GroupMemory], edits []func(*ledger.GroupMemory)) error {
 	before := row.Value
 	row.Value = before.Clone()
 	for _, edit := range edits {
-		edit(row.Value)
+		edit(&row.Value)
 	}
-	same := maps.EqualFunc(row.Value.Known, before.Known, slices.Equal) && maps.Equal(row.Value.Source, before.Source)
-	return cmp.Or(ledger.StoreIf(!same), c.MayWrite())
+	return cmp.Or(ledger.StoreIf(!row.Value.Same(before)), c.MayWrite())
 }
 
-// memoryFor drops a memory that belongs to an earlier topic of the same name.
-func memoryFor(memory ledger.GroupMemory, id cluster.TopicID) ledger.GroupMemory {
+// MemoryFor drops a memory that belongs to an earlier topic of the same name.
+func MemoryFor(memory ledger.GroupMemory, id cluster.TopicID) ledger.GroupMemory {
 	if memory.DestinationID != id {
 		return ledger.GroupMemory{DestinationID: id}
 	}
@@ -156,8 +170,8 @@ func firstSeen(have Commit, lookedBefore bool) []int64 {
 	return []int64{have.Offset}
 }
 
-// moved reports whether a consumer has committed on the destination since the mirror first looked.
-func moved(have Commit, known []int64) bool {
+// Moved reports whether a consumer has committed on the destination since the mirror first looked.
+func Moved(have Commit, known []int64) bool {
 	return len(known) > 0 && !slices.Contains(known, have.Offset)
 }
 

@@ -58,7 +58,7 @@ func TestMoved(t *testing.T) {
 		"between":                   {7, []int64{5, 9}, true},
 		"rewound":                   {0, []int64{5, 9}, true},
 	} {
-		if got := moved(Commit{Offset: c.have}, c.known); got != c.want {
+		if got := Moved(Commit{Offset: c.have}, c.known); got != c.want {
 			t.Errorf("%s: got %t", name, got)
 		}
 	}

@@ -35,6 +35,7 @@ type View struct {
 	// BeforeCommits is the mirror's state from before the source's commits were read.
 	BeforeCommits       ledger.Snapshot
 	Source, Destination Listing
+	Release
 	// Metadata and Ends are the destination's. Ends has only the topics that are intact.
 	Metadata cluster.Metadata
 	Ends     cluster.Offsets
@@ -63,12 +64,13 @@ type Refined struct {
 	Err   error
 }
 
-// Unmapped gives the offsets of the source's commits that lie between two checkpoints of their offset maps.
+// Unmapped gives the offsets of the commits to follow that lie between two checkpoints of their offset maps.
 func (v *View) Unmapped() []SourceOffset {
 	unmapped := make(map[SourceOffset]bool)
-	for _, positions := range v.Source.Positions {
-		for tp, commit := range positions.Commits {
+	for name, positions := range v.Source.Positions {
+		for tp, latest := range positions.Commits {
 			if v.mirrored(tp) && v.Ends[tp].Err == nil {
+				commit, _ := v.allowed(name, tp, latest)
 				at, record := SourceOffset{tp, max(commit.Offset, v.start(tp))}, v.Snapshot.Partition(tp)
 				unmapped[at] = record.Err == nil && record.Value.Failure == nil && !record.Value.Segments.ExactAt(offsetmap.Place{Offset: at.Offset})
 			}
@@ -130,7 +132,11 @@ func (v *View) mirrored(tp lifecycle.TopicPartition) bool {
 // Plan is what a round does for one group.
 type Plan struct {
 	Update
-	view *View
+	// Waiting says that the source has later commits, which wait for their outputs.
+	Waiting bool
+	view    *View
+	// following holds the source offsets that the plan follows.
+	following map[lifecycle.TopicPartition]int64
 	// reason says why the group is not wholly in step, if it is not.
 	reason string
 	// fault fails the round although the group's other partitions are committed. A promotion waits for a round with no fault.
@@ -142,7 +148,10 @@ func (v *View) Plan(name string) *Plan {
 	from, onSource := v.Source.Groups[name]
 	to, onDestination := v.Destination.Groups[name]
 	want, have := v.Source.Positions[name], v.Destination.Positions[name]
-	plan := &Plan{Update: Update{Name: name, Share: from.Share, read: make(map[string]ledger.Row[ledger.GroupMemory])}, view: v}
+	plan := &Plan{
+		Update: Update{Name: name, Share: from.Share, read: make(map[string]ledger.Row[ledger.GroupMemory])},
+		view:   v, following: make(map[lifecycle.TopicPartition]int64),
+	}
 	if errors.Is(want.Err, kerr.GroupAuthorizationFailed) {
 		// Describe on the cluster lists every group, also those that the mirror has no right to.
 		plan.reason = "not synced: the mirror may not describe it on the source"
@@ -165,7 +174,7 @@ func (v *View) Plan(name string) *Plan {
 			known = firstSeen(commit, v.lookedBefore(name, tp.Topic))
 			plan.editKnown(tp, func([]int64) []int64 { return known })
 		}
-		progressed = progressed || moved(commit, known)
+		progressed = progressed || Moved(commit, known)
 	}
 	// A group is held back as a whole. Otherwise its consumer on the destination would skip records in the other partitions.
 	switch {
@@ -182,16 +191,21 @@ func (v *View) Plan(name string) *Plan {
 				plan.follow(tp, commit, have)
 			}
 		}
+		plan.noteBacking(want)
 	}
 	return plan
 }
 
 // follow plans the commit in one partition.
-func (p *Plan) follow(tp lifecycle.TopicPartition, source Commit, have Positions) {
+func (p *Plan) follow(tp lifecycle.TopicPartition, latest Commit, have Positions) {
 	record, end := p.view.Snapshot.Partition(tp), p.view.Ends[tp]
 	if reason, fault := p.view.obstacle(tp, record); reason != "" {
 		p.hold(reason)
 		p.fault = cmp.Or(fault, p.fault)
+		return
+	}
+	source, released := p.view.allowed(p.Name, tp, latest)
+	if p.Waiting = p.Waiting || source.Offset < latest.Offset; !released {
 		return
 	}
 	if start := p.view.start(tp); source.Offset < start {
@@ -215,8 +229,9 @@ func (p *Plan) follow(tp lifecycle.TopicPartition, source Commit, have Positions
 		p.hold(fmt.Sprintf("not exact in topic %s: the logs no longer show the gaps before its offset, and it would read some records again", tp.Topic))
 	}
 	stored := p.stored(tp.Topic)
+	p.following[tp] = source.Offset
 	if followed, has := stored.Source[tp.Partition]; !has || followed != source.Offset {
-		p.edit(tp.Topic, func(memory ledger.GroupMemory) { memory.Source[tp.Partition] = source.Offset })
+		p.edit(tp.Topic, func(memory *ledger.GroupMemory) { memory.Source[tp.Partition] = source.Offset })
 	}
 	if now, has := have.Commits[tp]; !has || now != target {
 		p.Set(tp, target, have)
@@ -259,7 +274,7 @@ func (p *Plan) stored(topic string) ledger.GroupMemory {
 	row, seen := p.read[topic]
 	if !seen {
 		row = p.view.Memory[ledger.GroupName(p.Name, topic)]
-		row.Value = memoryFor(row.Value, p.view.Snapshot.Topics[topic].Value.DestinationID)
+		row.Value = MemoryFor(row.Value, p.view.Snapshot.Topics[topic].Value.DestinationID)
 		p.read[topic], p.Err = row, cmp.Or(p.Err, row.Err)
 	}
 	return row.Value

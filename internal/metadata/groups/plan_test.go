@@ -127,6 +127,7 @@ func TestPlan(t *testing.T) {
 	} {
 		view := viewOf()
 		c.change(view)
+		view.Backed, _ = Commits{}.Next(view.Source.Positions, []string{"t"})
 		plan := view.Plan("g")
 		commit, has := plan.Commits[first]
 		if !has {

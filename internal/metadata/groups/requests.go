@@ -211,3 +211,20 @@ func (u *Update) alterShareOffsets(ctx context.Context, client cluster.Client, t
 	answers, err := kadm.NewClient(client.Client).AlterShareGroupOffsets(ctx, u.Name, offsets)
 	return cmp.Or(client.Explain(kmsg.AlterShareGroupOffsets, err), answers.Error())
 }
+
+func (u *Update) deleteWithdrawn(ctx context.Context, client cluster.Client, topics cluster.Metadata) error {
+	if len(u.withdrawn) == 0 {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	var partitions kadm.TopicsSet
+	for _, tp := range u.withdrawn {
+		partitions.Add(topics.Topics[tp.Topic].Names.On(client.Side), tp.Partition)
+	}
+	answers, err := kadm.NewClient(client.Client).DeleteOffsets(ctx, u.Name, partitions)
+	if err = cmp.Or(client.Explain(kmsg.OffsetDelete, err), answers.Error()); errors.Is(err, kerr.GroupSubscribedToTopic) || errors.Is(err, kerr.NonEmptyGroup) {
+		return fmt.Errorf("%w: %w", ErrActive, err)
+	}
+	return err
+}

@@ -25,11 +25,11 @@ func Save(group Group, have Positions, memory ledger.GroupMemory, copies map[lif
 		if !inTopic {
 			continue
 		}
-		saved.Own = saved.Own || moved(commit, memoryFor(memory, c.Record.DestinationID).Known[tp.Partition])
+		saved.Own = saved.Own || Moved(commit, MemoryFor(memory, c.Record.DestinationID).Known[tp.Partition])
 		mirrored := c.Record.Mirrored(c.End)
 		position, _ := c.Record.Segments.Position(min(commit.Offset, mirrored.Destination))
 		saved.Offsets[tp.Partition], saved.Metadata[tp.Partition] = min(position, mirrored.Source), commit.Metadata
-		if last := epochRead(c.Record, saved.Offsets[tp.Partition]); last.Epoch != batch.NoEpoch {
+		if last := c.Record.EpochBefore(saved.Offsets[tp.Partition]); last.Epoch != batch.NoEpoch {
 			saved.Epochs[tp.Partition] = last
 		}
 	}
@@ -53,7 +53,7 @@ func Restore(group string, saved ledger.SavedGroup, have Positions, copies map[l
 		}
 		target, _ := Target(Commit{Offset: offset, Metadata: saved.Metadata[tp.Partition]}, c.Record.Segments, c.End)
 		update.Set(tp, target, have)
-		update.edit(tp.Topic, func(memory ledger.GroupMemory) {
+		update.edit(tp.Topic, func(memory *ledger.GroupMemory) {
 			// The group sync must go on seeing a consumer's progress as the consumer's.
 			if memory.Source[tp.Partition] = offset; saved.Own {
 				memory.Known[tp.Partition] = []int64{absent}
@@ -61,16 +61,6 @@ func Restore(group string, saved ledger.SavedGroup, have Positions, copies map[l
 		})
 	}
 	return update
-}
-
-// epochRead gives the source's leader epoch of the last record that a group at an offset has read. The records that both clusters had
-// before a failback were not copied, so only the last of their epochs is known.
-func epochRead(record ledger.Partition, offset int64) ledger.EpochStart {
-	read := record.SourceEpochs.At(offset - 1)
-	if read.Epoch == batch.NoEpoch && 0 < offset && offset <= record.Shared.End {
-		return ledger.EpochStart{Epoch: record.Shared.Epoch, Offset: offset}
-	}
-	return read
 }
 
 // stillRead lowers a saved offset if the source has since replaced records below it. Copied lists the new copy's epochs. If a group had

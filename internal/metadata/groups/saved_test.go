@@ -34,7 +34,7 @@ func TestASavedOffsetSkipsNothingThatTheSourceWroteAnew(t *testing.T) {
 
 func TestASavedOffsetInASharedPastSkipsNothingThatTheSourceWroteAnew(t *testing.T) {
 	const saved = 55
-	read := epochRead(ledger.Partition{Shared: ledger.Shared{End: 60, Epoch: 3}}, saved)
+	read := ledger.Partition{Shared: ledger.Shared{End: 60, Epoch: 3}}.EpochBefore(saved)
 	for name, test := range map[string]struct {
 		copied ledger.Epochs
 		want   int64
@@ -85,7 +85,7 @@ func TestSavedCommitsReturnOnceTheNewCopyHasReachedThem(t *testing.T) {
 		if _, err := r.Commit(t.Context(), Restore("g", saved, Positions{}, copies(15))); err != nil {
 			t.Fatal(err)
 		}
-		if have := r.have().Commits[first]; have != (Commit{15, "note"}) || moved(have, r.known()) != saved.Own {
+		if have := r.have().Commits[first]; have != (Commit{15, "note"}) || Moved(have, r.known()) != saved.Own {
 			t.Errorf("own: %t: the cluster has %v, and the mirror knows %v", saved.Own, have, r.known())
 		}
 	}

@@ -3,8 +3,10 @@ package lists
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"slices"
+	"strings"
 )
 
 // Map gives the result of a function for each item.
@@ -43,4 +45,13 @@ func Union(all ...[]string) []string {
 func Has(sorted []string, item string) bool {
 	_, found := slices.BinarySearch(sorted, item)
 	return found
+}
+
+// Some names the first few items for a message, and counts the rest.
+func Some(items []string) string {
+	const shown = 3
+	if len(items) <= shown+1 {
+		return strings.Join(items, ", ")
+	}
+	return fmt.Sprintf("%s and %d more", strings.Join(items[:shown], ", "), len(items)-shown)
 }

@@ -45,3 +45,15 @@ func NewFilter(include, exclude []string) (filter Filter, err error) {
 
 // Match reports whether the filter selects the name.
 func (f Filter) Match(name string) bool { return f.Include.Match(name) && !f.Exclude.Match(name) }
+
+// Literals gives the names of the expressions that match only one, and whether all of them are such.
+func Literals(expressions []string) (names []string, all bool) {
+	for _, expression := range expressions {
+		if compiled, err := regexp.Compile(expression); err == nil {
+			if name, complete := compiled.LiteralPrefix(); complete {
+				names = append(names, name)
+			}
+		}
+	}
+	return names, len(names) == len(expressions)
+}

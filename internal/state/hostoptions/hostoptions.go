@@ -23,6 +23,7 @@ const (
 	PolicyKey  = "divergence.policy"
 	PaddingKey = "padding.max.offsets"
 	ExcludeKey = "topics.exclude"
+	AtomicKey  = "transactions.atomic.topics"
 )
 
 // Abridge keeps a host's record small, since it is written every second. It drops the options that have

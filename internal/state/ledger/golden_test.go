@@ -113,6 +113,10 @@ func holdToGoldenFile(t *testing.T, format int) {
 	sample(t, format, a.ACLs, b.ACLs, ResourceName(Resource{Type: "TOPIC", Pattern: "LITERAL", Name: "orders"}))
 	sample(t, format, a.History, b.History, "time")
 	if format > 1 {
+		sample(t, format, a.Recovery, b.Recovery, RecoveryName)
+		sample(t, format, a.Recovered.Table, b.Recovered.Table, "0")
+		sample(t, format, a.Outputs.Table, b.Outputs.Table, "0")
+		sample(t, format, a.Cut, b.Cut, CutName)
 		sample(t, format, a.Pages.Table, b.Pages.Table, pageName(lifecycle.TopicPartition{Topic: "orders", Partition: 3}, offsetmap.Segment{Source: 7, Destination: 7, Level: 1}))
 	}
 

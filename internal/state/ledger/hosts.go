@@ -111,6 +111,12 @@ func (s Snapshot) HostsAreCurrent() bool {
 	return len(lists.Keys(s.Hosts, older)) == 0
 }
 
+// Acknowledged reports whether every host that may be running has acted on a barrier.
+func (s Snapshot) Acknowledged(barrier int64) bool {
+	behind := func(id string, row Row[Host]) bool { return row.Value.Acknowledged < barrier && !s.Census.Dead(id) }
+	return len(lists.Keys(s.Hosts, behind)) == 0
+}
+
 // Watch is Read for a process that does not read the book all the time, and wants to know which hosts are
 // running. It waits until each has renewed its record, about a second, and gives up on the others after five.
 func (b Book) Watch(ctx context.Context, earlier Snapshot) (Snapshot, error) {

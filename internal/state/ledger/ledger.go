@@ -127,10 +127,14 @@ type Book struct {
 	Protections  Table[Protection] // by topic
 	Audits       Table[Audit]      // by topic
 	Control      Table[Control]    // only ControlName
+	Recovery     Table[Moment]     // only RecoveryName: the latest recovery point of any topic
+	Recovered    Reaches           // the topics that have a recovery point
+	Cut          Table[Cut]        // only CutName
 
 	// The tables below are large and few readers need them, so they are no part of a Snapshot.
 	Pages       Pages                       // by pageName
 	Groups      Table[GroupMemory]          // by GroupName
+	Outputs     Reaches                     // what the groups' commits have waited for
 	ACLs        Table[ACLs]                 // by ResourceName
 	SavedGroups Table[SavedGroup]           // by GroupName
 	History     Table[lifecycle.Transition] // by time
@@ -148,6 +152,10 @@ func (l Ledger) Book(mirror string) Book {
 		Reports:     Table[Report]{l.store, prefix + "reports/"},
 		Protections: Table[Protection]{l.store, prefix + "protections/"},
 		Audits:      Table[Audit]{l.store, prefix + "audits/"},
+		Recovery:    Table[Moment]{l.store, prefix + "recovery/"},
+		Recovered:   Reaches{Table[ReachPage]{l.store, prefix + "recovered/"}},
+		Cut:         Table[Cut]{l.store, prefix + "cut/"},
+		Outputs:     Reaches{Table[ReachPage]{l.store, l.prefix + "outputs/" + mirror + "/"}},
 		Groups:      Table[GroupMemory]{l.store, l.prefix + "groups/" + mirror + "/"},
 		ACLs:        Table[ACLs]{l.store, l.prefix + "acls/" + mirror + "/"},
 		Pages:       Pages{Table[MapPage]{l.store, l.prefix + "maps/" + mirror + "/"}},

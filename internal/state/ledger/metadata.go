@@ -3,6 +3,7 @@ package ledger
 import (
 	"maps"
 	"net/url"
+	"slices"
 	"strings"
 
 	"github.com/clustermirror/clustermirror/coordinator/lifecycle"
@@ -17,11 +18,24 @@ type GroupMemory struct {
 	// Source holds, by partition, the source offset that the mirror last followed. A shifted copy that
 	// loses its tail can come back at other offsets, and a commit must then be translated again.
 	Source map[int32]int64 `json:"source,omitempty"`
+	// Latest holds, by partition, the source's commit where that was beyond Source, and waiting for its outputs.
+	Latest map[int32]int64 `json:"latest,omitempty"`
+	// Backed says that the commits have waited for the topics in Book.Outputs. A host of the first release waits for nothing, and drops this.
+	Backed bool `json:"backed,omitempty"`
+	// AtCut says that a stop has moved the group to its position in a cut, so that it processes nothing twice.
+	AtCut bool `json:"atCut,omitempty"`
 }
 
 // Clone gives a copy whose maps can be written to.
 func (g GroupMemory) Clone() GroupMemory {
-	return GroupMemory{DestinationID: g.DestinationID, Known: maps.Collect(maps.All(g.Known)), Source: maps.Collect(maps.All(g.Source))}
+	g.Known, g.Source, g.Latest = maps.Collect(maps.All(g.Known)), maps.Collect(maps.All(g.Source)), maps.Collect(maps.All(g.Latest))
+	return g
+}
+
+// Same reports whether two memories of one copy say the same.
+func (g GroupMemory) Same(other GroupMemory) bool {
+	return maps.EqualFunc(g.Known, other.Known, slices.Equal) && maps.Equal(g.Source, other.Source) && maps.Equal(g.Latest, other.Latest) &&
+		g.Backed == other.Backed && g.AtCut == other.AtCut
 }
 
 // GroupName is a group's and topic's name in Book.Groups. The topic comes first, since a topic's name cannot have a slash.

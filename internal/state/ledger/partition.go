@@ -64,6 +64,10 @@ type Partition struct {
 	Stranded []lifecycle.Range `json:"stranded,omitempty"`
 	// SourceStranded is the Stranded of the opposite mirror, from when the source was the destination.
 	SourceStranded []lifecycle.Range `json:"sourceStranded,omitempty"`
+	// Omitted lists source offsets that a stop has padded over to complete a cut, and SourceOmitted is the opposite mirror's.
+	// The next join finds out whether their transactions were committed.
+	Omitted       []lifecycle.Range `json:"omitted,omitempty" format:"2"`
+	SourceOmitted []lifecycle.Range `json:"sourceOmitted,omitempty" format:"2"`
 	// Transactional says that the source's log has had transactions, so a failover may leave one copied in part.
 	Transactional bool `json:"transactional,omitempty"`
 	// Adopted says that other producers have written to the destination's log, so it may hold aborted records.
@@ -81,7 +85,7 @@ type Partition struct {
 }
 
 func (p Partition) needsFormat2() bool {
-	return p.Segments.Open() || p.Packing != Packing{} || p.Tombstones.Stage != ""
+	return p.Segments.Open() || p.Packing != Packing{} || p.Tombstones.Stage != "" || len(p.Omitted)+len(p.SourceOmitted) > 0
 }
 
 // Packing is the plan for a packed history. If 30 of the source's offsets 0 to 99 are gaps, the copy may begin at 28. It
@@ -132,6 +136,36 @@ func (e Epochs) Below(offset int64) Epochs {
 		return e[:ahead]
 	}
 	return e
+}
+
+// Fork gives the offset up to which the source still has what was copied, from its answer about the last epoch copied. If it has
+// lost that whole epoch, it answers about an earlier one. Say the copy has epoch 3 from offset 50, and the source answers that epoch
+// 1 ends at 70: then the logs part at 50.
+func (e Epochs) Fork(answer cluster.Offset) int64 {
+	for _, start := range e {
+		if start.Epoch > answer.Epoch {
+			return min(answer.Offset, start.Offset)
+		}
+	}
+	return answer.Offset
+}
+
+// EpochBefore gives the source's leader epoch of the record just below a source offset. The records that both clusters had
+// before a failback were not copied, so only the last of their epochs is known.
+func (p Partition) EpochBefore(offset int64) EpochStart {
+	read := p.SourceEpochs.At(offset - 1)
+	if read.Epoch == batch.NoEpoch && 0 < offset && offset <= p.Shared.End {
+		return EpochStart{Epoch: p.Shared.Epoch, Offset: offset}
+	}
+	return read
+}
+
+// NeverRead gives the source offset below which the mirror may have crossed offsets without reading them.
+func (p Partition) NeverRead() int64 {
+	if n := len(p.Lost); n > 0 {
+		return max(p.Origin, p.PadTo, p.Lost[n-1].To)
+	}
+	return max(p.Origin, p.PadTo)
 }
 
 // Point is a source offset and the destination offset that corresponds to it.

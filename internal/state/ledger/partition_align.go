@@ -71,7 +71,7 @@ func (p *Partition) ContinueFrom(fork Point, end int64, translated bool) {
 	p.Segments = p.Segments.Through(fork.Source, fork.Destination).Through(fork.Source, resume)
 	p.SourceEpochs, p.Shared.End = p.SourceEpochs.Below(fork.Source), min(p.Shared.End, fork.Source)
 	p.Checkpoint, p.FillTo, p.Adopted = Checkpoint{End: end}, 0, true
-	p.Join, p.Divergence, p.Failure, p.Superseded = nil, nil, nil, nil
+	p.Join, p.Divergence, p.Failure, p.Superseded, p.Omitted, p.SourceOmitted = nil, nil, nil, nil, nil, nil
 }
 
 // FillOn ends a join if a stop came before the first record, and has only added markers to the filler. Those are trimmed with the rest.

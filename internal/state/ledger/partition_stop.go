@@ -3,6 +3,7 @@ package ledger
 import (
 	"github.com/clustermirror/clustermirror/coordinator/lifecycle"
 	"github.com/clustermirror/clustermirror/internal/state/offsetmap"
+	"slices"
 )
 
 // Divergence is why a partition is halted.
@@ -74,6 +75,16 @@ func (p *Partition) StopAt(mark StopMark) {
 	}
 }
 
+// Omit notes the source offsets that a cut is about to pass over. If they are many, it joins the earliest, so none is ever missed.
+func (p *Partition) Omit(offsets []lifecycle.Range) (changed bool) {
+	var omitted []lifecycle.Range
+	for _, r := range offsets {
+		omitted = addRange(omitted, r)
+	}
+	changed, p.Omitted = !slices.Equal(omitted, p.Omitted), omitted
+	return changed
+}
+
 // PreviewStop gives the record a mark for a dry run to report. Such a record must not be stored.
 func (p *Partition) PreviewStop(mark StopMark) { p.Stop = &mark }
 
@@ -130,7 +141,7 @@ func (p *Partition) Reverse(opposite Partition, stop *TopicStop) {
 		DestinationID: p.DestinationID, DestinationEpoch: p.DestinationEpoch, Stranded: p.Stranded, SourceStranded: opposite.Stranded,
 		Segments: opposite.Segments.Until(at.Destination).Inverse(),
 		Join:     &Join{Point: Point{Source: at.Destination, Destination: at.Source}, Epochs: opposite.SourceEpochs, DestinationEstimated: estimated},
-		Shared:   shared,
+		Shared:   shared, Omitted: opposite.SourceOmitted, SourceOmitted: opposite.Omitted,
 	}
 	if stop != nil {
 		p.CompleteAsOf = stop.At

@@ -2,6 +2,7 @@ package ledger
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -136,6 +137,7 @@ func (s Snapshot) Reported(now time.Time) map[lifecycle.TopicPartition]Reported 
 				reported = Reported{Progress: Outdated(progress), Current: trusted == undecided, measured: name}
 			case reported.Source.At.IsZero() && !progress.Source.At.IsZero():
 				reported.Source, reported.Destination, reported.Position = progress.Source, progress.Destination, progress.Position
+				reported.Undecided = progress.Undecided
 				reported.Progress, reported.measured = Outdated(reported.Progress), name
 			}
 			merged[progress.TopicPartition] = reported
@@ -172,7 +174,7 @@ func (s Snapshot) Syncs() map[lifecycle.SyncKind]lifecycle.SyncStatus {
 				merged[status.Kind] = status
 			} else if later.LastSuccess.IsZero() && !status.LastSuccess.IsZero() {
 				// Whatever its clock says, the later host's error must follow that success, or the sync would look healthy.
-				later.LastSuccess = status.LastSuccess
+				later.LastSuccess, later.Pending, later.AsOf = status.LastSuccess, status.Pending, status.AsOf
 				if earliest := status.LastSuccess.Add(time.Millisecond); later.LastErrorAt.Before(earliest) {
 					later.LastErrorAt = earliest
 				}
@@ -212,6 +214,27 @@ func (s Snapshot) RunningSyncs() (map[lifecycle.SyncKind]int64, bool) {
 		}
 	}
 	return nil, false
+}
+
+// Unsynced names one of some kinds of sync, or of all, that has not been in step since a barrier, if there is one.
+func (s Snapshot) Unsynced(barrier int64, kinds ...lifecycle.SyncKind) error {
+	synced, running := s.RunningSyncs()
+	if !running {
+		return errors.New("no host is syncing the metadata")
+	}
+	for _, kind := range slices.Sorted(maps.Keys(synced)) {
+		if synced[kind] >= barrier || len(kinds) > 0 && !slices.Contains(kinds, kind) {
+			continue
+		}
+		switch status := s.Syncs()[kind]; {
+		case status.LastErrorAt.After(status.LastSuccess):
+			return fmt.Errorf("the sync of %s fails (%s)", kind, status.LastError)
+		case status.Pending && len(status.Skipped) > 0:
+			return fmt.Errorf("the sync of %s has changes that wait (%s: %s)", kind, status.Skipped[0].Subject, status.Skipped[0].Reason)
+		}
+		return fmt.Errorf("the last round of the %s sync is under way", kind)
+	}
+	return nil
 }
 
 // ObsoleteReports names the reports that can be deleted: their hosts have gone, and newer reports have replaced all their figures.

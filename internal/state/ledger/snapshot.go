@@ -21,6 +21,9 @@ type Snapshot struct {
 	Protections map[string]Row[Protection]
 	Audits      map[string]Row[Audit]
 	Control     Control
+	Recovery    Row[Moment]
+	Recovered   ReachPages
+	Cut         Row[Cut]
 	// Revision rises with each read that finds Topics or Partitions changed, so that work which rests on those need not be done again.
 	Revision int64
 	// Census is what this reader has seen of the hosts, over the reads that led to the snapshot.
@@ -52,6 +55,9 @@ func (b Book) Read(ctx context.Context, earlier Snapshot) (Snapshot, error) {
 		Protections: b.Protections.pick(entries, earlier.Protections),
 		Audits:      b.Audits.pick(entries, earlier.Audits),
 		Control:     control.Value,
+		Recovery:    b.Recovery.pick(entries, map[string]Row[Moment]{RecoveryName: earlier.Recovery})[RecoveryName],
+		Recovered:   b.Recovered.pick(entries, earlier.Recovered),
+		Cut:         b.Cut.pick(entries, map[string]Row[Cut]{CutName: earlier.Cut})[CutName],
 	}
 	if !b.Topics.unchanged(entries, earlier.Topics) || !b.Partitions.unchanged(entries, earlier.Partitions) {
 		snapshot.Topics, snapshot.Partitions = b.Topics.pick(entries, earlier.Topics), b.Partitions.pick(entries, earlier.Partitions)

@@ -34,6 +34,10 @@ type Topic struct {
 	Packed bool `json:"packed,omitempty" format:"2"`
 	// Starts holds, by partition, the source offset below which start.position has left the records out.
 	Starts []int64 `json:"starts,omitempty" format:"2"`
+	// Atomic says that the topic is in the atomic set, all of which the host with the metadata slot copies.
+	Atomic bool `json:"atomic,omitempty" format:"2"`
+	// Handover says that Atomic has changed, and that no host may copy the topic until all have acted on that.
+	Handover bool `json:"handover,omitempty" format:"2"`
 	// Requested says that the topic is mirrored whatever the hosts' patterns say.
 	Requested bool `json:"requested,omitempty"`
 	// Selection is how the topic matched the patterns when a host last looked.
@@ -55,7 +59,9 @@ type Topic struct {
 	ShutOut []string `json:"shutOut,omitempty"`
 }
 
-func (t Topic) needsFormat2() bool { return t.Packed || len(t.Starts) > 0 || t.Settings.Forcing }
+func (t Topic) needsFormat2() bool {
+	return t.Packed || len(t.Starts) > 0 || t.Settings.Forcing || t.Atomic || t.Handover
+}
 
 // Start gives the source offset at which a partition's copy was to begin. A partition that was added later is copied whole.
 func (t Topic) Start(partition int32) int64 {
@@ -120,6 +126,9 @@ type TopicStop struct {
 	Headroom int64     `json:"headroom,omitempty"`
 	// SourceEnds holds the last that was seen of each partition on the source.
 	SourceEnds []lifecycle.Reading `json:"sourceEnds,omitempty"`
+	// Undecided holds, by partition, what of that lay behind an open transaction.
+	Undecided map[int32]lifecycle.Range `json:"undecided,omitempty"`
+	Aftermath
 	// Incomplete is empty, or says why the copy lacked more than the latest records, as when it had failed.
 	Incomplete string `json:"incomplete,omitempty"`
 	// NoCopy says that the destination did not have the copy.
@@ -133,6 +142,20 @@ type TopicStop struct {
 	// Unfenced lists the partitions that the stop could not fence, and Warnings says what else it could not do.
 	Unfenced []int32  `json:"unfenced,omitempty"`
 	Warnings []string `json:"warnings,omitempty"`
+}
+
+// Aftermath is what a stop has found that applications will meet in a topic. A stop of the first release leaves it empty.
+type Aftermath struct {
+	RecoveryPoint Moment `json:"recoveryPoint,omitzero"`
+	// HasOutputs says that the copy has all that the groups' commits were to wait for.
+	HasOutputs bool `json:"hasOutputs,omitempty"`
+	// Dropped counts, by partition, the offsets that the source dropped before they were copied, and that would still matter.
+	Dropped map[int32]int64 `json:"dropped,omitempty"`
+	// Whole says that the topic ends at a cut of the atomic set. LeftOut counts, by partition, the committed records that it passes over.
+	Whole   bool            `json:"whole,omitempty"`
+	LeftOut map[int32]int64 `json:"leftOut,omitempty"`
+	// Torn says why a transaction may be in the topic in part.
+	Torn string `json:"torn,omitempty"`
 }
 
 // Rebuild is how far the deletion and new copy of a diverged topic has come.

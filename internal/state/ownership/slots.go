@@ -14,6 +14,7 @@ import (
 	"slices"
 
 	"github.com/clustermirror/clustermirror/coordinator/lifecycle"
+	"github.com/clustermirror/clustermirror/internal/state/ledger"
 )
 
 // partitionSlots divides evenly among up to six hosts. Hosts of different
@@ -24,7 +25,7 @@ const partitionSlots = 60
 // new topic nor a dead source causes a rebalance.
 type Slots uint64
 
-// MetadataSlot is held by the host that runs the metadata sync.
+// MetadataSlot is held by the host that runs the metadata sync and copies the atomic set.
 const MetadataSlot Slots = 1 << partitionSlots
 
 // SlotOf gives a partition's slot. A topic's partitions fall in consecutive slots, which go to different hosts in turn.
@@ -32,6 +33,14 @@ func SlotOf(tp lifecycle.TopicPartition) Slots {
 	hash := fnv.New32a()
 	_, _ = hash.Write([]byte(tp.Topic))
 	return 1 << ((uint64(hash.Sum32()) + uint64(tp.Partition)) % partitionSlots)
+}
+
+// OwnerOf gives the slot whose host copies a partition: its own, or the metadata slot if its topic is in the atomic set.
+func OwnerOf(tp lifecycle.TopicPartition, topic ledger.Topic) Slots {
+	if topic.Atomic {
+		return MetadataSlot
+	}
+	return SlotOf(tp)
 }
 
 // Has reports whether the sets share a slot.

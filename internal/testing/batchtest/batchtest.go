@@ -32,8 +32,9 @@ type Spec struct {
 	// if only LastOffset is, it is that of the last record.
 	BaseOffset, LastOffset int64
 	Records                []Record
-	// ProducerID is written as it is, with epoch and sequence 0 unless it is
+	// ProducerID is written as it is, with ProducerEpoch and sequence 0 unless it is
 	// negative.
+	ProducerEpoch                               int16
 	ProducerID                                  int64
 	Transactional, LogAppendTime, DeleteHorizon bool
 	// AppendTime is the broker's time under LogAppendTime, and the horizon
@@ -66,6 +67,11 @@ func Encode(s Spec) []byte {
 
 // Marker returns the control batch that ends a transaction.
 func Marker(offset, producerID int64, commit bool) []byte {
+	return MarkerOfEpoch(offset, producerID, 0, commit)
+}
+
+// MarkerOfEpoch is [Marker] with a producer epoch.
+func MarkerOfEpoch(offset, producerID int64, epoch int16, commit bool) []byte {
 	key := kmsg.ControlRecordKey{Type: kmsg.ControlRecordKeyTypeAbort}
 	if commit {
 		key.Type = kmsg.ControlRecordKeyTypeCommit
@@ -75,6 +81,7 @@ func Marker(offset, producerID int64, commit bool) []byte {
 		LastOffset:    offset,
 		Records:       []Record{{Offset: offset, Key: key.AppendTo(nil), Value: new(kmsg.EndTxnMarker).AppendTo(nil)}},
 		ProducerID:    producerID,
+		ProducerEpoch: epoch,
 		Transactional: true,
 	}, controlBit)
 }
@@ -89,6 +96,7 @@ func encodeBatch(s Spec, attributes int16) []byte {
 		FirstTimestamp:       -1,
 		MaxTimestamp:         maxTimestamp(s),
 		ProducerID:           s.ProducerID,
+		ProducerEpoch:        s.ProducerEpoch,
 		NumRecords:           int32(len(s.Records)),
 	}
 	if len(s.Records) > 0 {

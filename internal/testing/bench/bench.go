@@ -172,7 +172,11 @@ func (b *bench) dispatch(ctx context.Context, t task) (_ sample, err error) {
 			return nil, err
 		}
 		defer link.Close()
-		t.Link = link.Addr()
+		if t.Link = link.Addr(); t.Trial.Overlapping {
+			return b.measureOverlapping(ctx, t)
+		}
+	case t.Trial.Overlapping:
+		return b.measureOverlapping(ctx, t)
 	case t.Entrant.Times > 0:
 		return b.measureState(ctx, t)
 	case t.Trial.Packed || t.Trial.Log.Holes > 0:

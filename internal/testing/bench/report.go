@@ -34,11 +34,13 @@ const (
 	stateShare      figure = "state/data"
 	describeSeconds figure = "describe s"
 	stopSeconds     figure = "stop s"
+
+	wholeShare figure = "whole %"
 )
 
 var columns = []figure{
 	seconds, speed, cpuSeconds, brokerSeconds, peakMiB, allocations, medianDelay, tailDelay, startSeconds, idleCPU, goroutines, connections,
-	cleanSeconds, peakDisk, extraDisk, exactLookups, stateShare, describeSeconds, stopSeconds,
+	cleanSeconds, peakDisk, extraDisk, exactLookups, stateShare, describeSeconds, stopSeconds, wholeShare,
 }
 
 // sample is what one copy cost.
@@ -51,7 +53,13 @@ type target struct {
 	bound       bound
 }
 
-type bound struct{ least, most float64 }
+type bound struct {
+	least, most float64
+	// difference bounds by how much the figure exceeds the other's, in place of their ratio.
+	difference bool
+}
+
+func atMostMore(most float64) bound { return bound{most: most, difference: true} }
 
 func atLeast(least float64) bound { return bound{least: least} }
 func atMost(most float64) bound   { return bound{most: most} }
@@ -106,7 +114,11 @@ func (r result) String() string {
 		subject := fmt.Sprintf("%s of %s", t.figure, t.of.Name)
 		if t.against != (entrant{}) {
 			other, both := r.median(t.against, t.figure)
-			value, measured, subject = value/other, measured && both, subject+" over "+t.against.Name
+			if measured = measured && both; t.bound.difference {
+				value, subject = value-other, subject+" less "+t.against.Name
+			} else {
+				value, subject = value/other, subject+" over "+t.against.Name
+			}
 		}
 		if measured {
 			fmt.Fprintf(&text, "  %s: %s%s\n", subject, number(value), t.bound.judge(value))

@@ -17,6 +17,8 @@ type trial struct {
 	Translated, Packed bool
 	// Live has the log written while it is copied.
 	Live bool
+	// Overlapping has several producers write it, in transactions that span all partitions.
+	Overlapping bool
 
 	entrants []entrant
 	targets  []target
@@ -48,6 +50,8 @@ type entrant struct {
 	Idle int32
 	// Padded has markers fill a history that would be packed or filled with tombstones. Only its start is copied.
 	Padded bool
+	// Atomic puts the topic in transactions.atomic.topics.
+	Atomic bool
 	// Times, unless it is 0, is how often over the log is written, as tiny transactions, for a look at the mirror's state.
 	Times int64
 }
@@ -63,6 +67,9 @@ var (
 	among500    = entrant{Name: "mirror, 500", Copier: byMirror, Idle: 499}
 	among5000   = entrant{Name: "mirror, 5,000", Copier: byMirror, Idle: 4999}
 	padding     = entrant{Name: "mirror, padded", Copier: byMirror, Padded: true}
+	atomicSet   = entrant{Name: "mirror, atomic", Copier: byMirror, Atomic: true}
+	farPlain    = entrant{Name: "mirror, 80 ms", Copier: byMirror, Linked: true, RoundTrip: 80 * time.Millisecond}
+	farAtomic   = entrant{Name: "mirror, 80 ms, atomic", Copier: byMirror, Linked: true, RoundTrip: 80 * time.Millisecond, Atomic: true}
 	shortRun    = entrant{Name: "mirror, 1 run", Copier: byMirror, Times: 1}
 	longRun     = entrant{Name: "mirror, 10 runs", Copier: byMirror, Times: 10}
 )
@@ -157,6 +164,14 @@ var trials = []trial{
 			// These leave a fifth for noise.
 			{describeSeconds, longRun, shortRun, atMost(1.2)}, {stopSeconds, longRun, shortRun, atMost(1.2)},
 		},
+	},
+	{
+		Name: "atomic", Replicas: 1, Live: true, Overlapping: true, Log: workload{Partitions: 12, Records: 1_200_000, LaidBatch: 2400, ValueBytes: 300, Transactional: true},
+		entrants: []entrant{ours, atomicSet}, targets: []target{{speed, atomicSet, ours, atLeast(0.7)}},
+	},
+	{
+		Name: "atomic-delay", Replicas: 1, Live: true, Overlapping: true, Log: workload{Partitions: 12, Records: 7200, LaidBatch: 24, ValueBytes: 300, Transactional: true},
+		entrants: []entrant{farPlain, farAtomic}, targets: []target{{medianDelay, farAtomic, farPlain, atMostMore(4 * 80)}, {tailDelay, farAtomic, farPlain, atMostMore(4 * 80)}},
 	},
 	padded(3, 2000),
 	translated(3),

@@ -3,7 +3,9 @@ package mirrortest
 import (
 	"fmt"
 
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
 // Records makes count records that are numbered from first, each with a key, a value and a header.
@@ -57,6 +59,38 @@ func (p *Transactor) Write(topic string, partition int32, records ...*kgo.Record
 		p.open = true
 	}
 	p.site.produce(p.client, topic, partition, records)
+	return p
+}
+
+// Consume adds a group's commit to the open transaction, as an exactly-once application does.
+func (p *Transactor) Consume(group, topic string, partition int32, offset int64) *Transactor {
+	p.site.t.Helper()
+	ctx, cancel := p.site.context()
+	defer cancel()
+	id, epoch, err := p.client.ProducerID(ctx)
+	Must(p.site.t, "get the producer's ID", err)
+	topics, err := p.site.Admin.ListTopics(ctx, topic)
+	Must(p.site.t, "find the topic", err)
+	transactionalID := p.client.OptValue(kgo.TransactionalID).(string)
+	Eventually(p.site.t, "the commit to join the transaction", func() error {
+		added, err := (&kmsg.AddOffsetsToTxnRequest{TransactionalID: transactionalID, ProducerID: id, ProducerEpoch: epoch, Group: group}).RequestWith(ctx, p.client)
+		if err == nil {
+			err = kerr.ErrorForCode(added.ErrorCode)
+		}
+		if err != nil {
+			return err
+		}
+		reply, err := (&kmsg.TxnOffsetCommitRequest{
+			TransactionalID: transactionalID, ProducerID: id, ProducerEpoch: epoch, Group: group, Generation: -1,
+			Topics: []kmsg.TxnOffsetCommitRequestTopic{{
+				Topic: topic, TopicID: topics[topic].ID, Partitions: []kmsg.TxnOffsetCommitRequestTopicPartition{{Partition: partition, Offset: offset, LeaderEpoch: -1}},
+			}},
+		}).RequestWith(ctx, p.client)
+		if err != nil {
+			return err
+		}
+		return kerr.ErrorForCode(reply.Topics[0].Partitions[0].ErrorCode)
+	})
 	return p
 }
 

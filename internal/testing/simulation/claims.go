@@ -44,6 +44,7 @@ func (l *leg) checkStatus(viewer string, status mirror.Status) {
 			l.checkNoLag(viewer, p)
 		}
 	}
+	l.checkRecoveryPoints(viewer, status)
 }
 
 func (l *leg) checkNoLag(viewer string, p mirror.PartitionStatus) {
@@ -166,6 +167,8 @@ func (l *leg) checkReport(report mirror.FailoverReport, headroom int64) {
 			}
 			l.checkStopped(c)
 			l.checkPosition(c, topic)
+			l.checkRecoveryPoint("the failover", c, topic.RecoveryPoint, time.Now())
+			l.checkRecoveryPoint("the failover, of all topics,", c, report.RecoveryPoint.At, time.Now())
 			l.checkReadable(c)
 			l.checkGroupSkipsNothing(c, topic)
 		}

@@ -14,6 +14,7 @@ var (
 	wrongLog            = allow("logs that a late write made wrong", 20)
 	lateWriteDivergence = allow("divergences that only a late write explains", 22)
 	claimOnWrongLog     = allow("claims of no lag on a log that a late write made wrong", 5)
+	pointOnWrongLog     = allow("recovery points of a log that a late write made wrong", 5)
 	groupOnWrongLog     = allow("groups out of place on a log that a late write made wrong", 10)
 	loweredRecord       = allow("records that a late write moved below a group's commit", 5)
 	lateWriteInHole     = allow("records that a late write put at offsets which the source has cleaned", 1)
@@ -33,6 +34,7 @@ var (
 
 	// On a deposed leader's word.
 	staleClaim     = allow("claims of no lag on a deposed leader's word", 200)
+	stalePoint     = allow("recovery points on the word of a deposed leader that two brokers still named", 0)
 	staleSourceEnd = allow("failover reports with a deposed leader's end of the source", 30)
 	staleStop      = allow("stops that took too early an end from a deposed leader", 0)
 	stalePromotion = allow("promotions that stranded records on a deposed leader's word, and said so", 0)

@@ -98,6 +98,10 @@ func (l *leg) closeSegment(p mirror.PartitionStatus) {
 		for _, e := range l.from.logs[tp].entries {
 			record.Timestamp = max(record.Timestamp, e.Timestamp+1000)
 		}
+		// Filler that a stop has left in the log is no entry, and has a timestamp too.
+		for _, kept := range l.from.Committed(tp, 0) {
+			record.Timestamp = max(record.Timestamp, kept.Timestamp+1000)
+		}
 		l.from.clock.Do(func() { l.from.Append(tp, record) })
 		l.audit()
 	}

@@ -36,6 +36,9 @@ var plantedBugs = []struct {
 	{"the lease never runs out", replayable.Edit{
 		File: "../../state/ownership/lease.go", Old: "return &Lease{", New: "if planted { length = time.Hour }\nreturn &Lease{",
 	}, "a write was sent after"},
+	{"a recovery point does not wait for the last record", replayable.Edit{
+		File: "../../inspect/recovery/watch.go", Old: "positions[i] < end.Offset) {", New: "positions[i] < end.Offset && (!planted || positions[i] < end.Offset-3)) {",
+	}, "gives the recovery point"},
 }
 
 func TestPlantedBugsAreCaught(t *testing.T) {

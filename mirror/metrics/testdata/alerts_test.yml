@@ -55,3 +55,19 @@ tests:
       - expr: count by (alertname) (ALERTS{alertstate="firing"})
         eval_time: 15m
         exp_samples: [{labels: '{alertname="MirrorLacksRecords"}', value: 1}]
+  - name: a recovery point that stands still, and transactions that are not whole
+    interval: 1m
+    input_series:
+      - {series: 'clustermirror_ready{mirror="dr"}', values: 1+0x20}
+      - {series: 'clustermirror_hosts{mirror="dr"}', values: 1+0x20}
+      - {series: 'clustermirror_recovery_point_timestamp_seconds{mirror="dr"}', values: 0+60x10 600+0x10}
+      - {series: 'clustermirror_transactions_whole{mirror="dr"}', values: 1+0x10 0+0x10}
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 10m
+        exp_samples: []
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 20m
+        exp_samples:
+          - {labels: '{alertname="MirrorRecoveryPointOld"}', value: 1}
+          - {labels: '{alertname="MirrorTransactionsNotWhole"}', value: 1}
