@@ -3,26 +3,47 @@ package failover
 import (
 	"context"
 	"maps"
-	"math"
 	"slices"
-	"strings"
 
 	"github.com/clustermirror/clustermirror/coordinator/lifecycle"
+	"github.com/clustermirror/clustermirror/internal/inspect/status"
+	"github.com/clustermirror/clustermirror/internal/plumbing/lists"
 	"github.com/clustermirror/clustermirror/internal/state/ledger"
 )
+
+func (s *stopping) readOutputs(ctx context.Context) error {
+	pages, err := s.Book().Outputs.List(ctx)
+	s.outputs = ledger.ReachPages(pages).ByTopic()
+	return err
+}
+
+// lookAtOtherTopics finds the topics that this stop does not take, and whose copies may lack the outputs of its groups.
+// After a promotion the source's topic has no writers, but after a stop it may have taken any amount.
+func (s *stopping) lookAtOtherTopics(ctx context.Context, selected []string) error {
+	if err := s.readOutputs(ctx); err != nil {
+		return err
+	}
+	members := ledger.Members(s.snapshot.Topics)
+	if slices.ContainsFunc(selected, func(name string) bool { return !members[name].Value.Ended() }) {
+		s.stoppedBefore = lists.Keys(members, func(_ string, row ledger.Row[ledger.Topic]) bool { return row.Value.State == lifecycle.Stopped })
+	}
+	s.uncovered = lists.Some(lists.Keys(members, func(name string, row ledger.Row[ledger.Topic]) bool {
+		if row.Value.State == lifecycle.Stopped {
+			return row.Value.Stop == nil || !row.Value.Stop.Lossless
+		}
+		return len(s.outputs[name].Ends) == 0 && !slices.Contains(selected, name)
+	}))
+	return nil
+}
 
 // noteAftermath holds what the hosts have stored of each topic against its positions: a copy that has
 // lost its tail since has no recovery point, and may lack the outputs that commits have waited for.
 func (s *stopping) noteAftermath(ctx context.Context, topics topicPasses) error {
-	pages, err := s.Book().Outputs.List(ctx)
-	if err != nil {
-		return err
-	}
 	memory, err := s.Book().Groups.List(ctx)
 	if err != nil {
 		return err
 	}
-	points, outputs := s.snapshot.RecoveryPoints(), ledger.ReachPages(pages).ByTopic()
+	points := s.snapshot.RecoveryPoints()
 	for _, t := range topics {
 		mirrored := func(partition int32) int64 {
 			if int(partition) >= len(t.partitions) {
@@ -30,11 +51,11 @@ func (s *stopping) noteAftermath(ctx context.Context, topics topicPasses) error 
 			}
 			return t.partitions[partition].row.Value.Stop.Destination
 		}
-		if t.aftermath.HasOutputs = outputs[t.name].HeldBy(t.record, mirrored); points[t.name].HeldBy(t.record, mirrored) {
+		if t.aftermath.HasOutputs = s.outputs[t.name].HeldBy(t.record, mirrored); points[t.name].HeldBy(t.record, mirrored) {
 			t.aftermath.RecoveryPoint = points[t.name].Point
 		}
 		for _, p := range t.partitions {
-			if dropped := p.dropped(s.readUpTo(p, memory)); dropped > 0 {
+			if dropped := p.row.Value.LostFrom(s.readUpTo(p, memory), p.extent.From); dropped > 0 {
 				t.aftermath.Dropped = with(t.aftermath.Dropped, p.log.Partition, dropped)
 			}
 		}
@@ -46,7 +67,7 @@ func (s *stopping) noteAftermath(ctx context.Context, topics topicPasses) error 
 // from a repartition topic what it has processed, so those records are no loss once every group is past them.
 func (s *stopping) readUpTo(p *partitionPass, memory map[string]ledger.Row[ledger.GroupMemory]) int64 {
 	tp := p.log.TopicPartition
-	if !strings.HasSuffix(tp.Topic, "-repartition") || len(p.row.Value.Lost) == 0 {
+	if !status.Repartitions(tp.Topic) || len(p.row.Value.Lost) == 0 {
 		return 0
 	}
 	positions := make(map[string]int64)
@@ -57,23 +78,12 @@ func (s *stopping) readUpTo(p *partitionPass, memory map[string]ledger.Row[ledge
 	}
 	for _, commit := range s.snapshot.Cut.Value.Commits {
 		if commit.TopicPartition == tp {
-			positions[commit.Group] = max(positions[commit.Group], commit.Offset)
+			// The stop moves the group here, even if the sync had taken it further.
+			positions[commit.Group] = commit.Offset
 		}
 	}
 	if len(positions) == 0 {
 		return 0
 	}
 	return slices.Min(slices.Collect(maps.Values(positions)))
-}
-
-// dropped counts the lost offsets from a source offset on. It leaves out those that the destination's own retention would have removed by now.
-func (p *partitionPass) dropped(from int64) (offsets int64) {
-	kept, _ := p.row.Value.Segments.Position(p.extent.From)
-	for _, lost := range p.row.Value.Lost {
-		// A copy that starts just where the loss ends may have been filled over it.
-		if lost.To >= kept {
-			offsets += lost.Within(lifecycle.Range{From: from, To: math.MaxInt64}).Len()
-		}
-	}
-	return offsets
 }

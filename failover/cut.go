@@ -103,7 +103,7 @@ func (s *stopping) missingFromStop(set topicPasses) string {
 			return fmt.Sprintf("the destination has no copy of topic %s", t.name)
 		}
 		if len(t.aftermath.Dropped) > 0 || len(s.audit(t.name).Lacking()) > 0 {
-			return fmt.Sprintf("the copy of topic %s lacks records that were dropped on one of the clusters", t.name)
+			return status.LacksRecords(t.name)
 		}
 	}
 	return ""
@@ -193,6 +193,8 @@ func planCut(group string, commits []ledger.CutCommit, have groups.Positions, me
 			target.Offset = present.Offset
 		case !exact:
 			obstacle = fmt.Sprintf("without the source, the offset of group %q in partition %s cannot be translated exactly", group, tp)
+		case status.Repartitions(tp.Topic) && source.Offset >= record.Origin && target.Offset < p.extent.From:
+			obstacle = fmt.Sprintf("partition %s has been trimmed beyond group %q: raise destructive.sync.delay.ms", tp, group)
 		case !p.topic.record.Atomic && source.Offset > record.Stop.Source:
 			obstacle = fmt.Sprintf("group %q has read further in topic %s, which is not in the set, than that is copied", group, tp.Topic)
 		}

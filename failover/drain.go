@@ -15,6 +15,7 @@ import (
 	"github.com/clustermirror/clustermirror/coordinator/lifecycle"
 	"github.com/clustermirror/clustermirror/internal/control"
 	"github.com/clustermirror/clustermirror/internal/kafka/cluster"
+	"github.com/clustermirror/clustermirror/internal/plumbing/lists"
 	"github.com/clustermirror/clustermirror/internal/plumbing/retry"
 	"github.com/clustermirror/clustermirror/internal/state/ledger"
 )
@@ -130,9 +131,25 @@ func (p *promotion) syncLastTime(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if _, err := p.Await(ctx, func(snapshot ledger.Snapshot) error { return snapshot.Unsynced(barrier) }); err != nil {
+	if _, err := p.Await(ctx, func(snapshot ledger.Snapshot) error {
+		if snapshot.OnlyWaits(barrier, lifecycle.SyncGroups) && p.groupsInStep(ctx) {
+			return nil
+		}
+		return snapshot.Unsynced(barrier)
+	}); err != nil {
 		return err
 	}
 	// The promotion keeps to its own snapshot, which has watched the hosts for longer and so knows better which are alive.
 	return p.refresh(ctx)
+}
+
+// groupsInStep reports whether no commit in the promoted topics waits for its outputs. Those in other topics need not hold the promotion up.
+func (p *promotion) groupsInStep(ctx context.Context) bool {
+	memory, err := p.Book().Groups.List(ctx)
+	for name, row := range memory {
+		if lists.Has(p.pending, ledger.TopicOf(name)) && len(row.Value.Latest) > 0 {
+			return false
+		}
+	}
+	return err == nil
 }

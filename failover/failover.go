@@ -114,6 +114,7 @@ type TopicReport struct {
 	Torn string
 
 	aftermath ledger.Aftermath
+	uncovered string
 }
 
 // PartitionReport is one partition's part of a [Report].

@@ -102,6 +102,9 @@ func (s *stopping) pass(ctx context.Context, names []string) error {
 	if err != nil {
 		return err
 	}
+	if err := s.readOutputs(ctx); err != nil {
+		return err
+	}
 	s.Tell("storing the positions", 0, 0)
 	s.settle(ctx, topics.partitions())
 	s.storePositions(ctx, topics.partitions())

@@ -59,6 +59,7 @@ func describe(name string, topic ledger.Topic, records []ledger.Partition) Topic
 	stop := cmp.Or(topic.Stop, &ledger.TopicStop{})
 	report := TopicReport{Topic: name, State: topic.State, Incomplete: stop.Incomplete, ShutOut: topic.ShutOut, Warnings: slices.Clone(stop.Warnings)}
 	report.RecoveryPoint, report.Torn, report.aftermath = stop.RecoveryPoint.At, stop.Torn, stop.Aftermath
+	report.uncovered = stop.Uncovered
 	if slices.ContainsFunc(records, func(record ledger.Partition) bool { return record.Stop != nil && record.Stop.Unconfirmed }) {
 		report.Warnings = append(report.Warnings, destinationUnconfirmed)
 	}
@@ -152,7 +153,7 @@ func (s *stopping) assess(name string) *ledger.TopicStop {
 		stop.Lossless = false
 		return &stop
 	}
-	stop := &ledger.TopicStop{At: time.Now().UTC(), Headroom: s.Headroom, Missing: s.audit(name).Lacking()}
+	stop := &ledger.TopicStop{At: time.Now().UTC(), Headroom: s.Headroom, Missing: s.audit(name).Lacking(), Uncovered: s.uncovered}
 	for _, tp := range s.snapshot.PartitionsOf(name) {
 		seen := s.reported[tp].Source
 		stop.SourceEnds = append(stop.SourceEnds, lifecycle.Reading{Offset: seen.Offset, At: seen.At})

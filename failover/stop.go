@@ -54,8 +54,11 @@ func (s *stopping) run(ctx context.Context) (_ Report, err error) {
 		return Report{}, err
 	}
 	s.reported = s.snapshot.Reported(time.Now())
-	groups := groupsAtStop(s.snapshot, control.TopicsOf(moves))
-	report := groupsReport(groups)
+	s.groups = groupsAtStop(s.snapshot, control.TopicsOf(moves))
+	report := groupsReport(s.groups)
+	if err := s.lookAtOtherTopics(ctx, control.TopicsOf(moves)); err != nil {
+		return report, err
+	}
 	if s.DryRun {
 		report.Topics, err = s.preview(ctx, control.TopicsOf(moves))
 		s.summarize(ctx, &report, err)
@@ -63,7 +66,7 @@ func (s *stopping) run(ctx context.Context) (_ Report, err error) {
 	}
 	// A stop of all topics also drops the pending requests to start others.
 	if _, err := s.Book().Control.Update(ctx, ledger.ControlName, func(row *ledger.Row[ledger.Control]) error {
-		if row.Value.StoppedGroups = &groups; len(s.Topics) == 0 {
+		if row.Value.StoppedGroups = &s.groups; len(s.Topics) == 0 {
 			row.Value.Requests = nil
 		}
 		return nil
@@ -93,6 +96,12 @@ type stopping struct {
 	action lifecycle.Action
 	// reported is what the hosts said before they let go of the topics.
 	reported reports
+	groups   lifecycle.SyncStatus
+	// outputs holds, by topic, the records that the groups' commits rest on. It is read before the logs' ends are.
+	outputs map[string]ledger.Reach
+	// stoppedBefore lists the topics of earlier stops if this one has others, sorted. Uncovered is for [ledger.TopicStop].
+	stoppedBefore []string
+	uncovered     string
 	// silent holds the slots in which a write may still land: the host did not answer the stop, or a broker did not answer the host.
 	silent ownership.Slots
 	// lingering describes a sync round that a host could not end, if there is one.

@@ -24,9 +24,6 @@ type GroupReport struct {
 	AgainAtLeast, AgainAtMost int64
 	// Ahead says why the group may skip inputs whose outputs the destination lacks. It is empty if it cannot.
 	Ahead string
-
-	// waiting says that the source had later commits, which were waiting for their outputs.
-	waiting bool
 }
 
 // Risk is something that keeps a failover from being safe, in words for people.
@@ -40,14 +37,19 @@ func (r Report) Safe() bool { return len(r.Topics) > 0 && len(r.Risks) == 0 }
 
 // summarize fills in what a report says of the failover as a whole, from its topics' reports. Failed is the run's error.
 func (s *stopping) summarize(ctx context.Context, report *Report, failed error) {
-	report.RecoveryPoint = status.RecoveryPoint(s.snapshot, ledger.Earliest(lists.Map(report.Topics, TopicReport.moment)), time.Now())
+	// Topics that were stopped earlier would hold the recovery point for ever, so they count only if there are no others.
+	current := lists.Filter(report.Topics, func(t TopicReport) bool { return !lists.Has(s.stoppedBefore, t.Topic) })
+	if len(current) == 0 {
+		current = report.Topics
+	}
+	report.RecoveryPoint = status.RecoveryPoint(s.snapshot, ledger.Earliest(lists.Map(current, TopicReport.moment)), time.Now())
 	report.Transactions = transactionsOf(s.snapshot, report.Topics)
 	if s.DryRun {
 		report.ProposedHeadroom, report.PeakRate = proposeHeadroom(s.snapshot, report.Topics)
 	}
 	memory, err := s.Book().Groups.List(ctx)
-	report.Groups = groupReports(s.snapshot, report.Topics, memory)
-	report.Risks = risksOf(*report, s.action)
+	report.Groups = groupReports(s.snapshot, current, memory)
+	report.Risks = append(topicRisks(*report, current, s.action), groupRisks(*report, s.groups)...)
 	if err = cmp.Or(failed, err); err != nil {
 		report.Risks = slices.Insert(report.Risks, 0, Risk{"not every step has succeeded: " + status.Clip(err.Error()), "mend that, and run this again"})
 	}
@@ -92,18 +94,24 @@ func groupReports(snapshot ledger.Snapshot, topics []TopicReport, memory map[str
 		if byGroup[group] == nil {
 			byGroup[group] = &GroupReport{Group: group}
 			// A cut has all the outputs of its own groups, whatever they have waited for.
-			behind := lists.Filter(lacking, func(t TopicReport) bool { return !t.aftermath.Whole || !inSet(group) })
-			if len(behind) > 0 {
-				byGroup[group].Ahead = fmt.Sprintf("its commits have not waited for the copy of %s, which was paused, FAILED, in its first copy, or has lost its tail", named(behind))
-			}
+			byGroup[group].notWaitedFor(named(lists.Filter(lacking, func(t TopicReport) bool { return !t.aftermath.Whole || !inSet(group) })))
+		}
+		if !topic.aftermath.Whole || !inSet(group) {
+			byGroup[group].notWaitedFor(topic.uncovered)
 		}
 		byGroup[group].add(topic, remembered)
 	}
 	return lists.Map(slices.Sorted(maps.Keys(byGroup)), func(group string) GroupReport { return *byGroup[group] })
 }
 
+func (g *GroupReport) notWaitedFor(topics string) {
+	if g.Ahead == "" && topics != "" {
+		g.Ahead = fmt.Sprintf("its commits have not waited for the copy of %s, which was paused, FAILED, in its first copy or stopped earlier, or has lost its tail", topics)
+	}
+}
+
 func (g *GroupReport) add(topic TopicReport, memory ledger.GroupMemory) {
-	if g.waiting = g.waiting || len(memory.Latest) > 0; !memory.Backed && g.Ahead == "" {
+	if !memory.Backed && g.Ahead == "" {
 		g.Ahead = "a commit was applied before its outputs were known to be copied, as a first one is, and one that has waited for groups.hold.max.ms"
 	}
 	for _, p := range topic.Partitions {
@@ -118,8 +126,8 @@ func named(topics []TopicReport) string {
 	return lists.Some(lists.Map(topics, func(t TopicReport) string { return t.Topic }))
 }
 
-// risksOf lists what keeps a failover from being safe, the worst first.
-func risksOf(report Report, action lifecycle.Action) (risks []Risk) {
+// topicRisks lists what in the records keeps a failover from being safe, the worst first.
+func topicRisks(report Report, current []TopicReport, action lifecycle.Action) (risks []Risk) {
 	about := func(is func(TopicReport) bool, problem, remedy string) {
 		if topics := lists.Filter(report.Topics, is); len(topics) > 0 {
 			risks = append(risks, Risk{fmt.Sprintf(problem, named(topics)), remedy})
@@ -130,10 +138,12 @@ func risksOf(report Report, action lifecycle.Action) (risks []Risk) {
 	}
 	about(func(t TopicReport) bool { return t.Incomplete != "" },
 		"the copy of %s is incomplete", "mend the copy while the source is alive, or restore those topics from elsewhere")
-	about(func(t TopicReport) bool {
-		return t.Incomplete == "" && t.RecoveryPoint.IsZero() && action == lifecycle.Stop
-	},
-		"there is no recovery point for %s, so any amount may be missing", "let the copy catch up while the source is alive")
+	unmeasured := lists.Filter(current, func(t TopicReport) bool { return t.Incomplete == "" && t.RecoveryPoint.IsZero() })
+	if len(unmeasured) > 0 && action == lifecycle.Stop {
+		risks = append(risks, Risk{
+			fmt.Sprintf("there is no recovery point for %s, so any amount may be missing", named(unmeasured)), "let the copy catch up while the source is alive",
+		})
+	}
 	about(func(t TopicReport) bool { return len(t.aftermath.Dropped) > 0 },
 		"the source dropped records of %s before they were copied", "tell those topics' owners, and raise the source's retention")
 	about(anyPartition(func(p PartitionReport) bool { return p.Unfenced }),
@@ -143,11 +153,16 @@ func risksOf(report Report, action lifecycle.Action) (risks []Risk) {
 	}
 	about(func(t TopicReport) bool { return t.Torn != "" && !lists.Has(report.Transactions.Topics, t.Topic) },
 		"transactions may be torn in %s", "reconcile exactly-once applications, and put their topics in transactions.atomic.topics")
+	return risks
+}
 
+// groupRisks is topicRisks for the groups. Sync is the last status of their sync.
+func groupRisks(report Report, sync lifecycle.SyncStatus) (risks []Risk) {
+	const check = "check them before you start those consumers"
 	var ahead []string
-	explained := make(map[string]bool)
+	reported := make(map[string]bool)
 	for _, g := range report.Groups {
-		if explained["group "+g.Group] = g.Ahead != "" || g.waiting; g.Ahead != "" {
+		if reported[g.Group] = true; g.Ahead != "" {
 			ahead = append(ahead, g.Group)
 		}
 	}
@@ -157,10 +172,21 @@ func risksOf(report Report, action lifecycle.Action) (risks []Risk) {
 			"if it writes to mirrored topics, reset it to the recovery point before you start it",
 		})
 	}
-	unsynced := lists.Filter(report.UnsyncedGroups, func(skipped lifecycle.Skipped) bool { return !explained[skipped.Subject] })
-	if len(unsynced) > 0 {
-		subjects := lists.Map(unsynced, func(skipped lifecycle.Skipped) string { return strings.TrimPrefix(skipped.Subject, "group ") })
-		risks = append(risks, Risk{"positions are not in step for " + lists.Some(subjects), "check them before you start those consumers"})
+	var unsynced []string
+	for _, skipped := range sync.Skipped {
+		if group := strings.TrimPrefix(skipped.Subject, "group "); !reported[group] || !groups.AboutOutputs(skipped.Reason) {
+			unsynced = append(unsynced, group)
+		}
+	}
+	// A dead source fails the sync too, but then the recovery point stands still with it.
+	failing := sync.LastErrorAt.After(sync.LastSuccess)
+	switch {
+	case len(unsynced) > 0:
+		risks = append(risks, Risk{"positions are not in step for " + lists.Some(unsynced), check})
+	case sync.MoreSkipped > 0:
+		risks = append(risks, Risk{fmt.Sprintf("positions are not in step for %d groups", len(sync.Skipped)+sync.MoreSkipped), check})
+	case failing && (sync.LastSuccess.IsZero() || report.RecoveryPoint.At.Sub(sync.LastSuccess) > 30*time.Second):
+		risks = append(risks, Risk{"the groups' positions are old or missing, since their sync failed while records were copied: " + sync.LastError, check})
 	}
 	return risks
 }

@@ -91,6 +91,8 @@ func (s *atomicSet) run() {
 		members, behind := s.survey()
 		switch {
 		case len(members) == 0:
+			// Another host may write the record now.
+			s.stored = nil
 		case time.Now().Before(retryAt):
 			s.obstructed(failure)
 		case behind != nil:
@@ -151,7 +153,11 @@ func (s *atomicSet) store(record ledger.Cut) error {
 	env := s.engine.env
 	s.stored = nil
 	_, err := env.book.Cut.Update(env.ctx, ledger.CutName, func(row *ledger.Row[ledger.Cut]) error {
-		row.Value = record
+		if record.Obstacle == "" {
+			row.Value = record
+		}
+		// An earlier cut stays one, and a stop can use it for as long as the logs end there.
+		row.Value.Obstacle = record.Obstacle
 		return env.mayWrite()
 	})
 	if err == nil {

@@ -28,6 +28,8 @@ const (
 	leadersEvery, afterFault = time.Second, 250 * time.Millisecond
 	// longestRound is how long the reading of a round may take while the source answers.
 	longestRound = 30 * time.Second
+	// fullFor is how long the set's memory may stay full, with nothing written, while all of the source's leaders answer.
+	fullFor = 3 * time.Second
 )
 
 // cutReader reads the atomic set's logs and the ends of its rounds. Its requests run in goroutines of their own,
@@ -49,6 +51,8 @@ type cutReader struct {
 	inRound    bool
 	ends       cut.Ends
 	askingEnds bool
+	// answering counts the logs whose leader gave an end when they were last asked.
+	answering int
 	// healthySince is when the round began, or a request last failed.
 	healthySince time.Time
 	askingLeader bool
@@ -168,7 +172,7 @@ func (r *cutReader) step(room bool, wake retry.Signal) error {
 	if !r.inRound && r.cut.RoundDue() {
 		r.inRound, r.ends, r.healthySince = true, nil, now
 	}
-	if r.inRound && r.ends == nil && !r.askingEnds {
+	if r.inRound && r.ends == nil && !r.askingEnds && len(r.metadata.Brokers) > 0 {
 		r.askEnds()
 	}
 	if !r.askingLeader && !now.Before(r.leadersDue) {
@@ -193,6 +197,15 @@ func (r *cutReader) step(room bool, wake retry.Signal) error {
 		return fmt.Errorf("the set's latest records could not be read within %v: look for a quota on the source, or a throttled.rate that is too low", longestRound)
 	}
 	return nil
+}
+
+// hopeless reports whether the set should go on without cuts, once its memory has been full for so long.
+// An election is worth waiting for, and from a source that is gone there is nothing more to copy.
+func (r *cutReader) hopeless(full time.Duration) bool {
+	if r.inRound && r.ends == nil {
+		return full > longestRound && r.answering > 0
+	}
+	return full > fullFor
 }
 
 // ask makes a request in a goroutine of its own.
@@ -292,19 +305,23 @@ func (r *cutReader) receive(log *followedLog, part cluster.Fetched, answered boo
 func (r *cutReader) askEnds() {
 	r.askingEnds = true
 	r.cut.BeginRound()
-	logs := r.allLogs()
+	logs, brokers := r.allLogs(), r.metadata.Brokers
 	r.ask(func() func() error {
+		// A leader that was replaced without noticing would give an end from before a transaction's records.
+		var confirmed bool
+		var confirming sync.WaitGroup
+		confirming.Go(func() { confirmed = r.client.StillLead(r.ctx, brokers, logs) })
 		ends := make(cut.Ends, len(logs))
 		for tp, answer := range r.client.HighWatermarks(r.ctx, logs...) {
 			if answer.Err == nil {
 				ends[tp] = answer.Offset
 			}
 		}
-		if len(ends) < len(logs) {
+		if confirming.Wait(); len(ends) < len(logs) || !confirmed {
 			retry.Wait(r.ctx, afterFault, nil)
 		}
 		return func() error {
-			if r.askingEnds = false; len(ends) == len(logs) {
+			if r.askingEnds, r.answering = false, len(ends); len(ends) == len(logs) && confirmed {
 				r.ends = ends
 			} else {
 				r.faulted()

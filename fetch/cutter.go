@@ -22,8 +22,6 @@ const (
 	feedBytes = 2 << 20
 	// absentFor is how long a member may be gone before the set goes on without it. A stop releases the members one after another.
 	absentFor = 5 * time.Second
-	// fullFor is how long the set's memory may stay full, with nothing written, before the cutter gives up.
-	fullFor = 3 * time.Second
 	// restAfter is how long the cut must stand still before it is stored, so that a stop finds it even if the host has died.
 	restAfter = time.Second
 )
@@ -154,7 +152,7 @@ func (c *cutter) feed(now time.Time) (released bool, _ error) {
 		memory.charge(held - c.charged)
 		c.changedAt, c.fullSince, c.charged = now, now, held
 	}
-	if c.charged >= c.limit() && now.Sub(c.fullSince) > fullFor {
+	if c.charged >= c.limit() && c.reader.hopeless(now.Sub(c.fullSince)) {
 		return false, fmt.Errorf("the transactions that wait to be completed need more than the %d MiB that the set may take of buffer.memory: "+
 			"raise that, or look for a long transaction or a partition without a leader", c.limit()>>20)
 	}
@@ -184,12 +182,12 @@ func (c *cutter) feed(now time.Time) (released bool, _ error) {
 func (c *cutter) visit(now time.Time) (meals []meal, released bool, _ error) {
 	c.env.mu.Lock()
 	defer c.env.mu.Unlock()
-	present := 0
+	present, releasing := 0, false
 	for _, m := range c.members {
 		tp := m.task.TopicPartition
 		a := c.set.members[tp]
 		if a != nil {
-			present, m.seenAt = present+1, now
+			present, releasing, m.seenAt = present+1, releasing || a.machine.Releasing(), now
 			if a.machine != m.machine && a.stream != nil {
 				m.task, m.machine = a.task, a.machine
 			}
@@ -214,7 +212,7 @@ func (c *cutter) visit(now time.Time) (meals []meal, released bool, _ error) {
 		return nil, true, nil
 	}
 	longAbsent := slices.ContainsFunc(c.members, func(m *cutMember) bool { return now.Sub(m.seenAt) > absentFor })
-	if present < len(c.set.members) || longAbsent || c.set.windingUp != nil {
+	if present < len(c.set.members) || longAbsent && !releasing || c.set.windingUp != nil {
 		return nil, false, errSetChanged
 	}
 	return meals, false, nil

@@ -94,7 +94,10 @@ func (g *groupSync) Sync(ctx context.Context, round Round) (report Report, err e
 		g.hold.inStepAt = began
 	}
 	view.Watch(round.Topics)
-	return report, g.forget(ctx, round, both)
+	if err := g.forget(ctx, round, both); err != nil {
+		return report, err
+	}
+	return report, g.hold.backOrphans(ctx, round, g.memory)
 }
 
 func (g *groupSync) list(ctx context.Context, client cluster.Client) (map[string]groups.Group, error) {
@@ -167,7 +170,7 @@ func commitGroups(ctx context.Context, round Round, view *groups.View, listed ma
 		return made
 	})
 	for i, plan := range plans {
-		report.Changes, report.Pending = report.Changes+commits[i], report.Pending || plan.Waiting
+		report.Changes, report.Pending = report.Changes+commits[i], report.Pending || plan.Waiting()
 		reason, err := plan.Outcome()
 		if err != nil {
 			errs = multierr.Append(errs, fmt.Errorf("group %s: %w", plan.Name, err))
@@ -185,5 +188,7 @@ func (g *groupSync) forget(ctx context.Context, round Round, listed map[string]g
 		_, exists := listed[ledger.GroupOf(name)]
 		return !exists && row.Err == nil && g.filter.Match(ledger.GroupOf(name))
 	})
-	return deleteRows(ctx, round, round.book().Groups, g.memory, gone)
+	err := deleteRows(ctx, round, round.book().Groups, g.memory, gone)
+	maps.DeleteFunc(g.memory, func(name string, _ ledger.Row[ledger.GroupMemory]) bool { return lists.Has(gone, name) })
+	return err
 }

@@ -1,13 +1,17 @@
 package metasync
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
 	"time"
 
+	"github.com/clustermirror/clustermirror/coordinator/lifecycle"
 	"github.com/clustermirror/clustermirror/internal/inspect/recovery"
 	"github.com/clustermirror/clustermirror/internal/metadata/groups"
+	"github.com/clustermirror/clustermirror/internal/plumbing/lists"
+	"github.com/clustermirror/clustermirror/internal/plumbing/parallel"
 	"github.com/clustermirror/clustermirror/internal/state/ledger"
 )
 
@@ -29,6 +33,9 @@ type commitHold struct {
 	stored    ledger.ReachPages
 	// inStepAt is the start of the latest round whose commits have all been released.
 	inStepAt time.Time
+	// orphans holds the names of memories that are not backed and whose commits the source no longer gives,
+	// each with the first round that knew of it.
+	orphans map[string]int64
 }
 
 // heldCommits is the commits of the round that began at read.
@@ -42,7 +49,7 @@ func (h *commitHold) release(ctx context.Context, round Round, state ledger.Snap
 	release groups.Release, err error,
 ) {
 	h.take(read, round.Topics)
-	if len(h.latest) > 0 && (h.backed.Round < h.changed || h.uncovered) {
+	if len(h.latest) > 0 && (h.backed.Round < h.changed || h.uncovered) || len(h.orphans) > 0 {
 		release.WaitsFor, err = h.advance(ctx, round, state, began)
 	}
 	release.Backed = h.backed.Waiting.commits
@@ -75,7 +82,8 @@ func (h *commitHold) take(read map[string]groups.Positions, topics []string) {
 // advance reads the source's ends, and sees which sample the copy has reached. It names a topic that has long held the commits up.
 func (h *commitHold) advance(ctx context.Context, round Round, state ledger.Snapshot, began time.Time) (waitsFor string, _ error) {
 	mirror := recovery.Mirror{
-		Source: round.source(), Destination: round.destination(), SourceClusterID: round.SourceClusterID, Book: round.book(), Topics: round.Topics,
+		Source: round.source(), Destination: round.destination(), SourceClusterID: round.SourceClusterID, Book: round.book(),
+		Topics: round.Topics, Undiscovered: round.Undiscovered,
 	}
 	if slices.ContainsFunc(round.Topics, func(key string) bool { return state.Topics[key].Value.Translated }) {
 		// Only its host's report says how far a translated partition is copied.
@@ -106,6 +114,12 @@ func (h *commitHold) advance(ctx context.Context, round Round, state ledger.Snap
 // reachedByAll gives the latest sample that every topic has reached, and the topic that is furthest behind.
 // A topic that is FAILED or in its first copy could take days, and so holds nobody back. A stop names it instead.
 func reachedByAll(state ledger.Snapshot, copies map[string]recovery.Copy, latest ledger.Moment) (_ ledger.Moment, slowest string) {
+	for key, topic := range state.Topics {
+		if topic.Value.State == lifecycle.Stopping {
+			// Its stop has yet to read what the commits rest on, and may be about to take their topics too.
+			return ledger.Moment{}, key
+		}
+	}
 	points := state.RecoveryPoints()
 	for _, key := range slices.Sorted(maps.Keys(copies)) {
 		_, copiedOnce := points[key]
@@ -135,4 +149,26 @@ func (h *commitHold) store(ctx context.Context, round Round, reaches map[string]
 		return err
 	}
 	return table.Replace(ctx, h.stored, reaches, round.mayWrite)
+}
+
+// backOrphans marks the commits of groups that have expired on the source, or are now excluded. No round plans for those,
+// so they would stay ahead for ever, although any later sample covers their outputs.
+func (h *commitHold) backOrphans(ctx context.Context, round Round, memory map[string]ledger.Row[ledger.GroupMemory]) error {
+	orphans := make(map[string]int64)
+	for name, row := range memory {
+		topic := ledger.TopicOf(name)
+		if row.Err == nil && !row.Value.Backed && len(row.Value.Source) > 0 && lists.Has(round.Topics, topic) && !h.latest.Has(ledger.GroupOf(name), topic) {
+			orphans[name] = cmp.Or(h.orphans[name], h.round+1)
+		}
+	}
+	h.orphans = orphans
+	return parallel.Each(lists.Keys(orphans, func(_ string, since int64) bool { return since <= h.backed.Round }), func(name string) error {
+		row := memory[name]
+		row.Value.Backed, row.Value.Latest = true, nil
+		if err := round.mayWrite(); err != nil {
+			return err
+		}
+		_, err := round.book().Groups.Put(ctx, name, row.Version, row.Value)
+		return err
+	})
 }

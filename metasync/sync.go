@@ -46,6 +46,8 @@ type Round struct {
 	SourceStore coordinator.Store
 	// Topics lists the topics that are being copied, sorted by name.
 	Topics []string
+	// Undiscovered lists the source afresh, and names the topics that the mirror selects and has yet to find. It may be nil.
+	Undiscovered func(context.Context) ([]string, error)
 	// Exclusions is what the mirror's options leave out. No synchronizer may copy any of it. Do not change the slices.
 	Exclusions Exclusions
 	// Held reports whether the round may still write. Ask before each write.

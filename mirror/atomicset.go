@@ -30,7 +30,7 @@ func (w *worker) keepAtomicSet(ctx context.Context, view ownership.View) {
 	}
 	wanted := func(key string) bool { return h.atomicTopics.Match(view.Names(key)[0].Source) }
 	misplaced := lists.Keys(view.Topics, func(key string, row ledger.Row[ledger.Topic]) bool {
-		return row.Value.Ready && !row.Value.Ended() && row.Value.Atomic != wanted(key)
+		return row.Err == nil && !row.Value.Ended() && row.Value.Atomic != wanted(key)
 	})
 	marked := lists.Keys(view.Topics, func(_ string, row ledger.Row[ledger.Topic]) bool { return row.Value.Handover })
 	ctx, cancel := context.WithTimeout(ctx, h.config.sessionTimeout/2)

@@ -101,7 +101,8 @@ func (r *recoverySync) Sync(ctx context.Context, round metasync.Round) (report m
 	}
 	h := r.mirror.running()
 	watched := recovery.Mirror{
-		Source: h.from.client, Destination: h.to.client, SourceClusterID: round.SourceClusterID, Book: h.book.WithoutReports(), Topics: round.Topics,
+		Source: h.from.client, Destination: h.to.client, SourceClusterID: round.SourceClusterID, Book: h.book.WithoutReports(),
+		Topics: round.Topics, Undiscovered: round.Undiscovered,
 		Reported: func() map[TopicPartition]ledger.Reported {
 			view, _ := r.mirror.currentView()
 			return view.Reported(time.Now())

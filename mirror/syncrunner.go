@@ -42,13 +42,20 @@ func (h *host) startSyncing(term *ownership.Term, view ownership.View) *syncRunn
 	held := func() bool { return ctx.Err() == nil && term.Held() }
 	var running sync.WaitGroup
 	h.syncs.SetRunning(slices.Collect(maps.Keys(h.schedules))...)
+	discovering := &discovery{source: h.from.client, rules: scope.Rules{Selected: h.topics}, view: h.currentView, wake: retry.NewSignal()}
 	for kind := range h.schedules {
 		wake := retry.NewSignal()
+		if kind == SyncTopics {
+			wake = discovering.wake
+		}
 		s.wakes = append(s.wakes, wake)
 		round := metasync.Round{
 			Mirror: h.name, Source: h.from.client.Client, Destination: h.to.client.Client,
 			SourceClusterID: h.definition.SourceClusterID, DestinationClusterID: h.to.id(),
 			Store: h.to.store, SourceStore: h.from.store, Held: held, Exclusions: h.config.exclusions, Logger: h.logger.With("sync", kind),
+		}
+		if _, replaced := h.config.synchronizers[SyncTopics]; !replaced {
+			round.Undiscovered = discovering.undiscovered
 		}
 		earlier := slices.Clone(h.ending)
 		running.Go(func() {

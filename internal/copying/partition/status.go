@@ -194,3 +194,6 @@ func (m *Machine) heldByQuota(held lifecycle.Bottleneck, activity Activity) (by 
 	}
 	return "", ""
 }
+
+// Releasing reports whether the partition has been asked to let go, and waits for a write or an alignment to end.
+func (m *Machine) Releasing() bool { return m.releasing }

@@ -90,7 +90,7 @@ func advance(snapshot ledger.Snapshot, copies map[string]Copy, peaks map[string]
 	for key, c := range copies {
 		topic := snapshot.Topics[key].Value
 		reach, has := reaches[key]
-		if has && len(c.Ends) >= len(reach.Ends) && !reach.HeldBy(topic, func(partition int32) int64 { return c.Ends[partition] }) {
+		if has && len(c.Kept) >= len(reach.Ends) && !reach.HeldBy(topic, func(partition int32) int64 { return c.Kept[partition] }) {
 			// The copy has lost its tail, or some of it has turned out not to be the source's.
 			reach, has = ledger.Reach{}, false
 			delete(reaches, key)

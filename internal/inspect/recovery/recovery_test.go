@@ -75,7 +75,8 @@ func TestEachTopicAdvancesAlone(t *testing.T) {
 
 	reaches, latest := advance(snapshot, map[string]Copy{
 		"keeps up": {Reached: ledger.Moment{Round: 9}, Ends: []int64{20}}, "lags": {Reached: ledger.Moment{Round: 7}, Ends: []int64{15}},
-		"lost its tail": {Ends: []int64{9}}, "unseen": {}, "failed": {Reached: ledger.Moment{Round: 9}, Ends: []int64{20}, Failed: true},
+		"lost its tail": {Kept: []int64{9}}, "unseen": {Ends: []int64{9}, Kept: []int64{10}},
+		"failed": {Reached: ledger.Moment{Round: 9}, Ends: []int64{20}, Failed: true},
 	}, nil)
 
 	snapshot.Recovery.Value, snapshot.Recovered = latest, ledger.ReachPages{"0": {Value: ledger.ReachPage{Topics: reaches}}}

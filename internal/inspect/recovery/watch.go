@@ -5,11 +5,13 @@
 package recovery
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"maps"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -31,6 +33,8 @@ type Mirror struct {
 	Book                ledger.Book
 	// Topics lists the keys of the topics that are being copied.
 	Topics []string
+	// Undiscovered, if it is set, names the source's topics that the mirror selects and has no record of.
+	Undiscovered func(context.Context) ([]string, error)
 	// Reported, if it is set, gives the hosts' latest word on each partition. Only what they vouch for then counts as copied.
 	Reported func() map[lifecycle.TopicPartition]ledger.Reported
 }
@@ -44,6 +48,8 @@ type Watch[T any] struct {
 	snapshot ledger.Snapshot
 	// proofs holds what a new source leader has said of the last epoch that was copied.
 	proofs map[lifecycle.TopicPartition]proof
+	// incomplete counts the latest samples in a row at which the mirror had yet to find a topic.
+	incomplete int
 }
 
 // proof is the answer of the leader of epoch leader to the question where epoch copied ends.
@@ -58,14 +64,28 @@ func (w *Watch[T]) Sample(ctx context.Context, m Mirror, state ledger.Snapshot, 
 	w.Samples = thin(append(w.Samples, sample))
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
+	var undiscovered []string
+	var listingErr error
+	var listing sync.WaitGroup
+	if m.Undiscovered != nil {
+		listing.Go(func() { undiscovered, listingErr = m.Undiscovered(ctx) })
+	}
 	source, err := m.Source.DescribeConfirmed(ctx, state.Names(m.Topics...)...)
-	if err != nil {
+	if listing.Wait(); err != nil || listingErr != nil {
+		err = cmp.Or(err, listingErr)
 		return fmt.Errorf("reaching the source: %w", err)
 	}
 	if source.ClusterID != m.SourceClusterID {
 		return fmt.Errorf("%w: the source was cluster %s and is now cluster %s", lifecycle.ErrClusterChanged, m.SourceClusterID, source.ClusterID)
 	}
-	w.source = source
+	if w.source = source; len(undiscovered) > 0 {
+		// The sample gets no ends, so no copy reaches it. The topic sync has been woken, and needs a round or two.
+		if w.incomplete++; w.incomplete > 10 {
+			return fmt.Errorf("the mirror selects %s and has not taken that up: see the sync of topics", lists.Some(undiscovered))
+		}
+		return nil
+	}
+	w.incomplete = 0
 	answers := m.Source.HighWatermarks(ctx, source.Logs(m.Topics...)...)
 	for _, key := range m.Topics {
 		topic := source.Topics[key]
@@ -83,6 +103,8 @@ type Copy struct {
 	Reached ledger.Moment
 	// Ends holds each partition's last mirrored offset on the destination. It is nil if one of them is not known.
 	Ends []int64
+	// Kept is Ends with the records for which no host vouches, as after a restart with the source down.
+	Kept []int64
 	// Failed says that a partition needs a person.
 	Failed bool
 }
@@ -134,14 +156,14 @@ func (s sighting) copyOf(key string) (c Copy, positions []int64) {
 		if leaderless != nil || end.Err != nil || !record.Exists() || record.Err != nil || record.Value.Deposed(log) || s.vouching && host.Destination.At.IsZero() {
 			known = false
 		}
-		if s.vouching {
+		if c.Kept = append(c.Kept, record.Value.Mirrored(end.Offset).Destination); s.vouching {
 			// Another producer's records would raise the end too.
 			end.Offset = min(end.Offset, host.Destination.Offset)
 		}
 		c.Ends, positions = append(c.Ends, record.Value.Mirrored(end.Offset).Destination), append(positions, position(record.Value, end.Offset, host.Progress))
 	}
 	if !known {
-		c.Ends, positions = nil, nil
+		c.Ends, c.Kept, positions = nil, nil, nil
 	}
 	return c, positions
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/clustermirror/clustermirror/coordinator/lifecycle"
@@ -57,6 +58,8 @@ func obstacle(snapshot ledger.Snapshot, topics []string, now time.Time) string {
 			return fmt.Sprintf("topic %s is just entering the set", key)
 		case !topic.Copying():
 			return fmt.Sprintf("topic %s is not being copied", key)
+		case lacksRecords(snapshot, key):
+			return LacksRecords(key)
 		case slices.ContainsFunc(snapshot.PartitionsOf(key), func(tp lifecycle.TopicPartition) bool { return !reported[tp].Current }):
 			return "no running host has the set, and only such a host can complete a cut"
 		}
@@ -79,4 +82,20 @@ func obstacle(snapshot ledger.Snapshot, topics []string, now time.Time) string {
 		}
 	}
 	return ""
+}
+
+// Repartitions reports whether a topic is named like those from which Kafka Streams deletes what it has processed.
+func Repartitions(topic string) bool { return strings.HasSuffix(topic, "-repartition") }
+
+// LacksRecords words why a topic that has lost some keeps the set's transactions from being whole.
+func LacksRecords(topic string) string {
+	return fmt.Sprintf("the copy of topic %s lacks records that were dropped on one of the clusters", topic)
+}
+
+// lacksRecords passes over what Kafka Streams has deleted, which the cut's groups are past within moments.
+func lacksRecords(snapshot ledger.Snapshot, topic string) bool {
+	audit := snapshot.Audit(topic)
+	return len(audit.Lacking()) > 0 || !Repartitions(topic) && slices.ContainsFunc(snapshot.PartitionsOf(topic), func(tp lifecycle.TopicPartition) bool {
+		return snapshot.Partition(tp).Value.LostFrom(0, audit.Starts[tp.Partition]) > 0
+	})
 }

@@ -18,10 +18,10 @@ const maxSkipped = 100
 type Syncs struct {
 	mu     sync.Mutex
 	byKind map[lifecycle.SyncKind]lifecycle.SyncStatus
-	// synced and skippedAt become the fields of a ledger.Report.
-	synced    map[lifecycle.SyncKind]int64
-	skippedAt map[lifecycle.SyncKind]time.Time
-	underWay  map[lifecycle.SyncKind]roundUnderWay
+	// synced, read and skippedAt become the fields of a ledger.Report.
+	synced, read map[lifecycle.SyncKind]int64
+	skippedAt    map[lifecycle.SyncKind]time.Time
+	underWay     map[lifecycle.SyncKind]roundUnderWay
 }
 
 // roundUnderWay is a round that has begun and not ended. From hangsAt on it shows as an error.
@@ -39,7 +39,7 @@ func NewSyncs() *Syncs {
 func (s *Syncs) SetRunning(kinds ...lifecycle.SyncKind) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.synced = make(map[lifecycle.SyncKind]int64)
+	s.synced, s.read = make(map[lifecycle.SyncKind]int64), make(map[lifecycle.SyncKind]int64)
 	for _, kind := range kinds {
 		s.synced[kind] = -1
 	}
@@ -82,6 +82,9 @@ func (s *Syncs) Note(kind lifecycle.SyncKind, round Outcome, now time.Time) (new
 		status.LastError, status.LastErrorAt = text, now
 	} else {
 		status.LastSuccess, status.Pending, status.AsOf = round.Began, round.Pending, round.AsOf
+		if round.Pending {
+			s.read[kind] = round.Barrier
+		}
 		if inStep = s.synced[kind] != round.Barrier && (!round.Pending || !round.AsOf.Before(round.BarrierAt)); inStep {
 			s.synced[kind] = round.Barrier
 		}
@@ -109,7 +112,7 @@ func (s *Syncs) Report(now time.Time) ledger.Report {
 			byKind[kind] = status
 		}
 	}
-	return ledger.Report{Syncs: SortSyncs(byKind), Synced: maps.Clone(s.synced), SkippedAt: maps.Clone(s.skippedAt)}
+	return ledger.Report{Syncs: SortSyncs(byKind), Synced: maps.Clone(s.synced), Read: maps.Clone(s.read), SkippedAt: maps.Clone(s.skippedAt)}
 }
 
 // SortSyncs lists the statuses by kind.

@@ -4,12 +4,14 @@ import (
 	"context"
 	"errors"
 	"math/rand/v2"
+	"slices"
 	"sync"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/clustermirror/clustermirror/internal/plumbing/lists"
 	"github.com/clustermirror/clustermirror/internal/plumbing/parallel"
 )
 
@@ -105,12 +107,37 @@ func (c Client) DescribeConfirmed(ctx context.Context, topics ...Names) (Metadat
 	if err != nil || len(merged.Brokers) == 1 {
 		return merged, err
 	}
-	unasked := make(chan int32, len(merged.Brokers))
-	for _, i := range rand.Perm(len(merged.Brokers)) {
-		unasked <- merged.Brokers[i]
+	for _, opinion := range c.twoOpinions(ctx, merged.Brokers, topics) {
+		if opinion == nil {
+			return merged, errors.New("no two of its brokers answer, and one alone may be a leader that was replaced without noticing")
+		}
+		merged.takeLater(*opinion)
+	}
+	return merged, nil
+}
+
+// StillLead reports whether two of the brokers know of no later leader for any of the logs. It takes one round trip.
+func (c Client) StillLead(ctx context.Context, brokers []int32, logs []Log) bool {
+	if len(brokers) == 1 {
+		return true
+	}
+	topics := lists.Map(lists.Union(lists.Map(logs, func(log Log) string { return log.Topic })), Mirrored)
+	return !slices.ContainsFunc(c.twoOpinions(ctx, brokers, topics), func(opinion *Metadata) bool {
+		return opinion == nil || slices.ContainsFunc(logs, func(log Log) bool {
+			now, err := opinion.Log(log.TopicPartition)
+			return err != nil || now.Epoch > log.Epoch
+		})
+	})
+}
+
+// twoOpinions asks brokers at random until two have answered. It gives nil in place of an answer that it lacks.
+func (c Client) twoOpinions(ctx context.Context, brokers []int32, topics []Names) []*Metadata {
+	unasked := make(chan int32, len(brokers))
+	for _, i := range rand.Perm(len(brokers)) {
+		unasked <- brokers[i]
 	}
 	close(unasked)
-	opinions := parallel.Map([]int{1, 2}, func(int) *Metadata {
+	return parallel.Map([]int{1, 2}, func(int) *Metadata {
 		for broker := range unasked {
 			brief, cancel := context.WithTimeout(ctx, epochProbeTimeout)
 			opinion, err := c.DescribeAt(brief, broker, topics...)
@@ -120,13 +147,6 @@ func (c Client) DescribeConfirmed(ctx context.Context, topics ...Names) (Metadat
 		}
 		return nil
 	})
-	for _, opinion := range opinions {
-		if opinion == nil {
-			return merged, errors.New("no two of its brokers answer, and one alone may be a leader that was replaced without noticing")
-		}
-		merged.takeLater(*opinion)
-	}
-	return merged, nil
 }
 
 // takeLater merges in another broker's later epochs. It skips a topic with another ID, since a re-created topic's epochs start again.

@@ -2,6 +2,7 @@ package groups
 
 import (
 	"maps"
+	"strings"
 	"time"
 
 	"github.com/clustermirror/clustermirror/coordinator/lifecycle"
@@ -36,6 +37,16 @@ func (c Commits) Next(read map[string]Positions, topics []string) (next Commits,
 		}
 	}
 	return next, changed
+}
+
+// Has reports whether a group has a commit in a topic.
+func (c Commits) Has(group, topic string) bool {
+	for tp := range c[group] {
+		if tp.Topic == topic {
+			return true
+		}
+	}
+	return false
 }
 
 // Rewound names the groups that have gone back in some partition. Their earlier commits say nothing about the outputs that they write now.
@@ -86,7 +97,7 @@ func (p *Plan) noteBacking(want Positions) {
 		stored := p.stored(tp.Topic)
 		before, followedBefore := stored.Source[tp.Partition]
 		now, follows := p.following[tp]
-		if !follows && !followedBefore {
+		if !follows && !followedBefore && !p.waiting[tp] {
 			continue
 		} else if !follows {
 			now = before
@@ -97,8 +108,9 @@ func (p *Plan) noteBacking(want Positions) {
 		if latest.Offset > now {
 			beyond[tp.Topic][tp.Partition] = latest.Offset
 		}
-		proven, has := p.view.Backed[p.Name][tp]
-		backed[tp.Topic] = backed[tp.Topic] && (has && proven.Offset >= min(now, latest.Offset) || followedBefore && stored.Backed && now <= before)
+		if proven, has := p.view.Backed[p.Name][tp]; follows || followedBefore {
+			backed[tp.Topic] = backed[tp.Topic] && (has && proven.Offset >= min(now, latest.Offset) || followedBefore && stored.Backed && now <= before)
+		}
 	}
 	ahead := false
 	for topic, isBacked := range backed {
@@ -110,9 +122,20 @@ func (p *Plan) noteBacking(want Positions) {
 		ahead = ahead || !isBacked
 	}
 	switch topic := p.view.WaitsFor; {
-	case topic != "" && ahead:
-		p.hold("ahead of the copy of topic " + topic + ": a failover now could skip inputs whose outputs the destination lacks")
-	case topic != "" && p.Waiting:
-		p.hold("its latest commits wait for the copy of topic " + topic + ", which may hold their outputs")
+	case topic == "" || p.reason != "":
+	case ahead:
+		p.reason = aheadOf + topic + ": a failover now could skip inputs whose outputs the destination lacks"
+	case p.Waiting():
+		p.reason = waitsFor + topic + ", which may hold their outputs"
 	}
 }
+
+const aheadOf, waitsFor = "ahead of the copy of topic ", "its latest commits wait for the copy of topic "
+
+// AboutOutputs reports whether the reason that a sync has stored for a group says no more than the group's memory does.
+func AboutOutputs(reason string) bool {
+	return strings.HasPrefix(reason, aheadOf) || strings.HasPrefix(reason, waitsFor)
+}
+
+// Waiting reports whether the source has later commits, which wait for their outputs.
+func (p *Plan) Waiting() bool { return len(p.waiting) > 0 }

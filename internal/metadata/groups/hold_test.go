@@ -32,7 +32,7 @@ func TestACommitWaitsForItsOutputs(t *testing.T) {
 		"ahead until the copy gets there":    {followed: 50, backed: 30, overdue: none, commit: none},
 		"ahead no more":                      {followed: 50, backed: 50, overdue: none, commit: none, isBacked: true},
 		"a rewind":                           {followed: 80, wasBacked: true, backed: none, overdue: none, commit: 50, isBacked: true},
-		"the destination's own from earlier": {followed: none, foreign: true, backed: none, overdue: none, commit: none, waiting: true},
+		"the destination's own from earlier": {followed: none, foreign: true, backed: none, overdue: none, commit: none, waiting: true, isBacked: true},
 	} {
 		view, key := viewOf(), ledger.GroupName("g", "t")
 		view.WaitsFor = "out"
@@ -60,10 +60,10 @@ func TestACommitWaitsForItsOutputs(t *testing.T) {
 		for _, edit := range plan.edits["t"] {
 			edit(&memory)
 		}
-		if commit.Offset != c.commit || plan.Waiting != c.waiting || memory.Backed != c.isBacked || (memory.Latest[0] == 50) != (c.waiting && !c.foreign) {
-			t.Errorf("%s: commits %d, waiting is %t, and the memory is %+v", name, commit.Offset, plan.Waiting, memory)
+		if commit.Offset != c.commit || plan.Waiting() != c.waiting || memory.Backed != c.isBacked || (memory.Latest[0] == 50) != c.waiting {
+			t.Errorf("%s: commits %d, waiting is %t, and the memory is %+v", name, commit.Offset, plan.Waiting(), memory)
 		}
-		if reason, _ := plan.Outcome(); strings.Contains(reason, "ahead") != (!c.isBacked && !c.foreign) || (reason == "") != (c.isBacked && !c.waiting) {
+		if reason, _ := plan.Outcome(); strings.Contains(reason, "ahead") != !c.isBacked || (reason == "") != (c.isBacked && !c.waiting) {
 			t.Errorf("%s: the reason is %q", name, reason)
 		}
 	}

@@ -132,9 +132,9 @@ func (v *View) mirrored(tp lifecycle.TopicPartition) bool {
 // Plan is what a round does for one group.
 type Plan struct {
 	Update
-	// Waiting says that the source has later commits, which wait for their outputs.
-	Waiting bool
-	view    *View
+	view *View
+	// waiting holds the partitions in which the source has a later commit, which waits for its outputs.
+	waiting map[lifecycle.TopicPartition]bool
 	// following holds the source offsets that the plan follows.
 	following map[lifecycle.TopicPartition]int64
 	// reason says why the group is not wholly in step, if it is not.
@@ -150,7 +150,7 @@ func (v *View) Plan(name string) *Plan {
 	want, have := v.Source.Positions[name], v.Destination.Positions[name]
 	plan := &Plan{
 		Update: Update{Name: name, Share: from.Share, read: make(map[string]ledger.Row[ledger.GroupMemory])},
-		view:   v, following: make(map[lifecycle.TopicPartition]int64),
+		view:   v, following: make(map[lifecycle.TopicPartition]int64), waiting: make(map[lifecycle.TopicPartition]bool),
 	}
 	if errors.Is(want.Err, kerr.GroupAuthorizationFailed) {
 		// Describe on the cluster lists every group, also those that the mirror has no right to.
@@ -205,7 +205,10 @@ func (p *Plan) follow(tp lifecycle.TopicPartition, latest Commit, have Positions
 		return
 	}
 	source, released := p.view.allowed(p.Name, tp, latest)
-	if p.Waiting = p.Waiting || source.Offset < latest.Offset; !released {
+	if source.Offset < latest.Offset {
+		p.waiting[tp] = true
+	}
+	if !released {
 		return
 	}
 	if start := p.view.start(tp); source.Offset < start {
@@ -285,6 +288,9 @@ func (p *Plan) Outcome() (reason string, err error) {
 	switch {
 	case errors.Is(p.Err, ErrActive):
 		return activeOnDestination, p.fault
+	case p.Err != nil && p.view.Source.Positions[p.Name].Err == nil:
+		// Unlike a source that is down, this leaves the group behind while the records go on.
+		return "not synced: " + p.Err.Error(), p.Err
 	case p.Err != nil:
 		return "", p.Err
 	}

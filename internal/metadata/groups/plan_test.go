@@ -120,6 +120,7 @@ func TestPlan(t *testing.T) {
 		},
 		"no coordinator": {
 			change: func(v *View) { v.Destination.Positions["g"] = Positions{Err: kerr.CoordinatorNotAvailable} }, commit: none, fails: true,
+			reason: "not synced",
 		},
 		"no coordinator for a group of the destination's": {change: func(v *View) {
 			v.Source, v.Destination.Positions["g"] = Listing{}, Positions{Err: kerr.CoordinatorNotAvailable}

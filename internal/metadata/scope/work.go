@@ -8,6 +8,7 @@ import (
 	"github.com/clustermirror/clustermirror/coordinator"
 	"github.com/clustermirror/clustermirror/coordinator/lifecycle"
 	"github.com/clustermirror/clustermirror/internal/kafka/cluster"
+	"github.com/clustermirror/clustermirror/internal/plumbing/lists"
 	"github.com/clustermirror/clustermirror/internal/state/ledger"
 )
 
@@ -79,6 +80,16 @@ func (r Rules) Work(source cluster.Metadata, snapshot ledger.Snapshot) (work Wor
 		}
 	}
 	return work
+}
+
+// Undiscovered gives the keys of the topics that the topic sync would admit, and of which the mirror has no record yet.
+func (r Rules) Undiscovered(source cluster.Metadata, snapshot ledger.Snapshot) []string {
+	if ledger.Dormant(snapshot.Topics) {
+		return nil
+	}
+	return lists.Keys(source.Topics, func(key string, from cluster.Topic) bool {
+		return !snapshot.Topics[key].Exists() && from.Err == nil && len(from.Logs) > 0 && r.Wants(from)
+	})
 }
 
 // Missing reports whether a listing of the source lacks the topic that a record belongs to, or has a new topic of that name.

@@ -10,7 +10,7 @@ const CutName = "cut"
 
 // Cut is what the host that copies the atomic set last said of it.
 type Cut struct {
-	// Obstacle says why the host cannot keep transactions whole. The other fields are then empty.
+	// Obstacle says why the host cannot keep transactions whole. The other fields are then those from before.
 	Obstacle string `json:"obstacle,omitempty"`
 	// Topics counts the partitions of each topic that the host copies as a set, and Inputs lists the topics that the set's groups read.
 	Topics map[string]int32 `json:"topics,omitempty"`

@@ -1,9 +1,11 @@
 package ledger
 
 import (
+	"math"
+	"slices"
+
 	"github.com/clustermirror/clustermirror/coordinator/lifecycle"
 	"github.com/clustermirror/clustermirror/internal/state/offsetmap"
-	"slices"
 )
 
 // Divergence is why a partition is halted.
@@ -146,4 +148,17 @@ func (p *Partition) Reverse(opposite Partition, stop *TopicStop) {
 	if stop != nil {
 		p.CompleteAsOf = stop.At
 	}
+}
+
+// LostFrom counts the lost offsets from a source offset on. It leaves out those that the destination's own
+// retention would have removed by now, when its log begins at start.
+func (p Partition) LostFrom(from, start int64) (offsets int64) {
+	kept, _ := p.Segments.Position(start)
+	for _, lost := range p.Lost {
+		// A copy that starts just where the loss ends may have been filled over it.
+		if lost.To >= kept {
+			offsets += lost.Within(lifecycle.Range{From: from, To: math.MaxInt64}).Len()
+		}
+	}
+	return offsets
 }

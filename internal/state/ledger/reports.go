@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/clustermirror/clustermirror/coordinator/lifecycle"
+	"github.com/clustermirror/clustermirror/internal/plumbing/lists"
 )
 
 // Report is one page of a host's status, for other processes to read.
@@ -25,6 +26,8 @@ type Report struct {
 	Syncs       []lifecycle.SyncStatus `json:"syncs,omitempty"`
 	// Synced holds, for each kind of sync that the host is running, the barrier after which its last good round began.
 	Synced map[lifecycle.SyncKind]int64 `json:"synced,omitempty"`
+	// Read is Synced for rounds that may have left changes waiting.
+	Read map[lifecycle.SyncKind]int64 `json:"read,omitempty"`
 	// SkippedAt holds, by kind, the end of the round that the status's Skipped list is from.
 	SkippedAt map[lifecycle.SyncKind]time.Time `json:"skippedAt,omitempty"`
 }
@@ -214,6 +217,17 @@ func (s Snapshot) RunningSyncs() (map[lifecycle.SyncKind]int64, bool) {
 		}
 	}
 	return nil, false
+}
+
+// OnlyWaits reports whether a kind of sync has had a good round since a barrier, and all others are in step.
+func (s Snapshot) OnlyWaits(barrier int64, kind lifecycle.SyncKind) bool {
+	for _, name := range s.byTrust(time.Now()) {
+		if report := s.Reports[name].Value; s.isSyncing(name) {
+			behind := lists.Keys(report.Synced, func(_ lifecycle.SyncKind, synced int64) bool { return synced < barrier })
+			return report.Read[kind] >= barrier && slices.Equal(behind, []lifecycle.SyncKind{kind})
+		}
+	}
+	return false
 }
 
 // Unsynced names one of some kinds of sync, or of all, that has not been in step since a barrier, if there is one.

@@ -129,6 +129,8 @@ type TopicStop struct {
 	// Undecided holds, by partition, what of that lay behind an open transaction.
 	Undecided map[int32]lifecycle.Range `json:"undecided,omitempty"`
 	Aftermath
+	// Uncovered names some topics that were not part of this stop, and for which the groups' commits had not been waiting.
+	Uncovered string `json:"uncovered,omitempty"`
 	// Incomplete is empty, or says why the copy lacked more than the latest records, as when it had failed.
 	Incomplete string `json:"incomplete,omitempty"`
 	// NoCopy says that the destination did not have the copy.

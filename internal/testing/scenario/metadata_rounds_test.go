@@ -22,14 +22,14 @@ import (
 	"github.com/clustermirror/clustermirror/mirror"
 )
 
-// countingStore counts the writes of all records but the hosts' leases and reports.
+// countingStore counts the writes of all records but those that tell the time: leases, reports and the recovery point.
 type countingStore struct {
 	coordinator.Store
 	writes atomic.Int64
 }
 
 func (s *countingStore) count(key string) {
-	if !strings.Contains(key, "/hosts/") && !strings.Contains(key, "/reports/") {
+	if !strings.Contains(key, "/hosts/") && !strings.Contains(key, "/reports/") && !strings.Contains(key, "/recover") {
 		s.writes.Add(1)
 	}
 }

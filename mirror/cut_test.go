@@ -1,0 +1,116 @@
+package mirror_test
+
+import (
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/clustermirror/clustermirror/coordinator"
+	"github.com/clustermirror/clustermirror/internal/testing/brokermodel"
+	"github.com/clustermirror/clustermirror/internal/testing/mirrortest"
+	"github.com/clustermirror/clustermirror/mirror"
+)
+
+var debits, credits = brokermodel.TopicPartition{Topic: "book"}, brokermodel.TopicPartition{Topic: "book", Partition: 1}
+
+func atomicBook() mirror.Option { return mirror.WithAtomicTopics("book.*") }
+
+// onAtomicSet runs a mirror of one transfer, in a source with transaction version 2.
+func onAtomicSet(t *testing.T, test func(t *testing.T, r race, m *mirror.Mirror, stop func())) {
+	synctest.Test(t, func(t *testing.T) {
+		source := brokermodel.New(brokermodel.Options{Name: "east", Brokers: 3, TransactionVersion2: true})
+		r := race{t, source, brokermodel.New(brokermodel.Options{Name: "west", Brokers: 3}), coordinator.NewMemoryStore()}
+		t.Cleanup(r.source.Close)
+		t.Cleanup(r.destination.Close)
+		mirrortest.Must(t, "create the topic", r.source.CreateTopic(debits.Topic, 2, nil))
+		r.source.MoveLeader(debits, 1)
+		r.source.MoveLeader(credits, 2)
+		m, stop := r.run(atomicBook())
+		r.transfer()
+		settle()
+		test(t, r, m, stop)
+	})
+}
+
+func (r race) transfer() {
+	transaction := r.source.Begin("bank")
+	transaction.Append(debits, value())
+	transaction.Append(credits, value())
+	transaction.Commit()
+}
+
+// assertWhole stops the mirror, and counts the transfers.
+func (r race) assertWhole(least int) {
+	r.t.Helper()
+	set, debited, credited := r.stop().Transactions, r.destination.Committed(debits, 0), r.destination.Committed(credits, 0)
+	if !set.Whole || len(debited) != len(credited) || len(debited) < least {
+		r.t.Errorf("there are %d debits and %d credits, and the transactions are %+v", len(debited), len(credited), set)
+	}
+}
+
+func TestACutOutlastsARestartWithTheSourceDown(t *testing.T) {
+	onAtomicSet(t, func(_ *testing.T, r race, _ *mirror.Mirror, stop func()) {
+		r.killSource()
+		stop()
+		r.run(atomicBook())
+		r.assertWhole(1)
+	})
+}
+
+func TestACutOutlastsAnAlignmentThatHoldsTheStopUp(t *testing.T) {
+	onAtomicSet(t, func(_ *testing.T, r race, _ *mirror.Mirror, _ func()) {
+		r.source.SetHook("host", func(call brokermodel.Call) brokermodel.Fate {
+			if fetch, is := call.Request.(*kmsg.FetchRequest); is && fetch.IsolationLevel == 1 || call.Request.Key() == kmsg.ListOffsets.Int16() {
+				return brokermodel.Fate{DelayReply: 9 * time.Second}
+			}
+			return brokermodel.Fate{}
+		})
+		r.source.MoveLeader(credits, 3)
+		time.Sleep(1500 * time.Millisecond)
+		r.assertWhole(1)
+	})
+}
+
+func TestADeposedLeaderEndsNoRound(t *testing.T) {
+	onAtomicSet(t, func(_ *testing.T, r race, _ *mirror.Mirror, _ func()) {
+		time.Sleep(10 * time.Millisecond)
+		r.source.Depose(credits, 3, time.Hour)
+		r.transfer()
+		time.Sleep(time.Millisecond)
+		r.killSource()
+		r.assertWhole(1)
+	})
+}
+
+func TestAFullSetKeepsItsCutWhileTheSourceIsDown(t *testing.T) {
+	onAtomicSet(t, func(_ *testing.T, r race, _ *mirror.Mirror, stop func()) {
+		stop()
+		r.run(atomicBook(), mirror.WithBufferMemory(16<<20))
+		r.source.Freeze(2)
+		for range 40 {
+			transaction := r.source.Begin("bank")
+			transaction.Append(debits, brokermodel.Record{Value: make([]byte, 256<<10)})
+			transaction.Append(credits, value())
+			transaction.Commit()
+		}
+		time.Sleep(8 * time.Second)
+		r.killSource()
+		time.Sleep(10 * time.Minute)
+		r.assertWhole(1)
+	})
+}
+
+func TestATopicOfTheSetThatCannotBeCreatedKeepsItFromBeingWhole(t *testing.T) {
+	onAtomicSet(t, func(t *testing.T, r race, m *mirror.Mirror, _ func()) {
+		taken := brokermodel.TopicPartition{Topic: "book-changelog"}
+		mirrortest.Must(t, "create a topic", r.destination.CreateTopic(taken.Topic, 1, nil))
+		r.destination.Append(taken, value())
+		mirrortest.Must(t, "create a topic", r.source.CreateTopic(taken.Topic, 1, nil))
+		settle()
+		if before, after := m.Status().Transactions, r.stop().Transactions; before.Whole || after.Whole {
+			t.Errorf("the transactions are %+v, and beforehand %+v", after, before)
+		}
+	})
+}
