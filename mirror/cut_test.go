@@ -88,14 +88,14 @@ func TestAFullSetKeepsItsCutWhileTheSourceIsDown(t *testing.T) {
 	onAtomicSet(t, func(_ *testing.T, r race, _ *mirror.Mirror, stop func()) {
 		stop()
 		r.run(atomicBook(), mirror.WithBufferMemory(16<<20))
-		r.source.Freeze(2)
+		r.source.SetHook("host", func(call brokermodel.Call) brokermodel.Fate { return brokermodel.Fate{DropRequest: call.Broker == 2} })
 		for range 40 {
 			transaction := r.source.Begin("bank")
 			transaction.Append(debits, brokermodel.Record{Value: make([]byte, 256<<10)})
 			transaction.Append(credits, value())
 			transaction.Commit()
 		}
-		time.Sleep(8 * time.Second)
+		settle()
 		r.killSource()
 		time.Sleep(10 * time.Minute)
 		r.assertWhole(1)

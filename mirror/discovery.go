@@ -19,7 +19,7 @@ const freelyListed, listingPause = 2_000, 200 * time.Microsecond
 type discovery struct {
 	source cluster.Client
 	rules  scope.Rules
-	view   func() (view ownership.View, fault string)
+	view   func() ownership.View
 	// wake starts a round of the topic sync.
 	wake retry.Signal
 
@@ -44,8 +44,7 @@ func (d *discovery) undiscovered(ctx context.Context) (topics []string, err erro
 		d.listing, d.reuseTo = listing, time.Now().Add(time.Duration(beyond)*listingPause)
 		d.mu.Unlock()
 	}
-	view, _ := d.view()
-	if topics = d.rules.Undiscovered(listing, view.Snapshot); len(topics) > 0 {
+	if topics = d.rules.Undiscovered(listing, d.view().Snapshot); len(topics) > 0 {
 		d.wake.Fire()
 	}
 	return topics, nil

@@ -27,3 +27,11 @@ func TestEachOperationLeavesItsInputAlone(t *testing.T) {
 		t.Errorf("Has is wrong about %q", sorted)
 	}
 }
+
+func TestSomeNamesAFew(t *testing.T) {
+	for items, want := range map[string]string{"": "", "abcd": "a, b, c, d", "abcde": "a, b, c and 2 more"} {
+		if got := Some(strings.Split(items, "")); got != want {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+}

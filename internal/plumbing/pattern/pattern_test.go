@@ -21,3 +21,12 @@ func TestAnExpressionCannotEscapeItsAnchors(t *testing.T) {
 		}
 	}
 }
+
+func TestLiteralsAreExpressionsThatMatchOneName(t *testing.T) {
+	if names, all := Literals([]string{`pay\.eu`, "bank"}); !all || len(names) != 2 || names[0] != "pay.eu" {
+		t.Errorf("got %q, %t", names, all)
+	}
+	if names, all := Literals([]string{"bank", "pay.eu", "(?i)shop", "("}); all || len(names) != 1 {
+		t.Errorf("got %q, %t", names, all)
+	}
+}

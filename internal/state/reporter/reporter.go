@@ -86,7 +86,7 @@ func (r *Reporter) recordFailures(ctx context.Context, progress []lifecycle.Prog
 
 // sameNews compares two pages but for the times at which their figures were confirmed.
 func sameNews(a, b ledger.Report) bool {
-	return maps.Equal(a.Synced, b.Synced) && slices.EqualFunc(a.Partitions, b.Partitions, func(a, b lifecycle.Progress) bool {
+	return maps.Equal(a.Synced, b.Synced) && maps.Equal(a.Read, b.Read) && slices.EqualFunc(a.Partitions, b.Partitions, func(a, b lifecycle.Progress) bool {
 		a.Source.At, a.Destination.At, a.WholeAsOf = b.Source.At, b.Destination.At, b.WholeAsOf
 		return a == b
 	}) && slices.EqualFunc(a.Syncs, b.Syncs, func(a, b lifecycle.SyncStatus) bool {
