@@ -34,6 +34,14 @@ type broker struct {
 	// streams and lastUsed need env.mu.
 	streams  map[*stream]bool
 	lastUsed time.Time
+	// readings and logs are reused from one reading of the ends to the next.
+	readings []endReading
+	logs     []cluster.Log
+}
+
+type endReading struct {
+	stream *stream
+	before lifecycle.Reading
 }
 
 // startBroker starts the watch over a broker. When that retires the broker, it calls forget under env.mu.
@@ -70,12 +78,11 @@ func (b *broker) retire(forget func()) (retired bool) {
 // readEnds reads, in one request, the ends of the logs that the machines want to see.
 func (b *broker) readEnds() {
 	client, asked := b.env.clients.On(b.side), time.Now()
-	underQuota, readings := client.Throttles.Binding(b.id) != "", make(map[*stream]lifecycle.Reading)
-	var logs []cluster.Log
+	underQuota, readings, logs := client.Throttles.Binding(b.id) != "", b.readings[:0], b.logs[:0]
 	b.env.mu.Lock()
 	for s := range b.streams {
 		if before, due := s.owner.machine.EndToRead(b.side, underQuota, asked); due {
-			readings[s], logs = before, append(logs, *s.logs.On(b.side))
+			readings, logs = append(readings, endReading{s, before}), append(logs, *s.logs.On(b.side))
 		}
 	}
 	b.env.mu.Unlock()
@@ -89,9 +96,11 @@ func (b *broker) readEnds() {
 	b.env.mu.Lock()
 	defer b.env.mu.Unlock()
 	now := time.Now()
-	for s, before := range readings {
-		s.handle(partition.EndRead{Side: b.side, Before: before, End: ends[s.owner.task.TopicPartition], Asked: asked}, now)
+	for _, r := range readings {
+		r.stream.handle(partition.EndRead{Side: b.side, Before: r.before, End: ends[r.stream.owner.task.TopicPartition], Asked: asked}, now)
 	}
+	clear(readings)
+	b.readings, b.logs = readings, logs
 }
 
 // sources holds the readers of each source broker, and the limits that they share.

@@ -14,6 +14,7 @@ import (
 	"github.com/clustermirror/clustermirror/internal/inspect/status"
 	"github.com/clustermirror/clustermirror/internal/metadata/scope"
 	"github.com/clustermirror/clustermirror/internal/plumbing/retry"
+	"github.com/clustermirror/clustermirror/internal/state/ledger"
 	"github.com/clustermirror/clustermirror/internal/state/ownership"
 	"github.com/clustermirror/clustermirror/metasync"
 )
@@ -36,7 +37,7 @@ type syncRunner struct {
 }
 
 func (h *host) startSyncing(term *ownership.Term, view ownership.View) *syncRunner {
-	ctx, cancel := context.WithCancel(term.Context)
+	ctx, cancel := context.WithCancel(h.book.Sharing(term.Context, func() ledger.Snapshot { return h.keeper.Peek().Snapshot }))
 	s := &syncRunner{barrier: view.Barrier, began: time.Now(), cancel: cancel, ended: make(chan struct{}), inRound: make(map[SyncKind]bool)}
 	s.follow(view)
 	held := func() bool { return ctx.Err() == nil && term.Held() }

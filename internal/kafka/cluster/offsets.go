@@ -3,7 +3,7 @@ package cluster
 import (
 	"context"
 	"errors"
-	"maps"
+	"slices"
 	"sync"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -173,7 +173,7 @@ func perLeader(logs []Log, askLeader func(led []Log, set setAnswer) error) Offse
 			}
 			mu.Lock()
 			defer mu.Unlock()
-			maps.Copy(all, complete(led, answers, err))
+			completeInto(all, led, answers, err)
 		})
 	}
 	wg.Wait()
@@ -183,6 +183,11 @@ func perLeader(logs []Log, askLeader func(led []Log, set setAnswer) error) Offse
 // complete gives exactly one answer for each log, whatever the reply held.
 func complete(logs []Log, answers Offsets, err error) Offsets {
 	completed := make(Offsets, len(logs))
+	completeInto(completed, logs, answers, err)
+	return completed
+}
+
+func completeInto(completed Offsets, logs []Log, answers Offsets, err error) {
 	for _, log := range logs {
 		answer, answered := answers[log.TopicPartition]
 		if !answered {
@@ -190,11 +195,14 @@ func complete(logs []Log, answers Offsets, err error) Offsets {
 		}
 		completed[log.TopicPartition] = answer
 	}
-	return completed
 }
 
 // groupBy splits items by a key. Both the groups and their items keep the order of the input.
 func groupBy[T any, K comparable](items []T, key func(T) K) [][]T {
+	if len(items) > 0 && !slices.ContainsFunc(items, func(item T) bool { return key(item) != key(items[0]) }) {
+		// Thousands of logs often have one leader, and need not be copied.
+		return [][]T{slices.Clip(items)}
+	}
 	var groups [][]T
 	index := make(map[K]int)
 	for _, item := range items {

@@ -84,3 +84,23 @@ func TestADeletedTopicLeavesOnlyItsProducerAlsoThroughTheStore(t *testing.T) {
 		t.Errorf("the next topic gets %+v, %v", row.Value, err)
 	}
 }
+
+func TestAReadSharesOnlyRecordsThatAreStillTheSame(t *testing.T) {
+	book := Open(coordinator.NewMemoryStore(), "west").Book("dr")
+	set := func(id int64) {
+		if _, err := book.Partitions.Set(t.Context(), "orders/0", Partition{ProducerIDs: []int64{id}}); err != nil {
+			t.Fatal(err)
+		}
+	}
+	set(1)
+	hosts, _ := book.Read(t.Context(), Snapshot{})
+	ctx := book.Sharing(t.Context(), func() Snapshot { return hosts })
+	first, err := book.Read(ctx, Snapshot{})
+	if err != nil || &first.Partitions["orders/0"].Value.ProducerIDs[0] != &hosts.Partitions["orders/0"].Value.ProducerIDs[0] {
+		t.Fatalf("the record was decoded again: %v", err)
+	}
+	set(2)
+	if second, err := book.Read(ctx, first); err != nil || second.Partitions["orders/0"].Value.ProducerIDs[0] != 2 || second.Revision == first.Revision {
+		t.Errorf("after a change it reads %+v: %v", second.Partitions, err)
+	}
+}

@@ -35,6 +35,15 @@ type Snapshot struct {
 	self string
 }
 
+// sharingKey is the prefix of the book whose latest snapshot a context offers.
+type sharingKey string
+
+// Sharing gives a context under which a read of the book takes the partitions' records from the latest snapshot, if
+// they are still the same. Otherwise each of a host's syncs would decode and keep a copy of its own.
+func (b Book) Sharing(ctx context.Context, latest func() Snapshot) context.Context {
+	return context.WithValue(ctx, sharingKey(b.prefix), latest)
+}
+
 // Read lists the whole book, and decodes only what changed since an earlier snapshot.
 func (b Book) Read(ctx context.Context, earlier Snapshot) (Snapshot, error) {
 	asked := time.Now()
@@ -59,8 +68,19 @@ func (b Book) Read(ctx context.Context, earlier Snapshot) (Snapshot, error) {
 		Recovered:   b.Recovered.pick(entries, earlier.Recovered),
 		Cut:         b.Cut.pick(entries, map[string]Row[Cut]{CutName: earlier.Cut})[CutName],
 	}
-	if !b.Topics.unchanged(entries, earlier.Topics) || !b.Partitions.unchanged(entries, earlier.Partitions) {
-		snapshot.Topics, snapshot.Partitions = b.Topics.pick(entries, earlier.Topics), b.Partitions.pick(entries, earlier.Partitions)
+	var shared map[string]Row[Partition]
+	if latest, offered := ctx.Value(sharingKey(b.prefix)).(func() Snapshot); offered {
+		shared = latest().Partitions
+	}
+	same := b.Partitions.unchanged(entries, earlier.Partitions)
+	switch {
+	case shared != nil && b.Partitions.unchanged(entries, shared):
+		snapshot.Partitions = shared
+	case !same:
+		snapshot.Partitions = b.Partitions.pick(entries, earlier.Partitions)
+	}
+	if !same || !b.Topics.unchanged(entries, earlier.Topics) {
+		snapshot.Topics = b.Topics.pick(entries, earlier.Topics)
 		snapshot.Revision++
 	}
 	snapshot.Census = earlier.Census.Observe(snapshot.Hosts, asked, time.Now())
