@@ -180,8 +180,11 @@ func (s summary) nextSteps(name string, dryRun bool) []string {
 	case !dryRun:
 		return steps
 	case headroom > 0:
-		return append(steps, fmt.Sprintf("With the source alive, --promote loses nothing. Without it: --stop --mirror %s --headroom %d", name, headroom),
-			fmt.Sprintf("If the source's writers go on unseen, add %d to that headroom for each second.", s.report.PeakRate))
+		steps = append(steps, fmt.Sprintf("With the source alive, --promote loses nothing. Without it: --stop --mirror %s --headroom %d", name, headroom))
+		if s.report.PeakRate > 0 {
+			steps = append(steps, fmt.Sprintf("If the source's writers go on unseen, add %d to that headroom for each second.", s.report.PeakRate))
+		}
+		return steps
 	}
 	return append(steps, "With the source alive, --promote loses nothing. Without it: --stop --mirror "+name)
 }

@@ -104,7 +104,7 @@ func padded(replicas int16, transactions int64) trial {
 func translated(replicas int16) trial {
 	return trial{
 		Name: fmt.Sprint("translated-", replicas), Replicas: replicas, Translated: true,
-		Log:      workload{Partitions: 12, Records: 60_000 * transactionRecords, ValueBytes: 300, Transactional: true},
+		Log:      workload{Partitions: 12, Records: 240_000 * transactionRecords, ValueBytes: 300, Transactional: true},
 		entrants: []entrant{ours, loop}, targets: []target{{speed, ours, loop, atLeast(1)}},
 	}
 }
@@ -166,11 +166,11 @@ var trials = []trial{
 		},
 	},
 	{
-		Name: "atomic", Replicas: 1, Live: true, Overlapping: true, Log: workload{Partitions: 12, Records: 1_200_000, LaidBatch: 2400, ValueBytes: 300, Transactional: true},
+		Name: "atomic", Replicas: 1, Live: true, Overlapping: true, Log: workload{Partitions: 12, Records: 1_200_000, LaidBatch: 2400, ValueBytes: 300, BatchBytes: 256 << 10, Transactional: true},
 		entrants: []entrant{ours, atomicSet}, targets: []target{{speed, atomicSet, ours, atLeast(0.7)}},
 	},
 	{
-		Name: "atomic-delay", Replicas: 1, Live: true, Overlapping: true, Log: workload{Partitions: 12, Records: 7200, LaidBatch: 24, ValueBytes: 300, Transactional: true},
+		Name: "atomic-delay", Replicas: 1, Live: true, Overlapping: true, Log: workload{Partitions: 12, Records: 7200, LaidBatch: 24, ValueBytes: 300, BatchBytes: 256 << 10, Transactional: true},
 		entrants: []entrant{farPlain, farAtomic}, targets: []target{{medianDelay, farAtomic, farPlain, atMostMore(4 * 80)}, {tailDelay, farAtomic, farPlain, atMostMore(4 * 80)}},
 	},
 	padded(3, 2000),
