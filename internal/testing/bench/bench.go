@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"log"
 	"maps"
+	"slices"
 
 	"go.uber.org/multierr"
 
@@ -53,8 +54,11 @@ func (b *bench) measure(ctx context.Context, t trial) (r result, err error) {
 		}
 	}
 	// Round 0 is not counted: it warms up the Java compilers and the page cache.
+	order := slices.Clone(t.entrants)
 	for round := range b.runs + 1 {
-		for _, e := range t.entrants {
+		// The brokers go on getting faster, so no entrant may always be first.
+		slices.Reverse(order)
+		for _, e := range order {
 			// A stall is watched once, and only for its memory. A run of minutes is made once too.
 			if (e.Stall > 0 || e.Times > 0) && round != 1 {
 				continue
