@@ -26,6 +26,8 @@ import (
 const (
 	// leadersEvery is how often the leaders are confirmed, and afterFault the pause before a request that has failed is made again.
 	leadersEvery, afterFault = time.Second, 250 * time.Millisecond
+	// While the reading is behind, a round is begun once in roundsApart.
+	roundsApart = 50 * time.Millisecond
 	// longestRound is how long the reading of a round may take while the source answers.
 	longestRound = 30 * time.Second
 	// fullFor is how long the set's memory may stay full, with nothing written, while all of the source's leaders answer.
@@ -47,13 +49,11 @@ type cutReader struct {
 	answers  chan func() error
 	requests sync.WaitGroup
 
-	// inRound is set from the beginning of a round to its end. Its ends are nil until they have been read.
-	inRound    bool
-	ends       cut.Ends
-	askingEnds bool
-	// answering counts the logs whose leader gave an end when they were last asked.
-	answering int
-	// healthySince is when the round began, or a request last failed.
+	// endsAsked is when the last round began. Of its logs, answering gave an end, and endsFailed says that this was not enough.
+	askingEnds, endsFailed bool
+	endsAsked              time.Time
+	answering              int
+	// healthySince is when a round last ended or none was waiting, or a request last failed.
 	healthySince time.Time
 	askingLeader bool
 	leadersDue   time.Time
@@ -163,16 +163,15 @@ func unreadableOffsets(err error) error {
 	return fmt.Errorf("reading the source's topic %s: %w", cut.OffsetsTopic, err)
 }
 
-// step starts the requests that are due, and takes in the next answer, if one comes soon. Room says that the cut may hold more.
-func (r *cutReader) step(room bool, wake retry.Signal) error {
-	now := time.Now()
-	if room {
-		r.startFetches()
+// step starts the requests that are due, and takes in the next answer, if one comes soon. Limit is the memory that the cut may hold.
+func (r *cutReader) step(limit int64, wake retry.Signal) error {
+	now, waiting := time.Now(), r.cut.Waiting()
+	if held := r.cut.Bytes(); held < limit {
+		// Logs that are ahead must leave room for those without which nothing can be written.
+		r.startFetches(held > limit/2 && waiting > 0)
 	}
-	if !r.inRound && r.cut.RoundDue() {
-		r.inRound, r.ends, r.healthySince = true, nil, now
-	}
-	if r.inRound && r.ends == nil && !r.askingEnds && len(r.metadata.Brokers) > 0 {
+	due := r.endsFailed || r.cut.RoundDue() && waiting < 2 || waiting > 0 && now.Sub(r.endsAsked) >= roundsApart
+	if due && !r.askingEnds && len(r.metadata.Brokers) > 0 {
 		r.askEnds()
 	}
 	if !r.askingLeader && !now.Before(r.leadersDue) {
@@ -190,10 +189,9 @@ func (r *cutReader) step(room bool, wake retry.Signal) error {
 	case <-r.ctx.Done():
 		return r.ctx.Err()
 	}
-	if r.inRound && r.ends != nil && r.cut.EndRound(r.ends) {
-		r.inRound = false
-	}
-	if r.inRound && now.Sub(r.healthySince) > longestRound {
+	if r.cut.EndRounds() || waiting == 0 {
+		r.healthySince = now
+	} else if now.Sub(r.healthySince) > longestRound {
 		return fmt.Errorf("the set's latest records could not be read within %v: look for a quota on the source, or a throttled.rate that is too low", longestRound)
 	}
 	return nil
@@ -202,7 +200,7 @@ func (r *cutReader) step(room bool, wake retry.Signal) error {
 // hopeless reports whether the set should go on without cuts, once its memory has been full for so long.
 // An election is worth waiting for, and from a source that is gone there is nothing more to copy.
 func (r *cutReader) hopeless(full time.Duration) bool {
-	if r.inRound && r.ends == nil {
+	if r.endsFailed || r.askingEnds && time.Since(r.endsAsked) > fullFor/2 {
 		return full > longestRound && r.answering > 0
 	}
 	return full > fullFor
@@ -221,11 +219,11 @@ func (r *cutReader) ask(request func() (take func() error)) {
 // faulted follows a request that may succeed with another leader.
 func (r *cutReader) faulted() { r.healthySince, r.leadersDue = time.Now(), time.Time{} }
 
-func (r *cutReader) startFetches() {
+func (r *cutReader) startFetches(onlyNeeded bool) {
 	limit := r.sources.memory.limit
 	wants := make(map[int32][]cluster.Want)
 	for tp, log := range r.logs {
-		if b := r.brokers[log.Leader]; b == nil || !b.fetching {
+		if b := r.brokers[log.Leader]; (b == nil || !b.fetching) && (!onlyNeeded || r.cut.HoldsUp(tp)) {
 			wants[log.Leader] = append(wants[log.Leader], cluster.Want{Log: log.Log, Offset: r.cut.Next(tp), MaxBytes: feedBytes})
 		}
 	}
@@ -303,7 +301,7 @@ func (r *cutReader) receive(log *followedLog, part cluster.Fetched, answered boo
 
 // askEnds begins a round. It uses ListOffsets, since a new leader answers a fetch before it knows its high watermark.
 func (r *cutReader) askEnds() {
-	r.askingEnds = true
+	r.askingEnds, r.endsAsked = true, time.Now()
 	r.cut.BeginRound()
 	logs, brokers := r.allLogs(), r.metadata.Brokers
 	r.ask(func() func() error {
@@ -321,10 +319,10 @@ func (r *cutReader) askEnds() {
 			retry.Wait(r.ctx, afterFault, nil)
 		}
 		return func() error {
-			if r.askingEnds, r.answering = false, len(ends); len(ends) == len(logs) && confirmed {
-				r.ends = ends
-			} else {
+			if r.askingEnds, r.answering, r.endsFailed = false, len(ends), len(ends) < len(logs) || !confirmed; r.endsFailed {
 				r.faulted()
+			} else {
+				r.cut.NoteEnds(ends)
 			}
 			return nil
 		}

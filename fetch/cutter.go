@@ -81,7 +81,7 @@ func runCutter(set *atomicSet, members []lifecycle.TopicPartition) error {
 		return err
 	}
 	for {
-		if err := c.reader.step(c.cut.Bytes() < c.limit(), set.wake); err != nil {
+		if err := c.reader.step(c.limit(), set.wake); err != nil {
 			return err
 		}
 		released, err := c.feed(time.Now())

@@ -86,7 +86,8 @@ func (s *Set) addCommits(l *log, b batch.Batch) (p *part, err error) {
 		}
 	} else {
 		// A plain commit is like a transaction that ends with it: whatever the group wrote before lies below the next round's ends.
-		t := &transaction{id: producerEpoch{producer: -1}, committed: true}
+		t := &transaction{id: producerEpoch{producer: -1}}
+		s.commit(t, l, b.LastOffset())
 		p = &part{transaction: t, log: l, first: b.BaseOffset(), last: b.LastOffset(), marker: b.LastOffset()}
 		t.parts, s.outside, s.news = []*part{p}, append(s.outside, t), true
 	}

@@ -1,9 +1,9 @@
 // Package cut decides which transactions of an atomic set may be copied, so that the destination never has a part of one. It does no I/O.
 //
-// A [Set] is shown every batch of its logs, committed or not, and its groups' commits in __consumer_offsets. It works in rounds.
-// [Set.BeginRound] notes the transactions that are known to be committed. All of their records were written before then, so they lie
-// below the high watermarks that the caller reads next. Once those are read, [Set.EndRound] takes them into the cut, with all that
-// they may depend on. log.go gives the copy what it may write, and commits.go keeps the groups' positions.
+// A [Set] is shown every batch of its logs, committed or not, and its groups' commits in __consumer_offsets. It works in rounds
+// (rounds.go), each of which reads the logs' high watermarks. A transaction whose commit marker was written before a round began has
+// all of its records below those ends. Once they are read it is taken into the cut, with all that it may depend on.
+// log.go gives the copy what it may write, and commits.go keeps the groups' positions.
 package cut
 
 import (
@@ -27,9 +27,9 @@ type transaction struct {
 	id      producerEpoch
 	parts   []*part
 	commits []loggedCommit
-	// committed says that a commit marker was seen in some partition, and due that this was before the last round began.
-	committed, due bool
-	taken          bool
+	// committed says that a commit marker was seen in some partition. It was written before the round with the number dueIn began.
+	committed, taken bool
+	dueIn            int64
 }
 
 // part is a transaction's records in one log.
@@ -48,15 +48,15 @@ type Set struct {
 	outside []*transaction
 	byID    map[producerEpoch]*transaction
 	groups  groupPositions
+	// rounds holds, oldest first, those whose ends are known and not read yet. Begun is the number of the latest.
+	rounds []round
+	begun  int64
 	// firstEnds is from the first round. See [Set.Whole].
 	firstEnds Ends
 	// news says that a marker or a commit has come since the last round began.
 	news  bool
 	bytes int64
 }
-
-// Ends holds the high watermark of each of the set's logs.
-type Ends map[lifecycle.TopicPartition]int64
 
 // New gives a set with no logs. InSet selects its groups, and keyOf gives a topic's key from its name on the source.
 func New(inSet func(group string) bool, keyOf func(topic string) string) *Set {
@@ -80,28 +80,9 @@ func (s *Set) Whole() bool {
 // Bytes gives the memory that the set holds.
 func (s *Set) Bytes() int64 { return s.bytes }
 
-// RoundDue reports whether a new round could take the cut further.
-func (s *Set) RoundDue() bool { return s.news || s.firstEnds == nil }
-
-// BeginRound must be called before the high watermarks are asked for.
-func (s *Set) BeginRound() {
-	s.news = false
-	for _, t := range s.outside {
-		t.due = t.committed
-	}
-}
-
-// EndRound takes the round's high watermarks. It reports false, and does nothing, until every log has been read that far.
-func (s *Set) EndRound(ends Ends) bool {
-	for tp, l := range s.logs {
-		if end, known := ends[tp]; !known || l.next < end {
-			return false
-		}
-	}
-	if s.firstEnds == nil {
-		s.firstEnds = ends
-	}
-	for _, t := range s.closure() {
+// take adds to the cut the transactions that are due in a round.
+func (s *Set) take(round int64) {
+	for _, t := range s.closure(round) {
 		t.taken = true
 		delete(s.byID, t.id)
 		s.groups.apply(t.commits)
@@ -111,18 +92,17 @@ func (s *Set) EndRound(ends Ends) bool {
 	for _, l := range s.logs {
 		s.release(l)
 	}
-	return true
 }
 
 // closure gives the transactions that are due, with all that they may depend on. It gives none
 // if one of those is undecided, which happens only if a consumer has read uncommitted records.
-func (s *Set) closure() (chosen []*transaction) {
+func (s *Set) closure(round int64) (chosen []*transaction) {
 	needs := dependencies{endedBelow: make(map[*log]int64), readBelow: make(map[*log]int64), epochBelow: make(map[int64]int16)}
 	rest := slices.Clone(s.outside)
 	for before := -1; before != len(chosen); {
 		before = len(chosen)
 		rest = slices.DeleteFunc(rest, func(t *transaction) bool {
-			needed := t.due || needs.include(t)
+			needed := t.committed && t.dueIn <= round || needs.include(t)
 			if needed {
 				chosen = append(chosen, t)
 				needs.add(t, s.logs)
@@ -194,7 +174,7 @@ func (s *Set) decide(l *log, marker producerEpoch, offset int64, abort bool) err
 	}
 	delete(l.open, marker.producer)
 	if p.marker, p.aborted, s.news = offset, abort, true; !abort {
-		t.committed = true
+		s.commit(t, l, offset)
 		return nil
 	}
 	// An abort counts for its own partition only. Under version 1 it raises the epoch too, and the records elsewhere may be an earlier transaction's.

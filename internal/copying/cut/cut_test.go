@@ -95,7 +95,7 @@ func (s *source) round() {
 	for tp := range s.logs {
 		s.read(tp)
 	}
-	if !s.EndRound(s.ends()) {
+	if s.NoteEnds(s.ends()); !s.EndRounds() {
 		s.t.Fatal("the round does not end")
 	}
 }
@@ -142,7 +142,8 @@ func TestATransactionIsTakenOnlyInTheRoundAfterItsMarker(t *testing.T) {
 	if s.expect(a, 0); !s.RoundDue() {
 		t.Error("no round is due")
 	}
-	if s.BeginRound(); s.EndRound(s.ends()) {
+	s.BeginRound()
+	if s.NoteEnds(s.ends()); s.EndRounds() {
 		t.Fatal("the round has ended before its other record was read")
 	}
 	s.round()
@@ -152,6 +153,24 @@ func TestATransactionIsTakenOnlyInTheRoundAfterItsMarker(t *testing.T) {
 	s.end(one, true, b)
 	s.read(b)
 	s.expect(b, 2, 0)
+}
+
+func TestASetThatLagsIsCutByTheEndsOfEarlierRounds(t *testing.T) {
+	s := newSource(t, a, b)
+	for epoch := range int16(3 * mostRounds) {
+		s.record(producerEpoch{1, epoch}, a, b)
+		s.end(producerEpoch{1, epoch}, true, a, b)
+		s.BeginRound()
+		s.NoteEnds(s.ends())
+	}
+	for _, tp := range []partition{a, b} {
+		if err := s.Read(tp, slices.Concat(s.logs[tp][:300]...)); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if s.EndRounds(); s.Waiting() > mostRounds || s.Prefix(a) < 250 || s.Prefix(a) != s.Prefix(b) || !s.HoldsUp(a) {
+		t.Errorf("%d rounds wait, and the prefixes are %d and %d", s.Waiting(), s.Prefix(a), s.Prefix(b))
+	}
 }
 
 func TestAStopPassesOverWhatIsOutsideTheCut(t *testing.T) {
@@ -341,7 +360,12 @@ func TestEveryCutOfAPipelineHasCommitsAndOutputsThatAgree(t *testing.T) {
 				input := in[random.IntN(2)]
 				fate[place{input, s.write(input, plain, nil, []byte("x"))}] = true
 			case 1, 2:
-				s.read(tp)
+				// With an odd seed the reading falls behind.
+				if unread := s.logs[tp][s.Next(tp):]; seed%2 == 0 {
+					s.read(tp)
+				} else if err := s.Read(tp, slices.Concat(unread[:min(len(unread), random.IntN(6))]...)); err != nil {
+					t.Fatal(err)
+				}
 			case 3, 4:
 				if ends == nil {
 					s.BeginRound()
@@ -357,10 +381,14 @@ func TestEveryCutOfAPipelineHasCommitsAndOutputsThatAgree(t *testing.T) {
 					w.steps = w.steps[1:]
 				}
 			}
-			if ends == nil || !s.EndRound(ends) {
+			if len(ends) == len(all) {
+				s.NoteEnds(ends)
+				ends = nil
+			}
+			if !s.EndRounds() {
 				continue
 			}
-			ends, checked = nil, checked+1
+			checked++
 			kept, outputs := make(map[place]bool), make(map[place]int)
 			for _, tp := range all[:len(all)-1] {
 				beyondPrefix += len(s.Remainder(tp).Omitted)

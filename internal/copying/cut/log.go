@@ -16,6 +16,7 @@ const entryBytes = 256
 
 // log is one partition of the set, or of __consumer_offsets.
 type log struct {
+	partition    lifecycle.TopicPartition
 	holdsCommits bool
 	// entries holds the batches from start up to next. The first released of them lie below prefix.
 	entries             []entry
@@ -48,7 +49,7 @@ func (e entry) settled() bool {
 
 // Follow adds a log that is to be read from an offset, which must not lie above its stable end.
 func (s *Set) Follow(tp lifecycle.TopicPartition, from int64) {
-	s.logs[tp] = &log{holdsCommits: tp.Topic == OffsetsTopic, start: from, prefix: from, next: from, open: make(map[int64]*part)}
+	s.logs[tp] = &log{partition: tp, holdsCommits: tp.Topic == OffsetsTopic, start: from, prefix: from, next: from, open: make(map[int64]*part)}
 }
 
 // Next gives the offset from which a log is to be fetched.
