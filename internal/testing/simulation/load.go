@@ -108,6 +108,8 @@ func (l *load) step() {
 	defer l.site.clock.Enter()()
 	tp := pick(l.dice, l.partitions...)
 	switch topic := l.plan.topic(tp.Topic); {
+	case l.site.Partitions(tp.Topic) == 0:
+		// A rebuild's deletion has landed after the stop.
 	case l.oneIn(6):
 		l.consume(tp)
 	case topic.compacts() && l.oneIn(6):
