@@ -114,4 +114,6 @@ type Task struct {
 	CompactionLag time.Duration
 	// Atomic puts the partition in the set whose transactions are copied whole. One pool gets all of that set.
 	Atomic bool
+	// Pipelined lets several batches be in flight. Older hosts could not tell how many of them a foreign write has displaced.
+	Pipelined bool
 }

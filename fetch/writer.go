@@ -50,6 +50,8 @@ type turn struct {
 	stream *stream
 	action partition.Action
 	event  partition.Event
+	// earlier holds the answers to the batches before the last.
+	earlier []partition.Event
 }
 
 // wanting gives the turns whose next action is an A.
@@ -154,7 +156,10 @@ func (w *writer) report(round []turn, done int) {
 	now := time.Now()
 	for i := range round {
 		if t := &round[i]; t.event != nil {
-			t.action, t.event = t.stream.handle(t.event, now), nil
+			for _, event := range t.earlier {
+				t.stream.handle(event, now)
+			}
+			t.action, t.event, t.earlier = t.stream.handle(t.event, now), nil, nil
 		}
 	}
 }
@@ -164,9 +169,15 @@ func (w *writer) shape(round []turn, sharing int) (shaped int) {
 	full, now := int(w.broker.allowance.Bytes()), time.Now()
 	rules := route.Rules{Sharing: sharing, BuiltBytes: full, MaxBatchBytes: w.broker.largestRequest() - partition.RequestOverhead}
 	limits := appender.Limits{Markers: markersEach(len(round)), Budget: w.env.config.PaddingBudget}
+	if w.broker.requestLimit.Load() == 0 {
+		limits.PipelinedBytes = full / len(round)
+	}
 	for bytes := 0; shaped < len(round) && bytes < full; shaped++ {
 		event := round[shaped].action.(*partition.Shape).Next(w.shaper, rules, limits, now)
 		round[shaped].event, bytes = event, bytes+len(event.Step.Batch)
+		for _, step := range event.Behind {
+			bytes += len(step.Batch)
+		}
 	}
 	return shaped
 }
@@ -215,15 +226,19 @@ func (w *writer) send(round []turn) (allAnswered bool) {
 	} else if len(markers) > 0 {
 		w.pad(markers, sent)
 	}
-	for len(batches) > 0 && w.leaseHolds(batches) {
-		batches = batches[w.produce(batches, sent):]
+	if slices.ContainsFunc(batches, func(t *turn) bool { return len(t.action.(partition.Produce).Behind) > 0 }) {
+		w.pipeline(batches, sent)
+	} else {
+		for len(batches) > 0 && w.leaseHolds(batches) {
+			batches = batches[w.produce(batches, sent):]
+		}
 	}
 	sending.Wait()
 
 	allAnswered = true
 	for _, t := range round {
 		// The host must hear of an unanswered write before the machine does, which may then release the partition.
-		if _, unanswered := t.event.(partition.NoAnswer); unanswered {
+		if unanswered(t.event) || slices.ContainsFunc(t.earlier, unanswered) {
 			allAnswered = false
 			if w.noteUnanswered(t.stream.owner.task.TopicPartition); w.env.config.Observer.Unanswered != nil {
 				w.env.config.Observer.Unanswered(t.stream.owner.task.TopicPartition)
@@ -231,6 +246,11 @@ func (w *writer) send(round []turn) (allAnswered bool) {
 		}
 	}
 	return allAnswered
+}
+
+func unanswered(event partition.Event) bool {
+	_, is := event.(partition.NoAnswer)
+	return is
 }
 
 // leaseHolds is asked before each request. If the lease is gone, it answers the turns itself.

@@ -84,6 +84,7 @@ func tasksOf(view ownership.View) map[TopicPartition]fetch.Task {
 					Translated: topic.Translated, MaxBatchBytes: topic.Settings.MaxBatchBytes,
 					TombstoneRetention: retention, Start: topic.Start(partition), Packed: topic.Packed,
 					Checkpoints: topic.Translated && current, Tombstones: topic.Tombstones, CompactionLag: lag, Atomic: topic.Atomic,
+					Pipelined: current,
 				}
 			}
 		}

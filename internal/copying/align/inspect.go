@@ -86,6 +86,9 @@ func (j Job) examine(ctx context.Context, stored ledger.Partition) (found inspec
 		return found, nil
 	}
 	err = j.checkSource(ctx, found)
+	if diverged, ok := errors.AsType[*Diverged](err); ok && mayHideLateBatches(found.record, found.position) {
+		diverged.Doubtful, diverged.unplaced = true, false
+	}
 	if diverged, ok := errors.AsType[*Diverged](err); ok && (unpaired == nil || diverged.Fork.Destination <= unpaired.Destination) {
 		return found, j.placeFork(ctx, found.record, diverged)
 	} else if unpaired != nil && (ok || err == nil) {

@@ -49,13 +49,28 @@ func unaccounted(source cluster.Log, at ledger.Point) *Diverged {
 // checkTail refuses a destination whose tail has another producer's batches, or real records where only filler should be.
 func checkTail(tp lifecycle.TopicPartition, record ledger.Partition, t tail, end int64) error {
 	if t.foreign.Len() > 0 {
-		return &Diverged{Divergence: ledger.Divergence{Fork: record.Mirrored(t.foreign.From)}, Failure: failure.ForeignWrite(tp, t.foreign)}
+		return &Diverged{Divergence: ledger.Divergence{Fork: record.Mirrored(t.mirroredEnd(record, end))}, Failure: failure.ForeignWrite(tp, t.foreign)}
+	}
+	if t.displaced.Len() > 0 {
+		fork := record.Mirrored(t.mirroredEnd(record, end))
+		what := fmt.Sprintf("the batches from the destination's offset %d on have not landed as they were sent", fork.Destination)
+		return &Diverged{Divergence: ledger.Divergence{Fork: fork}, Failure: failure.Diverged(tp, fork.Source, what)}
 	}
 	if record.FillTo > 0 && (end > record.FillTo || t.data != nil && t.data.MaxTimestamp() != batch.FillerTimestamp) {
 		found := failure.Diverged(tp, min(end, record.FillTo), "the destination has more than the filler that was to be trimmed")
 		return divergedAt(record, found, true)
 	}
 	return nil
+}
+
+// mayHideLateBatches reports whether the source has changed leaders since the anchor. Several late batches from
+// the old one may then lie where the record expects the new one's, and a comparison of the tail shows only the last.
+func mayHideLateBatches(record ledger.Partition, position int64) bool {
+	if record.Anchor == nil {
+		return false
+	}
+	anchored, _ := record.Segments.Position(record.Anchor.Offset)
+	return record.SourceEpochs.At(position-1).Offset >= anchored
 }
 
 // truncated is for a source that no longer has the dropped offsets as they were copied. That is either an unclean election or a

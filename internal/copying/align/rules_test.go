@@ -76,6 +76,34 @@ func TestTheTailShowsAForeignWriteBehindOurLastBatch(t *testing.T) {
 	}
 }
 
+func TestTheTailReachesBackOverBatchesThatDisagreeWithTheAnchor(t *testing.T) {
+	ours := func(from int64, sequence int32) header {
+		return header{offsets: span(from, from+2), producerID: 7, sequence: sequence}
+	}
+	record := ledger.Partition{Anchor: &ledger.Anchor{Producer: ledger.Producer{ID: 7}, Sequence: 2, Offset: 12}}
+	restamped := func(h header) header { h.restamped = true; return h }
+	for name, c := range map[string]struct {
+		log  []header
+		want int64
+	}{
+		"in place":                    {[]header{ours(14, 4), ours(16, 6), ours(18, 8)}, 20},
+		"after a foreign write":       {[]header{{offsets: span(14, 16), producerID: 99}, ours(16, 4), ours(18, 6)}, 14},
+		"after one that was cleaned":  {[]header{ours(16, 4), ours(18, 6)}, 14},
+		"after a batch that was lost": {[]header{ours(14, 6), ours(16, 8), {offsets: span(18, 20), producerID: 99}}, 14},
+		"with other timestamps":       {[]header{ours(14, 4), restamped(ours(16, 6)), restamped(ours(18, 8))}, 16},
+	} {
+		r := tailReader{ours: []int64{7}, anchor: record.Anchor, dataAt: -1}
+		for _, h := range slices.Backward(append([]header{ours(10, 0), ours(12, 2)}, c.log...)) {
+			if r.add(h) {
+				break
+			}
+		}
+		if got, err := r.mirroredEnd(record, 20), checkTail(lifecycle.TopicPartition{}, record, r.tail, 20); got != c.want || (err == nil) != (c.want == 20) {
+			t.Errorf("%s: the copy is right up to %d, and the check gives %v", name, got, err)
+		}
+	}
+}
+
 func TestFillerIsOnlyForAnEmptyDestination(t *testing.T) {
 	at := route.Cursor{Source: 10, Destination: 10}
 	if gap := LeadIn(at, 50, false, false); gap.Kind != route.Lost {

@@ -17,8 +17,11 @@ import (
 // maxWindow bounds the offsets that one step of reading backwards covers.
 const maxWindow = 1 << 14
 
-// tail is the end of the destination's log. Only the mirror's last write can have landed in the wrong place unnoticed, so the tail
-// reaches back over the mirror's last data batch to the end of the one before. "Ours" means written by the mirror.
+// mostDisplaced is far more batches than are ever in flight. If more disagree with the anchor, it is the anchor that is out of date.
+const mostDisplaced = 256
+
+// tail is the end of the destination's log. Only the mirror's last writes can have landed in the wrong place unnoticed, so the tail
+// reaches back over the last data batch, and any that disagree with the record's anchor, to the end of the one before. "Ours" means written by the mirror.
 type tail struct {
 	// from is where the tail starts: below it the log is known to be right.
 	from int64
@@ -28,6 +31,8 @@ type tail struct {
 	markers []lifecycle.Range
 	// foreign is the offsets from the first to the last batch of another producer.
 	foreign lifecycle.Range
+	// displaced is the lowest of our batches that disagrees with the record's anchor, or whose timestamps were replaced since.
+	displaced lifecycle.Range
 	// last is the header of our last batch of either kind, and beforeLast that of the one before.
 	last, beforeLast header
 }
@@ -35,8 +40,10 @@ type tail struct {
 // mirroredEnd gives the destination offset up to which a log that ends in this tail, at end, is a copy of the source.
 func (t tail) mirroredEnd(record ledger.Partition, end int64) int64 {
 	switch {
-	case t.foreign.Len() > 0:
+	case t.foreign.Len() > 0 && (t.displaced.Len() == 0 || t.foreign.From < t.displaced.From):
 		return t.foreign.From
+	case t.displaced.Len() > 0:
+		return max(t.from, record.Anchor.Offset)
 	case t.misplacedFence(record):
 		// The marker took an offset at which the source may have a record.
 		return t.last.offsets.From
@@ -53,17 +60,17 @@ func (t tail) misplacedFence(record ledger.Partition) bool {
 
 // header is what an alignment needs of a batch. Its epoch is the producer's.
 type header struct {
-	offsets     lifecycle.Range
-	control     bool
-	producerID  int64
-	epoch       int16
-	sequence    int32
-	leaderEpoch int32
+	offsets            lifecycle.Range
+	control, restamped bool
+	producerID         int64
+	epoch              int16
+	sequence           int32
+	leaderEpoch        int32
 }
 
 func headerOf(b batch.Batch) header {
 	return header{
-		offsets: lifecycle.Range{From: b.BaseOffset(), To: b.LastOffset() + 1}, control: b.IsControl(),
+		offsets: lifecycle.Range{From: b.BaseOffset(), To: b.LastOffset() + 1}, control: b.IsControl(), restamped: b.HasLogAppendTime(),
 		producerID: b.ProducerID(), epoch: b.ProducerEpoch(), sequence: b.BaseSequence(), leaderEpoch: b.LeaderEpoch(),
 	}
 }
@@ -80,17 +87,27 @@ func headerAt(ctx context.Context, side Side, offset int64) (header, error) {
 // tailReader builds a tail from headers that come in falling order.
 type tailReader struct {
 	tail
-	ours []int64
+	ours             []int64
+	anchor           *ledger.Anchor
+	displacedBatches int
 	// dataAt is the base offset of our last data batch, or -1.
 	dataAt int64
 }
 
 // add takes the header of the next lower batch, and reports whether the tail is complete.
 func (r *tailReader) add(h header) bool {
+	found := ledger.Anchor{Producer: ledger.Producer{ID: h.producerID, Epoch: h.epoch}, Sequence: h.sequence, Offset: h.offsets.From}
+	displaced := !h.control && r.anchor.Covers(found) && (h.restamped || !r.anchor.Agrees(found))
+	if displaced {
+		if r.displaced, r.displacedBatches = h.offsets, r.displacedBatches+1; r.displacedBatches > mostDisplaced {
+			r.displaced, r.anchor, displaced = lifecycle.Range{}, nil, false
+		}
+	}
 	switch {
 	case !slices.Contains(r.ours, h.producerID):
 		r.foreign = lifecycle.Range{From: h.offsets.From, To: max(r.foreign.To, h.offsets.To)}
 		return false
+	case displaced && r.dataAt >= 0:
 	case !h.control && r.dataAt >= 0:
 		r.from = h.offsets.To
 		return true
@@ -111,7 +128,7 @@ func (r *tailReader) add(h header) bool {
 
 // readTail reads backwards in growing windows, since a log can only be fetched forwards.
 func readTail(ctx context.Context, side Side, extent lifecycle.Range, record ledger.Partition) (tail, error) {
-	r := tailReader{tail: tail{from: max(extent.From, record.Checkpoint.End)}, ours: record.ProducerIDs, dataAt: -1}
+	r := tailReader{tail: tail{from: max(extent.From, record.Checkpoint.End)}, ours: record.ProducerIDs, anchor: record.Anchor, dataAt: -1}
 	for end, window := extent.To, int64(1); end > r.from; window = min(window*4, maxWindow) {
 		start := max(r.from, end-window)
 		headers, err := readHeaders(ctx, side, lifecycle.Range{From: start, To: end}, record.OneLeader != nil)
@@ -125,6 +142,10 @@ func readTail(ctx context.Context, side Side, extent lifecycle.Range, record led
 			}
 			end = min(end, h.offsets.From)
 		}
+	}
+	if r.displaced.Len() > 0 && r.displaced.From <= extent.From && r.anchor.Offset < extent.From {
+		// A host of the first release keeps the anchor when it starts an emptied log again at sequence 0.
+		r.displaced = lifecycle.Range{}
 	}
 	if r.dataAt < 0 && record.Checkpoint.DataEnd > extent.From {
 		r.dataAt = record.Checkpoint.DataEnd - 1

@@ -42,6 +42,9 @@ type Appender struct {
 	stageEnded  bool
 	// firstWrite is when the first write of a stream that is to close a segment was prepared.
 	firstWrite time.Time
+	// inRow counts the batches that were acknowledged since the last marker, and lastPrepared is when the last was made.
+	inRow        int
+	lastPrepared time.Time
 }
 
 // Limits bounds one write's padding.
@@ -50,6 +53,8 @@ type Limits struct {
 	Markers int64
 	// Budget is padding.max.offsets.
 	Budget int64
+	// PipelinedBytes is the partition's share of what a writer may have in flight.
+	PipelinedBytes int
 }
 
 // Step is a write that is ready to be sent.
@@ -91,7 +96,10 @@ func (a *Appender) Prepare(write route.Write, limits Limits, now time.Time) (Ste
 	}
 	step := Step{Write: write, prepared: now, MayDiffer: write.Epoch != a.Record.SourceEpochs.At(write.From.Source).Epoch}
 	if a.Record.EnterSourceEpoch(write.Epoch, write.From.Source) {
-		a.Unstored = true
+		a.Unstored, a.inRow = true, 0
+	}
+	if write.Route != route.Skip {
+		a.keepAnchor(write)
 	}
 	if write.Transactional && a.Record.SeeTransaction() {
 		a.Unstored = true
@@ -110,6 +118,9 @@ func (a *Appender) Prepare(write route.Write, limits Limits, now time.Time) (Ste
 		}
 		a.preparePadding(&step, limits.Markers)
 	default:
+		if step.MayDiffer {
+			a.leaveSourceEpoch()
+		}
 		write.Batch.Stamp(a.Producer)
 	}
 	switch {
@@ -181,21 +192,31 @@ func (a *Appender) noteSegments(write route.Write) {
 // ErrMisplaced means that the log did not end where the appender thought.
 var ErrMisplaced = errors.New("the destination's log is not where the last write left it")
 
-// Acknowledge takes the broker's answer: a batch's base offset, or the log's end
-// if the step asked for it to be read.
-func (a *Appender) Acknowledge(step Step, offset int64) error {
+// CheckOffset takes the broker's answer: a batch's base offset, or the log's end if the step asked for it to be read.
+func (s Step) CheckOffset(offset int64) error {
 	switch {
-	case step.Batch != nil && offset != step.From.Destination:
-		return fmt.Errorf("%w: a batch for offset %d was acknowledged at %d", ErrMisplaced, step.From.Destination, offset)
-	case step.ReadEnd && offset != step.To.Destination:
-		return fmt.Errorf("%w: padding up to offset %d left the end at %d", ErrMisplaced, step.To.Destination, offset)
+	case s.Batch != nil && offset != s.From.Destination:
+		return fmt.Errorf("%w: a batch for offset %d was acknowledged at %d", ErrMisplaced, s.From.Destination, offset)
+	case s.ReadEnd && offset != s.To.Destination:
+		return fmt.Errorf("%w: padding up to offset %d left the end at %d", ErrMisplaced, s.To.Destination, offset)
+	}
+	return nil
+}
+
+// Acknowledge moves the cursor over a step, if the broker's answer passes [Step.CheckOffset].
+func (a *Appender) Acknowledge(step Step, offset int64) error {
+	if err := step.CheckOffset(offset); err != nil {
+		return err
+	}
+	switch {
 	case step.Batch != nil:
+		a.inRow, a.lastPrepared = a.inRow+1, step.prepared
 		a.Producer.Sequence = NextSequence(a.Producer.Sequence, step.Offsets())
 		if a.DataEnd = step.To.Destination; a.checkpoints != nil {
 			a.checkpointAfter(step)
 		}
 	case step.Route == route.Padding:
-		a.fenced = true
+		a.fenced, a.inRow = true, 0
 		a.sinceCheckpoint += step.Offsets()
 		if step.Kind == route.Hole {
 			a.Record.PadHole(step.Offsets())

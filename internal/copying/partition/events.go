@@ -74,6 +74,8 @@ type (
 	Shaped struct {
 		event
 		Step appender.Step
+		// Behind holds the batches that follow Step without waiting for its answer.
+		Behind []appender.Step
 		// send says that Step is a write. Otherwise Step may still ask for the record to be stored.
 		send     bool
 		cause    *setback
@@ -192,10 +194,11 @@ type (
 		Pages   []offsetmap.Page
 		Version coordinator.Version
 	}
-	// Produce sends a batch, once.
+	// Produce sends a batch and those behind it, once and in order. Each gets an answer of its own.
 	Produce struct {
 		action
 		cluster.Append
+		Behind [][]byte
 	}
 	// Pad sends markers, once. With ReadEnd the reply proves too little, and the answer is the log's end after it.
 	Pad struct {

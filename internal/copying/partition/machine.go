@@ -24,7 +24,7 @@ type Task struct {
 	Start                             int64
 	Packed, Checkpoints, Tombstones   bool
 	CompactionLag                     time.Duration
-	Atomic                            bool
+	Atomic, Pipelined                 bool
 }
 
 // BatchLimit is the size of the largest batch that the destination takes: a broker's default, if the task names none.
@@ -106,15 +106,15 @@ func (m *Machine) Handle(event Event, about StreamID, now time.Time) []Action {
 		m.markersChecked(s, e.Refusal)
 	case Stored:
 		m.stored(s, e)
+	// With one case for these four, every event would escape to the heap.
 	case Acknowledged:
-		m.acknowledged(s, e)
+		m.answered(s, e)
 	case Refused:
-		m.writeFailed(s, m.notes.afterRefusal(m.task.TopicPartition, s.inFlight.pop(), e))
+		m.answered(s, e)
 	case NoAnswer:
-		m.writeFailed(s, m.notes.afterNoAnswer(m.task.TopicPartition, s.inFlight.pop(), e))
+		m.answered(s, e)
 	case NotSent:
-		s.inFlight.pop()
-		m.writeFailed(s, setback{fault: e.Err})
+		m.answered(s, e)
 	case EndRead:
 		m.endRead(s, e)
 	case LeadersRead:

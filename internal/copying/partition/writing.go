@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"slices"
 	"time"
 
 	"github.com/clustermirror/clustermirror/coordinator"
@@ -14,31 +13,9 @@ import (
 	"github.com/clustermirror/clustermirror/internal/copying/failure"
 	"github.com/clustermirror/clustermirror/internal/copying/route"
 	"github.com/clustermirror/clustermirror/internal/kafka/cluster"
+	"github.com/clustermirror/clustermirror/internal/plumbing/lists"
 	"github.com/clustermirror/clustermirror/internal/state/ledger"
 )
-
-// The bounds on one partition's writes in flight. Before the count can rise, the appender must prepare
-// a write ahead of the last one's acknowledgement, and the writes must share a connection to keep their order.
-const maxInFlight, maxInFlightBytes = 1, 8 << 20
-
-// inFlight is the writes that are sent and not answered, oldest first.
-type inFlight struct {
-	steps []appender.Step
-	bytes int
-}
-
-// full is asked before a write's size is known. So the last write may exceed the bytes, and one of any size gets through.
-func (q *inFlight) full(count, bytes int) bool { return len(q.steps) >= count || q.bytes >= bytes }
-
-func (q *inFlight) push(step appender.Step) {
-	q.steps, q.bytes = append(q.steps, step), q.bytes+len(step.Batch)
-}
-
-func (q *inFlight) pop() appender.Step {
-	step := q.steps[0]
-	q.steps, q.bytes = slices.Delete(q.steps, 0, 1), q.bytes-len(step.Batch)
-	return step
-}
 
 // writing is the destination's half of a stream. A write is offered, shaped, stored if need be, sent, and answered.
 type writing struct {
@@ -78,13 +55,14 @@ func (s *stream) unexpected(event Event) bool {
 	case Shaped, MarkersChecked, Stored:
 		return !s.preparing
 	case Acknowledged, Refused, NoAnswer, NotSent:
-		return len(s.inFlight.steps) == 0
+		return !s.inFlight.unanswered()
 	}
 	return false
 }
 
 func (m *Machine) offer(s *stream) {
-	if s.offeredAt.IsZero() && !s.preparing && !s.inFlight.full(maxInFlight, maxInFlightBytes) {
+	// A stream has one writer at a time, since only one connection keeps its writes in order.
+	if s.offeredAt.IsZero() && !s.busy() {
 		s.offeredAt = m.now
 		m.do(Offer{})
 	}
@@ -149,7 +127,8 @@ func (s *Shape) Next(shaper *route.Shaper, rules route.Rules, limits appender.Li
 			return Shaped{Step: step, cause: &setback{fault: overBudget(tp, at.Source, err)}}
 		}
 		if step.Route != route.Skip {
-			return Shaped{Step: step, send: true}
+			behind := s.behind(&step, shaper, rules, limits.PipelinedBytes)
+			return Shaped{Step: step, Behind: behind, send: true}
 		}
 		if err := s.appender.Acknowledge(step, at.Destination); err != nil {
 			return Shaped{cause: &setback{fault: err}}
@@ -212,36 +191,30 @@ func (m *Machine) storeOrSend(s *stream) {
 		m.finishWrite(s, time.Time{}, next.cause)
 		return
 	}
-	s.inFlight.push(next.Step)
+	s.inFlight.steps = append(append(s.inFlight.steps, next.Step), next.Behind...)
 	if next.Step.Route == route.Padding {
 		padding := cluster.Padding{Log: log, ProducerID: producer.ID, ProducerEpoch: producer.Epoch, Count: next.Step.Offsets()}
 		m.do(Pad{Padding: padding, ReadEnd: next.Step.ReadEnd})
 	} else {
-		m.do(Produce{Append: cluster.Append{Log: log, Batch: next.Step.Batch}})
+		behind := lists.Map(next.Behind, func(step appender.Step) []byte { return step.Batch })
+		m.do(Produce{Append: cluster.Append{Log: log, Batch: next.Step.Batch}, Behind: behind})
 	}
 }
 
-func (m *Machine) acknowledged(s *stream, e Acknowledged) {
-	step := s.inFlight.pop()
+// acknowledged moves the copy over a write, and gives the reason to end the stream, if there is one.
+func (m *Machine) acknowledged(s *stream, step appender.Step, e Acknowledged) (cause *setback) {
 	if err := s.shape.appender.Acknowledge(step, e.Answer.Offset); err != nil {
-		m.notes.afterMisplaced(m.task.TopicPartition, step, e.Answer.Offset, err)
-		m.writeFailed(s, setback{fault: err})
-		return
+		return new(m.notes.afterSurprise(m.task.TopicPartition, step, e))
 	}
 	m.offsets.destination = lifecycle.Reading{Offset: step.To.Destination, At: e.Sent}
 	m.report(s, step)
-	var cause *setback
 	if s.lastWriteDoubtful = m.notes.lateWrite.mustCompare(m.task, step) || e.Answer.HasAppendTime; s.lastWriteDoubtful {
 		cause = &setback{}
 	}
 	if e.Answer.HasAppendTime {
 		m.notes.evidence.stamped = new(step.From)
 	}
-	var lastRecord time.Time
-	if step.Batch != nil && step.Route != route.Filler && step.Batch.MaxTimestamp() > 0 {
-		lastRecord = time.UnixMilli(step.Batch.MaxTimestamp())
-	}
-	m.finishWrite(s, lastRecord, cause)
+	return cause
 }
 
 func (m *Machine) report(s *stream, step appender.Step) {

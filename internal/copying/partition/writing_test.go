@@ -9,41 +9,10 @@ import (
 
 	"github.com/clustermirror/clustermirror/coordinator/lifecycle"
 	"github.com/clustermirror/clustermirror/internal/copying/align"
-	"github.com/clustermirror/clustermirror/internal/copying/appender"
 	"github.com/clustermirror/clustermirror/internal/copying/route"
 	"github.com/clustermirror/clustermirror/internal/kafka/batch"
 	"github.com/clustermirror/clustermirror/internal/kafka/cluster"
 )
-
-func TestTheQueueOfWritesIsBoundedAndLetsOneLargeWriteThrough(t *testing.T) {
-	for _, test := range []struct {
-		name  string
-		sizes []int
-		full  bool
-	}{
-		{"empty, whatever comes next", nil, false},
-		{"below both bounds", []int{40, 40}, false},
-		{"at the count", []int{1, 1, 1}, true},
-		{"at the bytes", []int{60, 40}, true},
-		{"one oversize write", []int{500}, true},
-	} {
-		var q inFlight
-		for _, size := range test.sizes {
-			q.push(appender.Step{Write: route.Write{Batch: make(batch.Batch, size)}})
-		}
-		if q.full(3, 100) != test.full {
-			t.Errorf("%s: full is %t", test.name, !test.full)
-		}
-		for _, size := range test.sizes {
-			if got := len(q.pop().Batch); got != size {
-				t.Errorf("%s: popped %d bytes, want %d", test.name, got, size)
-			}
-		}
-		if q.full(1, 1) {
-			t.Errorf("%s: the emptied queue is full", test.name)
-		}
-	}
-}
 
 func TestOneBatchFromFetchToAcknowledgement(t *testing.T) {
 	s := start(t).streaming().says("MIRRORING, lag 0")

@@ -88,6 +88,11 @@ func Consume(spans []Span, offset int64) []Span {
 	return spans
 }
 
+// From is Consume for a caller that may yet need the spans below the offset.
+func From(spans []Span, offset int64) []Span {
+	return spans[sort.Search(len(spans), func(i int) bool { return spans[i].To > offset }):]
+}
+
 // Below gives the spans as far as they lie below a source offset, which must not fall inside a batch.
 func Below(spans []Span, offset int64) []Span {
 	n := sort.Search(len(spans), func(i int) bool { return spans[i].From >= offset })

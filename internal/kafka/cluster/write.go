@@ -22,20 +22,28 @@ type Append struct {
 
 // Produce sends batches to their common leader, once, and gives each one's base offset.
 func (c Client) Produce(ctx context.Context, appends []Append) Offsets {
+	reply, err := ask[*kmsg.ProduceResponse](ctx, c, appends[0].Leader, produceRequest(appends))
+	return produceAnswers(appends, reply, err)
+}
+
+func produceRequest(appends []Append) *kmsg.ProduceRequest {
 	request := kmsg.NewPtrProduceRequest()
 	request.Acks, request.TimeoutMillis = -1, int32(Timeout.Milliseconds())
-	logs := make([]Log, 0, len(appends))
-	names := make(map[TopicID]string)
 	for _, group := range groupBy(appends, func(a Append) string { return a.Topic }) {
 		topic := kmsg.ProduceRequestTopic{Topic: group[0].Topic, TopicID: group[0].TopicID}
-		names[group[0].TopicID] = group[0].Topic
 		for _, a := range group {
 			topic.Partitions = append(topic.Partitions, kmsg.ProduceRequestTopicPartition{Partition: a.Partition, Records: a.Batch})
-			logs = append(logs, a.Log)
 		}
 		request.Topics = append(request.Topics, topic)
 	}
-	reply, err := ask[*kmsg.ProduceResponse](ctx, c, appends[0].Leader, request)
+	return request
+}
+
+func produceAnswers(appends []Append, reply *kmsg.ProduceResponse, err error) Offsets {
+	logs, names := make([]Log, len(appends)), make(map[TopicID]string)
+	for i, a := range appends {
+		logs[i], names[a.TopicID] = a.Log, a.Topic
+	}
 	if err != nil {
 		return complete(logs, nil, err)
 	}

@@ -30,6 +30,8 @@ type Partition struct {
 	BatchEpoch int16 `json:"batchEpoch,omitempty"`
 	// FenceBelow is the destination offset below which the marker that last raised the producer epoch should have landed.
 	FenceBelow int64 `json:"fenceBelow,omitempty"`
+	// Anchor is set while several batches may be in flight. It needs no new format, so that the first release can still fail over.
+	Anchor *Anchor `json:"anchor,omitempty"`
 	// Segments is the offset map. It is empty while all offsets are identical. While gaps are being closed it is open:
 	// the records after its last checkpoint are found again by pairing the two logs.
 	Segments offsetmap.Map `json:"segments,omitempty"`

@@ -32,6 +32,9 @@ func (p *Partition) Rewind(end int64) (position int64, exact bool) {
 	if p.Checkpoint.End > end {
 		p.Checkpoint = Checkpoint{}
 	}
+	if p.Anchor != nil && p.Anchor.Offset > end {
+		p.DropAnchor()
+	}
 	if exact {
 		// An estimate is too low, so later epochs may have been copied.
 		p.SourceEpochs = p.SourceEpochs.Below(position)
@@ -70,7 +73,7 @@ func (p *Partition) ContinueFrom(fork Point, end int64, translated bool) {
 	}
 	p.Segments = p.Segments.Through(fork.Source, fork.Destination).Through(fork.Source, resume)
 	p.SourceEpochs, p.Shared.End = p.SourceEpochs.Below(fork.Source), min(p.Shared.End, fork.Source)
-	p.Checkpoint, p.FillTo, p.Adopted = Checkpoint{End: end}, 0, true
+	p.Checkpoint, p.FillTo, p.Adopted, p.Anchor = Checkpoint{End: end}, 0, true, nil
 	p.Join, p.Divergence, p.Failure, p.Superseded, p.Omitted, p.SourceOmitted = nil, nil, nil, nil, nil, nil
 }
 

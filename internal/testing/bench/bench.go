@@ -179,6 +179,13 @@ func (b *bench) dispatch(ctx context.Context, t task) (_ sample, err error) {
 		if t.Link = link.Addr(); t.Trial.Overlapping {
 			return b.measureOverlapping(ctx, t)
 		}
+	case t.Entrant.AnswerTime > 0:
+		link, err := proxy.StartDelayLine(t.Destination[0], t.Entrant.AnswerTime)
+		if err != nil {
+			return nil, err
+		}
+		defer link.Close()
+		t.DestinationLink = link.Addr()
 	case t.Trial.Overlapping:
 		return b.measureOverlapping(ctx, t)
 	case t.Entrant.Times > 0:

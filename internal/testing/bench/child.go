@@ -20,6 +20,8 @@ type task struct {
 	StoredBytes         int64
 	// Link is the address of the proxy to the source, or empty.
 	Link string
+	// DestinationLink is the same for the destination.
+	DestinationLink string
 	// Brokers lists the processes of both clusters.
 	Brokers []int
 	// Profile is where to write a CPU profile, or empty.

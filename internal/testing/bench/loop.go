@@ -24,7 +24,7 @@ func copyByLoop(ctx context.Context, t task) (sample, error) {
 	}
 	defer consumer.Close()
 	// Idempotence is franz-go's default, and so are batches of up to 1 MB, the most that a broker takes.
-	producer, err := kgo.NewClient(kgo.SeedBrokers(t.Destination...),
+	producer, err := kgo.NewClient(kgo.SeedBrokers(t.Destination...), new(wires).dialer(t.DestinationLink, 0),
 		kgo.RequiredAcks(kgo.AllISRAcks()), kgo.RecordPartitioner(kgo.ManualPartitioner()),
 		w.Codec.option(), kgo.ProducerLinger(linger), kgo.MaxBufferedBytes(bufferBytes), kgo.MaxBufferedRecords(1<<20))
 	if err != nil {

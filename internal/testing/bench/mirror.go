@@ -59,7 +59,7 @@ func (m *subject) newPool(ctx context.Context, config fetch.Config) (_ fetch.Poo
 		}
 	}
 	// Only the pool's writes stall: the lease needs the state topic.
-	config.Destination = append(slices.Clone(config.Destination), m.wires.dialer("", m.task.Entrant.Stall))
+	config.Destination = append(slices.Clone(config.Destination), m.wires.dialer(m.task.DestinationLink, m.task.Entrant.Stall))
 	m.Pool, err = fetch.NewPool(ctx, config)
 	return m, err
 }
@@ -74,7 +74,7 @@ func copyByMirror(ctx context.Context, t task) (sample, error) {
 		options = append(options, mirror.WithPackedTopics(topic))
 	}
 	host, err := mirror.New("bench", mirror.Cluster(kgo.SeedBrokers(t.Source...), m.wires.dialer(t.Link, 0)),
-		mirror.Cluster(kgo.SeedBrokers(t.Destination...), m.wires.dialer("", 0)), options...)
+		mirror.Cluster(kgo.SeedBrokers(t.Destination...), m.wires.dialer(t.DestinationLink, 0)), options...)
 	if err != nil {
 		return nil, err
 	}

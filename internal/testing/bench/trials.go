@@ -44,6 +44,8 @@ type entrant struct {
 	// Linked sends the source's traffic through a proxy that adds RoundTrip. The clock then starts at the first write.
 	Linked    bool
 	RoundTrip time.Duration
+	// AnswerTime, unless it is 0, sends the destination's traffic through a proxy that adds that round trip.
+	AnswerTime time.Duration
 	// Stall is for how long the destination takes no batch at first.
 	Stall time.Duration
 	// Idle is the number of empty partitions that are mirrored as well.
@@ -64,6 +66,8 @@ var (
 	stalled     = entrant{Name: "mirror, stalled", Copier: byMirror, Stall: 4 * time.Second}
 	near        = entrant{Name: "mirror, 0 ms", Copier: byMirror, Linked: true}
 	far         = entrant{Name: "mirror, 100 ms", Copier: byMirror, Linked: true, RoundTrip: 100 * time.Millisecond}
+	oursSlowed  = entrant{Name: "mirror, 20 ms", Copier: byMirror, AnswerTime: 20 * time.Millisecond}
+	loopSlowed  = entrant{Name: "loop, 20 ms", Copier: byLoop, AnswerTime: 20 * time.Millisecond}
 	among500    = entrant{Name: "mirror, 500", Copier: byMirror, Idle: 499}
 	among5000   = entrant{Name: "mirror, 5,000", Copier: byMirror, Idle: 4999}
 	padding     = entrant{Name: "mirror, padded", Copier: byMirror, Padded: true}
@@ -134,6 +138,10 @@ var trials = []trial{
 		entrants: []entrant{near, far}, targets: []target{{speed, far, near, atLeast(0.7)}, {figure: peakMiB, of: far, bound: atMost(mostMiB)}},
 	},
 	{
+		Name: "slow-answers", Replicas: 1, Log: orders(1, 2_000_000, lz4, 128<<10),
+		entrants: []entrant{oursSlowed, loopSlowed}, targets: []target{{speed, oursSlowed, loopSlowed, atLeast(1.5)}},
+	},
+	{
 		Name: "partitions", Replicas: 1, Log: orders(1, 1_000_000, lz4, 256<<10),
 		entrants: []entrant{ours, among500, among5000},
 		targets: []target{
@@ -175,6 +183,10 @@ var trials = []trial{
 	},
 	padded(3, 2000),
 	translated(3),
+	{
+		Name: "replicated", Replicas: 3, Log: orders(1, 1_000_000, lz4, 128<<10),
+		entrants: []entrant{ours, loop}, targets: []target{{speed, ours, loop, atLeast(1.2)}},
+	},
 	{
 		Name: "packed", Replicas: 3, Packed: true, Log: workload{Partitions: 1, Records: 2_000_000, LaidBatch: 2, Transactional: true, ValueBytes: 300},
 		entrants: []entrant{ours, padding}, targets: []target{{speed, ours, padding, atLeast(50)}, {figure: exactLookups, of: ours, bound: atLeast(100)}},

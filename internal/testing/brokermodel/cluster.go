@@ -69,6 +69,7 @@ type Cluster struct {
 	throttledUntil time.Time      // The latest time that any client was told to wait until.
 	acls           []acl
 	links          []*link
+	dialed         int
 	waiters        []*waiter
 	timers         map[*time.Timer]struct{}
 	chores         *time.Timer

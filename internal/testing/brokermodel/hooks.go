@@ -12,6 +12,9 @@ type Call struct {
 	Broker int32
 	// Request must not be changed. Topics that it names by ID have their names filled in.
 	Request kmsg.Request
+	// Connection tells the cluster's connections apart. Queued says that the request was sent before its predecessor there was answered.
+	Connection int
+	Queued     bool
 }
 
 // Fate is what becomes of a request. The zero Fate lets it pass.

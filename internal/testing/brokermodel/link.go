@@ -24,6 +24,9 @@ type link struct {
 	fate       Fate      // Of the request in hand.
 	mutedUntil time.Time // A throttled client's next request waits until then.
 	frame      []byte
+	// queued says that the request in hand was sent before the last one was answered.
+	queued bool
+	id     int
 }
 
 // Dialer returns a function for kgo.Dialer. Hooks and events know its connections by the client's name.
@@ -40,7 +43,8 @@ func (c *Cluster) Dialer(client string) func(ctx context.Context, network, addre
 		if i < 0 || c.closed || c.brokers[i].down {
 			return nil, p.failure("dial", os.NewSyscallError("connect", syscall.ECONNREFUSED))
 		}
-		l := &link{Cluster: c, broker: c.brokers[i], client: client, pipe: p}
+		c.dialed++
+		l := &link{Cluster: c, broker: c.brokers[i], client: client, pipe: p, id: c.dialed}
 		c.links = append(c.links, l)
 		c.serving.Go(l.serve)
 		return p, nil
@@ -78,6 +82,7 @@ func (l *link) serveNext() bool {
 		return false
 	}
 	reply, alive := l.carryOut(request)
+	l.queued = l.pipe.hasRequest()
 	if reply != nil {
 		l.frame = appendReply(l.frame[:0], reply, correlation)
 		l.pipe.reply(l.frame)
@@ -95,7 +100,7 @@ func (l *link) carryOut(request kmsg.Request) (reply kmsg.Response, alive bool) 
 	l.fate = Fate{}
 	if hook := l.hooks[l.client]; hook != nil && !l.abandoned {
 		l.unlock()
-		l.fate = hook(Call{Client: l.client, Broker: l.broker.id, Request: request})
+		l.fate = hook(Call{Client: l.client, Broker: l.broker.id, Request: request, Connection: l.id, Queued: l.queued})
 		l.mu.Lock()
 	}
 	if !l.pause(l.fate.DelayRequest) || l.fate.DropRequest {

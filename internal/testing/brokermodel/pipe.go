@@ -148,3 +148,9 @@ func (p *pipe) reply(frame []byte) {
 		p.forClient.Broadcast()
 	}
 }
+
+func (p *pipe) hasRequest() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.requests.Len() > 0
+}

@@ -166,7 +166,10 @@ func (w *world) travel(s *step) {
 
 func (p *process) request(to *site, call brokermodel.Call) brokermodel.Fate {
 	defer trueClock.Enter()()
-	if p.crashed || to.cutOff {
+	// A batch in flight behind another was sent with it, and shares its delay.
+	ahead, behind := to.lastBatch[call.Connection]
+	behind = behind && call.Queued
+	if p.crashed && !behind || to.cutOff {
 		return brokermodel.Fate{DropRequest: true}
 	}
 	l, s := p.leg, &step{process: p, site: to}
@@ -176,6 +179,13 @@ func (p *process) request(to *site, call brokermodel.Call) brokermodel.Fate {
 		l.checkStatus(p.name, p.status())
 	}
 	arrival := delivery{sent: time.Now(), held: s.DelayRequest > 0}
+	if behind {
+		l.counts["batches in flight behind another"]++
+		arrival = delivery{sent: ahead.sent, held: ahead.held || arrival.held}
+	}
+	if delete(to.lastBatch, call.Connection); s.class == batchWrite {
+		to.lastBatch[call.Connection] = arrival
+	}
 	if s.abandoned {
 		to.Disconnect(p.name)
 	}

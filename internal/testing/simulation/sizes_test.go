@@ -16,6 +16,8 @@ var smallSizes = []replayable.Edit{
 	{File: "../../copying/appender/checkpoints.go", Old: "MaxUnstoredRecords = 10_000", New: fmt.Sprint("MaxUnstoredRecords = ", unstoredRecords)},
 	{File: "../../copying/appender/checkpoints.go", Old: "burstTime = 100_000", New: fmt.Sprint("burstTime = ", burstRecords)},
 	{File: "../../copying/appender/checkpoints.go", Old: "= 20, 32 << 10", New: "= 20, 2 << 10"},
+	{File: "../../copying/appender/pipeline.go", Old: "pipelineAfter = 8", New: "pipelineAfter = 1"},
+	{File: "../../copying/route/shape.go", Old: "len(b) < 128<<10", New: "len(b) < 100"},
 	{File: "../../copying/align/refine.go", Old: "windowRecords = 50_000", New: "windowRecords = 100"},
 	{File: "../../copying/route/tombstones.go", Old: "batchTombstones = 100_000", New: "batchTombstones = 30"},
 	{File: "../../state/ledger/partition_tombstones.go", Old: "progressInterval = 10_000_000", New: "progressInterval = 25"},

@@ -139,6 +139,8 @@ type site struct {
 	cutOff bool
 	// serving is the request that the cluster is carrying out.
 	serving delivery
+	// lastBatch holds the last request of each connection on which that was a write of batches.
+	lastBatch map[int]delivery
 	// forgotAt is when its brokers may last have forgotten producers.
 	forgotAt       time.Time
 	brokerDown     bool
@@ -153,7 +155,10 @@ type change struct {
 }
 
 func (w *world) newSite(name string) *site {
-	s := &site{name: name, logs: make(map[partitionID]*history), clock: w.newClock(name), applicationClock: w.newClock(name + "'s application")}
+	s := &site{
+		name: name, logs: make(map[partitionID]*history), lastBatch: make(map[int]delivery),
+		clock: w.newClock(name), applicationClock: w.newClock(name + "'s application"),
+	}
 	for _, tp := range w.plan.partitions() {
 		s.logs[tp] = newHistory()
 	}

@@ -1,0 +1,40 @@
+package scenario
+
+import (
+	"testing"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/clustermirror/clustermirror/internal/testing/mirrortest"
+	"github.com/clustermirror/clustermirror/internal/testing/proxy"
+)
+
+func isBatchInFlight(request kmsg.Request) bool {
+	produce, ok := request.(*kmsg.ProduceRequest)
+	return ok && produce.Acks == 1
+}
+
+func TestAFaultAmongBatchesInFlightLosesAndRepeatsNothing(t *testing.T) {
+	t.Parallel()
+	for name, fate := range map[string]proxy.Verdict{"lost request": proxy.DropRequest, "lost reply": proxy.DropReply} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			a, b, topic := pair(t)
+			b, relay := proxied(t, b)
+			a.CreateTopic(topic, 1, "compression.type=uncompressed")
+			batcher := a.NewBatcher()
+			for _, record := range mirrortest.Records(0, 40) {
+				// A batch of this size is not merged with the next.
+				batcher.Write(topic, 0, &kgo.Record{Key: record.Value, Value: make([]byte, 130<<10)})
+			}
+			assertStruck := write{isBatchInFlight, 3}.strike(t, relay, fate)
+
+			host := mirrortest.Start(t, topic, a, b)
+
+			assertCopied(t, host, a, b, topic, 40)
+			assertStruck()
+			assertGoesOn(t, host, a, b, topic, 0)
+		})
+	}
+}
