@@ -202,3 +202,21 @@ func TestAStopWarnsOfPositionsThatAnEarlierTryHadFromOneBroker(t *testing.T) {
 		}
 	})
 }
+
+func TestRecordsThatReplaceALeftOutTailAreNotLeftOut(t *testing.T) {
+	onModel(t, func(t *testing.T, r race) {
+		r.write("second", "third")
+		latest := mirror.WithStartPosition(mirror.StartPosition{Latest: true})
+		_, stop := r.run(latest)
+		stop()
+		r.source.ElectUnclean(racedPartition, 2)
+		r.write("new")
+		r.write("newer", "newest")
+
+		m, _ := r.run(latest)
+
+		if failure := m.Status().Partitions[0].Failure; failure == nil || failure.Cause != mirror.ErrDiverged || failure.Offset != 1 {
+			t.Errorf("the failure is %v, and the copy has %v", failure, keysIn(r.destination))
+		}
+	})
+}

@@ -120,6 +120,9 @@ func (j Job) Run(ctx context.Context, stored ledger.Row[ledger.Partition]) (Resu
 		record.CloseMap(ledger.Point{Source: found.position, Destination: j.Extent.To})
 	}
 	cursor, leadIn := resume(&record, found.position, found.source.From, j.Extent, fresh, j.Translated)
+	if fresh {
+		record.SeeOrigin(j.Source.Log.Epoch, found.source.To)
+	}
 	if err := j.advanceTombstones(ctx, &record, found); err != nil {
 		return Result{}, err
 	}

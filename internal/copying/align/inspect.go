@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/twmb/franz-go/pkg/kerr"
+
 	"github.com/clustermirror/clustermirror/coordinator/lifecycle"
 	"github.com/clustermirror/clustermirror/internal/copying/failure"
 	"github.com/clustermirror/clustermirror/internal/kafka/batch"
@@ -115,12 +117,14 @@ func (j Job) checkSource(ctx context.Context, found inspection) error {
 	if err != nil {
 		return fmt.Errorf("reading the source's leader epochs: %w", err)
 	}
-	if record.Adopted && record.SourceEpochs.At(found.position-1).Epoch == batch.NoEpoch {
-		// Just below the position is a part that the logs shared before this mirror began, so no copied epoch can show whether the
-		// source has lost it and grown again.
+	// If just below the position is a part that was not copied, no copied epoch can show whether the source has lost it and grown again.
+	uncopied := record.SourceEpochs.At(found.position-1).Epoch == batch.NoEpoch
+	if uncopied && (record.Adopted || log.Epoch > record.Shared.Epoch) {
 		if fork, err = forkInShared(ctx, j.Source, record.Shared, fork); err != nil {
 			return fmt.Errorf("reading the source's leader epochs: %w", err)
 		}
+	}
+	if uncopied && record.Adopted {
 		last := min(fork, found.position) - 1
 		at, _ := record.Segments.Translate(last)
 		if err := j.checkShared(ctx, record, ledger.Point{Source: last + 1, Destination: min(at+1, j.Extent.To)}, found.source); err != nil {
@@ -153,6 +157,10 @@ func forkInShared(ctx context.Context, source Side, shared ledger.Shared, fork i
 		return fork, nil
 	}
 	answer := source.Client.EpochEnd(ctx, source.Log, shared.Epoch)
+	if errors.Is(answer.Err, kerr.ClusterAuthorizationFailed) {
+		// Kafka 2.1.0 lets only brokers ask.
+		return fork, nil
+	}
 	if answer.Err != nil || answer.Offset < 0 || answer.Offset >= shared.End {
 		return fork, answer.Err
 	}

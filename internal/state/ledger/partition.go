@@ -74,7 +74,7 @@ type Partition struct {
 	Transactional bool `json:"transactional,omitempty"`
 	// Adopted says that other producers have written to the destination's log, so it may hold aborted records.
 	Adopted bool `json:"adopted,omitempty"`
-	// Shared describes, after a change of direction, the offsets below the first of SourceEpochs.
+	// Shared describes the offsets below the first of SourceEpochs.
 	Shared Shared `json:"shared,omitzero"`
 
 	// Join is set from a restart or a failback until an alignment has checked the log. Stop is set while stopped.

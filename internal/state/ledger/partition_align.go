@@ -129,6 +129,13 @@ func (p Partition) OtherReplicasHolesEnd(sourceEpoch int32) int64 {
 // LeaveOut notes that the source offsets below start are not wanted, so that they do not count as lost.
 func (p *Partition) LeaveOut(start int64) { p.Origin = max(p.Origin, start) }
 
+// SeeOrigin notes the source's leader at the first look. Should a later one lose offsets below the origin, the new records there are wanted.
+func (p *Partition) SeeOrigin(leaderEpoch int32, sourceEnd int64) {
+	if p.Origin > 0 && leaderEpoch >= 0 {
+		p.Shared = Shared{End: min(p.Origin, sourceEnd), Epoch: leaderEpoch}
+	}
+}
+
 // SkipToSourceStart notes a gap between the position and the start of the source's log, and whether filler is to cross it.
 // The gap counts as lost, except for what was gone before the mirror's first look.
 func (p *Partition) SkipToSourceStart(gap lifecycle.Range, firstLook, filler bool) {

@@ -110,7 +110,8 @@ func (p Partition) Inverse() Partition {
 	return Partition{Segments: p.Segments.Inverse(), Stranded: p.SourceStranded, SourceStranded: p.Stranded}
 }
 
-// Shared is the part of the source's log that it copied from the destination, before the direction changed.
+// Shared is the part of the source's log that this mirror has not copied: what lay below its origin, or
+// what the source copied from the destination before the direction changed.
 type Shared struct {
 	// End is the source offset after that part.
 	End int64 `json:"end"`
