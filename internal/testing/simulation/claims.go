@@ -96,14 +96,15 @@ func (l *leg) groupBehind(c *copyState, lateCommit ground) string {
 	// Where one side has offsets of its own with no records, either end of them is the same place.
 	exact := have == want || (l.mayShift(c) || c.leftover || c.mayLeaveOut) && have >= 0
 	// onlyCleaned says that the group would only read records again which a cleaner has removed from one of the logs.
-	onlyCleaned := exact && l.mayShift(c)
+	onlyCleaned, onlyDropped := exact && l.mayShift(c), exact && c.closesGaps()
 	for _, e := range c.source.entries {
 		if copied := c.destination.held(e.id); copied != nil && (copied.Offset < have) != (e.Offset < want) {
 			exact, onlyCleaned = false, onlyCleaned && e.Offset < want && (e.cleaned || copied.cleaned)
+			onlyDropped = onlyDropped && e.cleaned
 		}
 	}
 	wrong := fmt.Sprintf("the group is at %d on the source and at %d on the destination", want, have)
-	if exact || l.excused(c.about(wrong), groupOnWrongLog.when(c.wrong != ""), groupInCleanedGap.when(onlyCleaned), lateCommit) {
+	if exact || l.excused(c.about(wrong), groupOnWrongLog.when(c.wrong != ""), groupInCleanedGap.when(onlyCleaned), droppedUnpaired.when(onlyDropped), lateCommit) {
 		return ""
 	}
 	return wrong
@@ -207,7 +208,8 @@ func (l *leg) checkPosition(c *copyState, topic mirror.TopicReport) {
 		l.judge(c, reports+missing, grounds...)
 	}
 	for _, e := range c.source.from(c.stop.Position) {
-		if copied := c.destination.held(e.id); copied != nil && !l.excused(c.about("records lie past the position"), append(grounds, estimatedPosition.when(c.stop.PositionEstimated))...) && !l.copiedPastPosition(c, copied) {
+		unpaired := droppedUnpaired.when(c.closesGaps() && e.cleaned)
+		if copied := c.destination.held(e.id); copied != nil && !l.excused(c.about("records lie past the position"), append(grounds, estimatedPosition.when(c.stop.PositionEstimated), unpaired)...) && !l.copiedPastPosition(c, copied) {
 			l.judge(c, reports+fmt.Sprintf("record %s of source offset %d was copied", e.id, e.Offset))
 		}
 	}

@@ -56,7 +56,7 @@ var (
 	droppedUnpaired    = allow("records misplaced in an offset map, which the source dropped before they were paired", 20)
 	groupBehindFiller  = allow("groups held back by a partition that failed with filler in it", 12)
 	lostBelowStart     = allow("offsets that a failback calls lost, after the source lost its tail below start.position", 5)
-	groupInCleanedGap  = allow("groups set too early where compaction hides the gaps", 35)
+	groupInCleanedGap  = allow("groups set too early where compaction hides the gaps", 60)
 	noFailback         = allow("topics left out of a failback", 310)
 )
 

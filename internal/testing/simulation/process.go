@@ -153,7 +153,7 @@ func (p *process) begin(s *step, name string, content []byte) {
 // travel waits out a step's way to its server.
 func (w *world) travel(s *step) {
 	if s.DelayRequest > 0 {
-		w.holding++
+		w.holding, w.longestHold = w.holding+1, max(w.longestHold, s.DelayRequest)
 		defer func() { w.holding-- }()
 	}
 	latency := time.NewTimer(s.DelayRequest + w.between(100*time.Microsecond, 3*time.Millisecond))

@@ -79,6 +79,7 @@ var pinnedSeeds = []uint64{
 	2380,   // failover.TestAnEstimatedPositionStrandsNothingByItself
 	5368,   // ledger.TestOnlyAForkBelowTheStartLowersIt
 	6383,   // ledger.TestAnEstimatedPositionKeepsTheLaterEpochs
+	2695,   // mirror.TestRecordsThatReplaceALeftOutTailAreNotLeftOut
 }
 
 func TestPinnedSeeds(t *testing.T) {

@@ -42,7 +42,8 @@ type world struct {
 	traps    []*trap
 	ambushes []*ambush
 	// holding counts the requests and store calls that a fault holds back.
-	holding int
+	holding     int
+	longestHold time.Duration
 	// changes have happened on the clusters, and the oracle has yet to see them.
 	changes []change
 	changed retry.Signal
