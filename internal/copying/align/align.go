@@ -7,7 +7,9 @@
 package align
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"reflect"
 
@@ -90,6 +92,10 @@ func (j Job) Run(ctx context.Context, stored ledger.Row[ledger.Partition]) (Resu
 		j.NewEpoch = true
 	}
 	found, err := j.inspect(ctx, record)
+	if _, diverged := errors.AsType[*Diverged](err); diverged && found.onlyFiller && stored.Value.FillTo > 0 {
+		// A stop trims only up to the fork, and would leave the filler above that to consumers.
+		err = cmp.Or(j.trim(ctx), err)
+	}
 	if err != nil {
 		return Result{}, err
 	}

@@ -21,6 +21,8 @@ type inspection struct {
 	position int64
 	tail     tail
 	source   lifecycle.Range
+	// onlyFiller says that the log holds nothing else. It is set even if the source then turns out to have diverged.
+	onlyFiller bool
 }
 
 // Inspect makes the checks of an alignment, and changes nothing. It returns a *Diverged if the copy must not go on as it is.
@@ -79,6 +81,7 @@ func (j Job) examine(ctx context.Context, stored ledger.Partition) (found inspec
 	if err := checkTail(tp, stored, found.tail, j.Extent.To); err != nil {
 		return found, err
 	}
+	found.onlyFiller = stored.FillTo > 0
 	if j.Compacted || stored.HolesEnd > 0 {
 		if err := j.checkSequence(ctx, stored); err != nil {
 			return found, err
