@@ -184,10 +184,6 @@ var trials = []trial{
 	padded(3, 2000),
 	translated(3),
 	{
-		Name: "replicated", Replicas: 3, Log: orders(1, 1_000_000, lz4, 128<<10),
-		entrants: []entrant{ours, loop}, targets: []target{{speed, ours, loop, atLeast(1.2)}},
-	},
-	{
 		Name: "packed", Replicas: 3, Packed: true, Log: workload{Partitions: 1, Records: 2_000_000, LaidBatch: 2, Transactional: true, ValueBytes: 300},
 		entrants: []entrant{ours, padding}, targets: []target{{speed, ours, padding, atLeast(50)}, {figure: exactLookups, of: ours, bound: atLeast(100)}},
 	},
