@@ -1,7 +1,6 @@
 package mirror_test
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"sync/atomic"
@@ -10,7 +9,6 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/clustermirror/clustermirror/fetch"
 	"github.com/clustermirror/clustermirror/internal/testing/brokermodel"
 	"github.com/clustermirror/clustermirror/internal/testing/mirrortest"
 	"github.com/clustermirror/clustermirror/mirror"
@@ -18,20 +16,7 @@ import (
 
 var busy = brokermodel.TopicPartition{Topic: "busy"}
 
-// smallBatches is a pool that cannot merge two of the backlog's records.
-type smallBatches struct{ fetch.Pool }
-
-func (p smallBatches) Assign(tasks []fetch.Task) {
-	for i := range tasks {
-		tasks[i].MaxBatchBytes = 1000
-	}
-	p.Pool.Assign(tasks)
-}
-
-var withSmallBatches = mirror.WithPool(func(ctx context.Context, config fetch.Config) (fetch.Pool, error) {
-	pool, err := fetch.NewPool(ctx, config)
-	return smallBatches{pool}, err
-})
+var withSmallBatches = mirrortest.WithBatchLimit(1000)
 
 // backlog is 30 batches of one record each.
 func (r race) backlog() {

@@ -25,12 +25,11 @@ func TestAFaultAmongBatchesInFlightLosesAndRepeatsNothing(t *testing.T) {
 			a.CreateTopic(topic, 1, "compression.type=uncompressed")
 			batcher := a.NewBatcher()
 			for _, record := range mirrortest.Records(0, 40) {
-				// A batch of this size is not merged with the next.
-				batcher.Write(topic, 0, &kgo.Record{Key: record.Value, Value: make([]byte, 130<<10)})
+				batcher.Write(topic, 0, &kgo.Record{Key: record.Value, Value: make([]byte, 600)})
 			}
 			assertStruck := write{isBatchInFlight, 3}.strike(t, relay, fate)
 
-			host := mirrortest.Start(t, topic, a, b)
+			host := mirrortest.Start(t, topic, a, b, mirrortest.WithBatchLimit(1000))
 
 			assertCopied(t, host, a, b, topic, 40)
 			assertStruck()
