@@ -183,7 +183,7 @@ func TestOneHostTakesTheWholeSetAndHandsItOn(t *testing.T) {
 	// The topic is copied by two hosts before it enters the set.
 	first, second := mirrortest.Start(t, name, a, b), mirrortest.Start(t, name, a, b, atomicSet(name)...)
 	for _, host := range []*mirrortest.Host{first, second} {
-		host.Await("both hosts to copy", func(status mirror.Status) error {
+		host.Await("both hosts to copy", func(mirror.Status) error {
 			if transact(); len(host.Totals().Written) == 0 {
 				return fmt.Errorf("it has written nothing")
 			}
