@@ -103,8 +103,11 @@ func (w *watcher) sample(ctx context.Context) error {
 	const keptEnds = 100
 	status := w.mirror.Status()
 	listed, err := w.source.ListEndOffsets(ctx, steadyTopic)
-	if err != nil || listed.Error() != nil {
-		return fmt.Errorf("reading the source's ends: %v, %v", err, listed.Error()) //nolint:errorlint // Either may be nil.
+	if err == nil {
+		err = listed.Error()
+	}
+	if err != nil {
+		return fmt.Errorf("reading the source's ends: %w", err)
 	}
 	seen := seenEnds{time.Now(), make(checker.Ends)}
 	listed.Each(func(o kadm.ListedOffset) {
