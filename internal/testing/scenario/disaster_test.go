@@ -181,15 +181,19 @@ func TestOneHostTakesTheWholeSetAndHandsItOn(t *testing.T) {
 		producer.Consume(name, name, 0, int64(written)).Commit()
 	}
 	// The topic is copied by two hosts before it enters the set.
-	first, second := mirrortest.Start(t, name, a, b), mirrortest.Start(t, name, a, b, atomicSet(name)...)
-	for _, host := range []*mirrortest.Host{first, second} {
-		host.Await("both hosts to copy", func(mirror.Status) error {
+	// The host that joins first keeps the metadata slot, and so its options hold for both.
+	startCopying := func(options ...mirror.Option) *mirrortest.Host {
+		host := mirrortest.Start(t, name, a, b, options...)
+		host.Await("the host to copy", func(mirror.Status) error {
 			if transact(); len(host.Totals().Written) == 0 {
 				return fmt.Errorf("it has written nothing")
 			}
 			return nil
 		})
+		return host
 	}
+	first := startCopying()
+	second := startCopying(atomicSet(name)...)
 	first.Stop()
 	third := mirrortest.Start(t, name, a, b, atomicSet(name)...)
 	for _, leaving := range []*mirrortest.Host{second, nil} {
