@@ -34,14 +34,7 @@ type broker struct {
 	// streams and lastUsed need env.mu.
 	streams  map[*stream]bool
 	lastUsed time.Time
-	// readings and logs are reused from one reading of the ends to the next.
-	readings []endReading
-	logs     []cluster.Log
-}
-
-type endReading struct {
-	stream *stream
-	before lifecycle.Reading
+	ends     endWatch
 }
 
 // startBroker starts the watch over a broker. When that retires the broker, it calls forget under env.mu.
@@ -73,34 +66,6 @@ func (b *broker) retire(forget func()) (retired bool) {
 		forget()
 	}
 	return retired
-}
-
-// readEnds reads, in one request, the ends of the logs that the machines want to see.
-func (b *broker) readEnds() {
-	client, asked := b.env.clients.On(b.side), time.Now()
-	underQuota, readings, logs := client.Throttles.Binding(b.id) != "", b.readings[:0], b.logs[:0]
-	b.env.mu.Lock()
-	for s := range b.streams {
-		if before, due := s.owner.machine.EndToRead(b.side, underQuota, asked); due {
-			readings, logs = append(readings, endReading{s, before}), append(logs, *s.logs.On(b.side))
-		}
-	}
-	b.env.mu.Unlock()
-
-	read := client.Ends
-	if b.side == cluster.Source {
-		read = client.HighWatermarks
-	}
-	ends := read(b.ctx, logs...)
-
-	b.env.mu.Lock()
-	defer b.env.mu.Unlock()
-	now := time.Now()
-	for _, r := range readings {
-		r.stream.handle(partition.EndRead{Side: b.side, Before: r.before, End: ends[r.stream.owner.task.TopicPartition], Asked: asked}, now)
-	}
-	clear(readings)
-	b.readings, b.logs = readings, logs
 }
 
 // sources holds the readers of each source broker, and the limits that they share.
