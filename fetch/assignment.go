@@ -64,10 +64,12 @@ func (a *assignment) perform(actions []partition.Action) (forCaller partition.Ac
 			}
 		case partition.StopFetching:
 			a.stream.leaveReader()
+		case partition.Merge:
+			e.destinations.mergers.add(a.stream, action.Run)
 		case partition.Offer:
 			a.stream.destination.offer(a.stream)
 		case partition.Free:
-			if a.stream.free(action.Below); a.task.Atomic && e.atomic.cutting {
+			if a.stream.free(action.Below, true); a.task.Atomic && e.atomic.cutting {
 				e.atomic.wake.Fire()
 			}
 		case partition.CloseStream:
@@ -141,6 +143,8 @@ type stream struct {
 	lastWrite int
 }
 
+func (s *stream) open() bool { return s.owner.stream == s }
+
 func (s *stream) handle(event partition.Event, now time.Time) partition.Action {
 	return s.owner.handle(event, s.id, now)
 }
@@ -158,7 +162,7 @@ func (e *env) tell(streams *[]*stream, event partition.Event) {
 func (s *stream) leaveReader() {
 	if r := s.reader; r != nil {
 		i := slices.Index(r.streams, s)
-		r.streams, s.reader = slices.Delete(r.streams, i, i+1), nil
+		r.streams, r.unchanged, s.reader = slices.Delete(r.streams, i, i+1), false, nil
 		delete(r.broker.streams, s)
 	}
 }
@@ -166,5 +170,5 @@ func (s *stream) leaveReader() {
 func (s *stream) close() {
 	s.leaveReader()
 	delete(s.destination.streams, s)
-	s.free(math.MaxInt64)
+	s.free(math.MaxInt64, false)
 }

@@ -114,7 +114,7 @@ func (all *sources) place(s *stream, busy bool) {
 		r = slices.MinFunc(b.readers[1:], func(x, y *reader) int { return cmp.Compare(len(x.streams), len(y.streams)) })
 	}
 	b.add(s)
-	s.reader, s.inSession, r.streams = r, false, append(r.streams, s)
+	s.reader, s.inSession, r.streams, r.unchanged = r, false, append(r.streams, s), false
 	r.wake.Fire()
 }
 
@@ -128,6 +128,7 @@ type destinations struct {
 	env     *env
 	clients []cluster.Client
 	shaping route.Shared
+	mergers *mergers
 	// noteUnanswered names a partition with an unanswered write, so that a stop fences it.
 	noteUnanswered func(lifecycle.TopicPartition)
 	// brokers needs env.mu.
@@ -136,6 +137,7 @@ type destinations struct {
 
 type destinationBroker struct {
 	*broker
+	all *destinations
 	// offersMarkers is set once the broker has listed WriteTxnMarkers.
 	offersMarkers atomic.Bool
 	// requestLimit is the broker's socket.request.max.bytes once a request has run into it, and else 0.
@@ -143,19 +145,22 @@ type destinationBroker struct {
 	// ready lists the streams that wait for a writer, and taken counts those that writers have. Both need env.mu.
 	ready []*stream
 	taken int
-	// gathered counts the rounds in flight that further large writes wait for. It needs env.mu too.
+	// gathered counts the rounds in flight that further large writes wait for. It needs env.mu too, and so does times.
 	gathered int
+	times    pacing.BrokerTimes
 	wake     retry.Signal
 }
 
 func newDestinations(env *env, clients []cluster.Client) *destinations {
-	return &destinations{env: env, clients: clients, noteUnanswered: ownership.AttachUnansweredHook(env.ctx), brokers: make(map[int32]*destinationBroker)}
+	all := &destinations{env: env, clients: clients, noteUnanswered: ownership.AttachUnansweredHook(env.ctx), brokers: make(map[int32]*destinationBroker)}
+	all.mergers = &mergers{env: env, shaping: &all.shaping}
+	return all
 }
 
 func (all *destinations) add(s *stream) {
 	id := s.logs.Destination.Leader
 	if all.brokers[id] == nil {
-		b := &destinationBroker{wake: retry.NewSignal()}
+		b := &destinationBroker{all: all, wake: retry.NewSignal()}
 		b.broker = startBroker(all.env, cluster.Destination, id, pacing.ForWrites(), func() { delete(all.brokers, id) })
 		all.brokers[id] = b
 		all.env.running.Go(func() {
@@ -171,6 +176,9 @@ func (all *destinations) add(s *stream) {
 	s.destination = all.brokers[id]
 	s.destination.add(s)
 }
+
+// sharing counts the streams that have something to write.
+func (b *destinationBroker) sharing() int { return len(b.ready) + b.taken }
 
 func (b *destinationBroker) offer(s *stream) {
 	b.ready = append(b.ready, s)

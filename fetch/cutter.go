@@ -135,7 +135,8 @@ type meal struct {
 	stream *stream
 	offset int64
 	// hungry says that the stream has room for more.
-	hungry bool
+	hungry  bool
+	merging route.Merging
 }
 
 // feed gives each stream what the cut allows, and frees what is written. It reports whether every member has been released.
@@ -169,9 +170,7 @@ func (c *cutter) feed(now time.Time) (released bool, _ error) {
 		}
 		d := &delivery{Part: partition.Part{Fetched: c.cut.Serve(tp, meal.offset, prefix, feedBytes)}}
 		d.HighWatermark, d.StableEnd = max(news.highWatermark, prefix), max(news.stableEnd, prefix)
-		if d.Spans, d.Damage = route.Scan(meal.offset, d.Fetched); len(d.Spans) > 0 {
-			d.pack(&buffer{budget: memory, bytes: int64(cap(d.Batches)), reply: true}, meal.stream)
-		}
+		d.scan(meal.offset, &meal.merging, &buffer{budget: memory, bytes: int64(cap(d.Batches)), reply: true}, &meal.stream.owner.task)
 		deliveries[i] = d
 	}
 	c.serve(meals, deliveries, now)
@@ -202,7 +201,7 @@ func (c *cutter) visit(now time.Time) (meals []meal, released bool, _ error) {
 		case a.task.DestinationTopicID != m.task.DestinationTopicID || !c.cut.Has(tp, m.written):
 			return nil, false, fmt.Errorf("the copy of partition %s has gone back to an earlier offset", tp)
 		case fetches && want.Epoch == log.Epoch:
-			meals = append(meals, meal{member: m, stream: a.stream, offset: want.Offset, hungry: a.stream.heldBytes < feedBytes})
+			meals = append(meals, meal{member: m, stream: a.stream, offset: want.Offset, hungry: a.stream.heldBytes < feedBytes, merging: a.stream.merging(now)})
 		case fetches && want.Epoch < log.Epoch:
 			// The stream must be aligned with the new leader before it takes that one's records.
 			a.stream.handle(partition.LeadersRead{Side: cluster.Source, Metadata: &c.reader.metadata}, now)
@@ -224,15 +223,13 @@ func (c *cutter) serve(meals []meal, deliveries []*delivery, now time.Time) {
 	defer c.env.mu.Unlock()
 	for i, meal := range meals {
 		d, news := deliveries[i], c.reader.news(meal.member.task.TopicPartition)
-		if _, _, fetches := meal.stream.owner.machine.NextFetch(0); d == nil || !fetches || meal.stream.owner.stream != meal.stream {
+		if _, _, fetches := meal.stream.owner.machine.NextFetch(0); d == nil || !fetches || !meal.stream.open() {
 			continue
 		}
 		if news.err != nil && news.count != meal.member.told {
 			meal.stream.handle(partition.FetchFailed{Err: news.err}, now)
 		} else {
-			if len(d.Spans) > 0 {
-				meal.stream.hold(d.chunk)
-			}
+			meal.stream.hold(d.chunks)
 			meal.stream.handle(partition.Fetched{Reply: &partition.Reply{Asked: news.asked}, Part: &d.Part}, now)
 		}
 		meal.member.told = news.count

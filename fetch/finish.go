@@ -15,6 +15,7 @@ import (
 	"github.com/clustermirror/clustermirror/internal/copying/align"
 	"github.com/clustermirror/clustermirror/internal/copying/appender"
 	"github.com/clustermirror/clustermirror/internal/copying/cut"
+	"github.com/clustermirror/clustermirror/internal/copying/pacing"
 	"github.com/clustermirror/clustermirror/internal/copying/route"
 	"github.com/clustermirror/clustermirror/internal/kafka/cluster"
 	"github.com/clustermirror/clustermirror/internal/plumbing/parallel"
@@ -103,7 +104,7 @@ func (f finisher) attempt(ctx context.Context) error {
 		}
 		return err
 	}
-	rules := route.Rules{Translated: f.task.Translated, MaxBatchBytes: f.task.BatchLimit()}
+	rules := route.Rules{Translated: f.task.Translated, MaxBatchBytes: f.task.BatchLimit(), MergeBelow: pacing.UsualMergeBelow(1)}
 	limits := appender.Limits{Markers: cluster.MaxMarkers, Budget: f.env.config.PaddingBudget}
 	for ; len(spans) > 0; spans = route.Consume(spans, a.Cursor.Source) {
 		var step appender.Step

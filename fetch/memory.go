@@ -5,12 +5,8 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
-	"unsafe"
 
-	"github.com/clustermirror/clustermirror/coordinator/lifecycle"
-	"github.com/clustermirror/clustermirror/internal/copying/partition"
 	"github.com/clustermirror/clustermirror/internal/copying/route"
-	"github.com/clustermirror/clustermirror/internal/kafka/cluster"
 )
 
 // budget is the memory that all of a mirror's fetches share. A reader reserves what it asks for, and is then charged what came.
@@ -70,6 +66,8 @@ type buffer struct {
 	// reply is set for a fetch's own buffer, which several partitions share.
 	reply bool
 	users int
+	// merged is set for the memory of what a run has become.
+	merged *route.Merged
 }
 
 func (b *buffer) charge(bytes int64) {
@@ -86,91 +84,47 @@ type chunk struct {
 	buffer *buffer
 }
 
-func (s *stream) hold(c chunk) {
-	s.chunks, s.heldBytes = append(s.chunks, c), s.heldBytes+c.bytes
-	if c.buffer.users++; c.buffer.users == 1 {
-		c.buffer.charge(c.buffer.bytes)
+func (b *buffer) use() {
+	if b.users++; b.users == 1 {
+		b.charge(b.bytes)
 	}
 }
 
+func (b *buffer) leave() {
+	if b.users--; b.users == 0 {
+		b.charge(-b.bytes)
+	}
+}
+
+func (s *stream) hold(chunks []chunk) {
+	for _, c := range chunks {
+		s.chunks, s.heldBytes = append(s.chunks, c), s.heldBytes+c.bytes
+		c.buffer.use()
+	}
+}
+
+// exchange puts the memory of what a run has become in place of the run's.
+func (s *stream) exchange(merged route.Merged) {
+	to := merged.Spans[len(merged.Spans)-1].To
+	c := &s.chunks[slices.IndexFunc(s.chunks, func(c chunk) bool { return c.to == to })]
+	run := *c
+	*c = chunk{to: to, bytes: merged.Bytes, buffer: &buffer{budget: run.buffer.budget, bytes: merged.Bytes, merged: &merged}}
+	s.heldBytes += c.bytes - run.bytes
+	c.buffer.use()
+	run.buffer.leave()
+}
+
 // free gives back the chunks that lie wholly below a source offset, and wakes the reader that may be waiting for room.
-func (s *stream) free(below int64) {
+// Written says that all of their batches are acknowledged. Otherwise a client may yet read one.
+func (s *stream) free(below int64, written bool) {
 	for len(s.chunks) > 0 && s.chunks[0].to <= below {
 		c := s.chunks[0]
-		s.chunks, s.heldBytes = s.chunks[1:], s.heldBytes-c.bytes
-		if c.buffer.users--; c.buffer.users == 0 {
-			c.buffer.charge(-c.buffer.bytes)
+		s.chunks[0], s.chunks, s.heldBytes = chunk{}, s.chunks[1:], s.heldBytes-c.bytes
+		if c.buffer.leave(); written && c.buffer.merged != nil {
+			s.destination.all.shaping.Recycle(*c.buffer.merged)
 		}
 		if s.reader != nil {
 			s.reader.wake.Fire()
 		}
-	}
-}
-
-// delivery is one partition's part of a reply, with the memory that it stays in.
-type delivery struct {
-	partition.Part
-	chunk chunk
-}
-
-// scan checks every batch of a reply, without the lock. A stream that the reply leaves out gets a nil delivery.
-func scan(memory *budget, streams []*stream, wants []cluster.Want, parts map[lifecycle.TopicPartition]cluster.Fetched) ([]*delivery, int64) {
-	reply, deliveries := &buffer{budget: memory, reply: true}, make([]*delivery, len(wants))
-	for _, part := range parts {
-		reply.bytes += int64(len(part.Batches))
-	}
-	for i := range wants {
-		if part, answered := parts[wants[i].TopicPartition]; answered {
-			d := &delivery{Part: partition.Part{Fetched: part}}
-			if deliveries[i] = d; part.Err == nil {
-				d.Spans, d.Damage = route.Scan(wants[i].Offset, part)
-			}
-			if len(d.Spans) > 0 {
-				d.pack(reply, streams[i])
-			}
-		}
-	}
-	return deliveries, reply.bytes
-}
-
-// pack copies the batches out of the reply if they would keep it alive for long or for
-// little: padding is slow to write, and a small part would pin a large buffer.
-func (d *delivery) pack(reply *buffer, s *stream) {
-	const tinyBytes, manySpans, smallShare = 2 << 10, 32, 64
-	task, spans := &s.owner.task, int64(len(d.Spans))
-	var bytes int64
-	padded := false
-	for _, span := range d.Spans {
-		bytes += int64(len(span.Batch))
-		d.LargestBatch = max(d.LargestBatch, len(span.Batch))
-		padded = padded || span.Kind != route.Data && !task.Translated && !task.Packed
-	}
-	to := d.Spans[spans-1].To
-	own := func(bytes int64) chunk {
-		bytes += int64(cap(d.Spans)) * int64(unsafe.Sizeof(route.Span{}))
-		return chunk{to: to, bytes: bytes, buffer: &buffer{budget: reply.budget, bytes: bytes}}
-	}
-	if bytes < spans*tinyBytes && spans >= manySpans {
-		if condensed, bytes, ok := route.Condense(d.Spans, min(task.BatchLimit(), int(s.destination.allowance.Bytes()))); ok {
-			d.Spans = condensed
-			d.chunk = own(bytes)
-			return
-		}
-	}
-	switch {
-	case bytes >= reply.bytes-reply.bytes/4:
-		// Copying would free next to nothing.
-		d.chunk = own(reply.bytes)
-	case !padded && bytes*4 >= spans*tinyBytes && bytes*smallShare >= reply.bytes && reply.budget.mayPin(reply.bytes):
-		d.chunk = chunk{to: to, bytes: bytes, buffer: reply}
-	default:
-		copied := make([]byte, 0, bytes)
-		for i, span := range d.Spans {
-			if span.Batch != nil {
-				copied = append(copied, span.Batch...)
-				d.Spans[i].Batch = slices.Clip(copied[len(copied)-len(span.Batch):])
-			}
-		}
-		d.chunk = own(bytes)
 	}
 }

@@ -55,6 +55,8 @@ type Config struct {
 	Policy lifecycle.Policy
 	// AtomicGroups holds whole-name RE2 expressions for the groups whose commits belong to the transactions of the Atomic tasks.
 	AtomicGroups []string
+	// PassThrough keeps batches from being merged, which takes the least CPU.
+	PassThrough bool
 	// RateLimit gives the bytes a second that may be fetched at present, or 0 for no limit. It may be nil.
 	RateLimit func() int64
 	Observer  Observer

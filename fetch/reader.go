@@ -12,9 +12,12 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"golang.org/x/time/rate"
 
+	"github.com/clustermirror/clustermirror/coordinator/lifecycle"
 	"github.com/clustermirror/clustermirror/internal/copying/pacing"
 	"github.com/clustermirror/clustermirror/internal/copying/partition"
+	"github.com/clustermirror/clustermirror/internal/copying/route"
 	"github.com/clustermirror/clustermirror/internal/kafka/cluster"
+	"github.com/clustermirror/clustermirror/internal/plumbing/lists"
 	"github.com/clustermirror/clustermirror/internal/plumbing/retry"
 )
 
@@ -30,14 +33,17 @@ type reader struct {
 	// streams needs env.mu, and so does behind, which counts those that lagged at the last fetch.
 	streams []*stream
 	behind  int
+	// unchanged is set while the next fetch is the same as the last, as it is for idle streams. It needs env.mu too.
+	unchanged bool
 
 	session cluster.Session
 	poll    time.Duration
 	// turn moves the start of each request, since a broker serves a request in order until the reply is full.
 	turn  int
 	empty pacing.EmptyFetches
-	// wants is reused from one fetch to the next.
+	// wants is what the last fetch asked for, and asked holds the streams that they were for.
 	wants []cluster.Want
+	asked []*stream
 
 	// These are for status: see [partition.Activity].
 	answerDue                atomic.Pointer[time.Time]
@@ -82,13 +88,17 @@ func (r *reader) fetchOnce() (*partition.Reply, error) {
 	}
 	defer memory.charge(-size)
 
-	streams, wants := r.plan()
+	fetch := r.session.Fetch
+	if again := r.plan(); again {
+		fetch = r.session.FetchAgain
+	}
+	streams, wants := r.asked, r.wants
 	if len(wants) == 0 {
 		return nil, nil
 	}
 	reply := &partition.Reply{Asked: time.Now(), MaxBytes: size}
 	r.answerDue.Store(new(reply.Asked.Add(r.poll)))
-	parts, err := r.session.Fetch(r.broker.ctx, r.client, wants, int32(size), r.poll)
+	parts, err := fetch(r.broker.ctx, r.client, wants, int32(size), r.poll)
 	r.answerDue.Store(nil)
 	reply.Throttled = r.session.Throttled
 	if errors.Is(err, cluster.ErrReplyTooLarge) {
@@ -100,8 +110,8 @@ func (r *reader) fetchOnce() (*partition.Reply, error) {
 		return nil, err
 	}
 	answered := time.Now()
-	var deliveries []*delivery
-	deliveries, reply.Bytes = scan(memory, streams, wants, parts)
+	var deliveries map[int]*delivery
+	deliveries, reply.Bytes = r.scan(parts)
 	quota := r.broker.quota(cluster.FetchQuota)
 	if reply.UnderQuota = quota.Binding != ""; !reply.Throttled {
 		r.empty.Served(r.broker.allowance, reply.Bytes)
@@ -114,6 +124,7 @@ func (r *reader) fetchOnce() (*partition.Reply, error) {
 	if took := answered.Sub(reply.Asked); reply.Bytes > 0 && !r.quiet {
 		r.broker.roundTrip = min(cmp.Or(r.broker.roundTrip, took), took)
 	}
+	r.unchanged = r.unchanged && len(parts) == 0
 	// Thousands of idle streams share one event, which saves an allocation for each.
 	var shared partition.Event
 	for i, s := range streams {
@@ -124,7 +135,7 @@ func (r *reader) fetchOnce() (*partition.Reply, error) {
 		event := partition.Fetched{Reply: reply, MaxBytes: wants[i].MaxBytes}
 		if d := deliveries[i]; d != nil {
 			if event.Part = &d.Part; len(d.Spans) > 0 {
-				s.hold(d.chunk)
+				s.hold(d.chunks)
 				r.poll = 0
 			}
 		}
@@ -136,10 +147,38 @@ func (r *reader) fetchOnce() (*partition.Reply, error) {
 	return reply, nil
 }
 
-// plan picks the streams that have room for more.
-func (r *reader) plan() ([]*stream, []cluster.Want) {
+// scan gives a delivery for each want that the reply answers, by its index, and the reply's size.
+func (r *reader) scan(parts map[lifecycle.TopicPartition]cluster.Fetched) (map[int]*delivery, int64) {
+	if len(parts) == 0 {
+		return nil, 0
+	}
+	reply, deliveries := &buffer{budget: r.sources.memory, reply: true}, make(map[int]*delivery, len(parts))
+	var fed []int
+	for i := range r.wants {
+		if part, answered := parts[r.wants[i].TopicPartition]; answered {
+			deliveries[i], reply.bytes = &delivery{Part: partition.Part{Fetched: part}}, reply.bytes+int64(len(part.Batches))
+			if part.Err == nil && len(part.Batches) > 0 {
+				fed = append(fed, i)
+			}
+		}
+	}
+	r.sources.env.mu.Lock()
+	now := time.Now()
+	merging := lists.Map(fed, func(i int) route.Merging { return r.asked[i].merging(now) })
+	r.sources.env.mu.Unlock()
+	for j, i := range fed {
+		deliveries[i].scan(r.wants[i].Offset, &merging[j], reply, &r.asked[i].owner.task)
+	}
+	return deliveries, reply.bytes
+}
+
+// plan picks the streams that have room for more, and reports whether they want the same as last time.
+func (r *reader) plan() (again bool) {
 	r.sources.env.mu.Lock()
 	defer r.sources.env.mu.Unlock()
+	if r.unchanged {
+		return true
+	}
 	r.behind = 0
 	for _, s := range r.streams {
 		if s.owner.machine.Behind() {
@@ -152,7 +191,7 @@ func (r *reader) plan() ([]*stream, []cluster.Want) {
 	}
 	readAhead := pacing.ReadAhead(r.sources.memoryPerBroker(), behind, r.broker.roundTrip)
 	streams, wants := make([]*stream, 0, len(r.streams)), slices.Grow(r.wants[:0], len(r.streams))
-	r.turn, r.wants = r.turn+1, wants
+	r.turn++
 	for i := range r.streams {
 		s := r.streams[(i+r.turn)%len(r.streams)]
 		want, slow, ok := s.owner.machine.NextFetch(readAhead)
@@ -167,7 +206,8 @@ func (r *reader) plan() ([]*stream, []cluster.Want) {
 		streams, wants, slowRead = append(streams, s), append(wants, want), slowRead || slow
 	}
 	r.poll = pacing.Poll(r.poll, slowRead, len(streams) < len(r.streams), r.quiet)
-	return streams, wants
+	r.asked, r.wants, r.unchanged = streams, wants, r.behind == 0 && len(streams) == len(r.streams)
+	return false
 }
 
 // rateLimit holds all readers together to Config.RateLimit.

@@ -43,6 +43,13 @@ type writer struct {
 	call           call
 	// gathered is set if this writer's round counts in the broker's gathered.
 	gathered bool
+	// acknowledged is set from a round's last answer until it is reported, if that round shows how fast the broker is.
+	acknowledged *timedRound
+}
+
+type timedRound struct {
+	batches, bytes int
+	took           time.Duration
 }
 
 // turn is one stream's part in a round: the action that its machine wants next, and then the event that answers it.
@@ -52,6 +59,8 @@ type turn struct {
 	event  partition.Event
 	// earlier holds the answers to the batches before the last.
 	earlier []partition.Event
+	// mergeBelow is for the stream's Shape.
+	mergeBelow *route.MergeBelow
 }
 
 // wanting gives the turns whose next action is an A.
@@ -74,7 +83,7 @@ func (w *writer) run() {
 			retry.Wait(ctx, pause, nil)
 			continue
 		}
-		round, sharing := w.take()
+		round := w.take()
 		if len(round) == 0 {
 			select {
 			case <-w.broker.wake:
@@ -82,7 +91,7 @@ func (w *writer) run() {
 			}
 			continue
 		}
-		shaped := w.shape(round, sharing)
+		shaped := w.shape(round)
 		w.report(round, 0)
 		w.call.begin(answer)
 		if checks := wanting[partition.CheckMarkers](round); len(checks) > 0 {
@@ -96,6 +105,10 @@ func (w *writer) run() {
 			w.call.begin(answer)
 		}
 		allAnswered := w.send(round)
+		if slices.ContainsFunc(wanting[partition.Produce](round), leadsMarkers) {
+			w.report(round, 0)
+			allAnswered = w.send(round) && allAnswered
+		}
 		w.call.Store(nil)
 		// The streams that the round had no room for go back first, so that they are first in the next round.
 		for i := range round[shaped:] {
@@ -112,29 +125,33 @@ func (w *writer) run() {
 }
 
 // take claims a share of the ready streams, so that the writers' requests overlap, or more if their writes are small.
-// Sharing counts all of the broker's streams that have something to write.
-func (w *writer) take() (round []turn, sharing int) {
+func (w *writer) take() (round []turn) {
 	w.env.mu.Lock()
 	defer w.env.mu.Unlock()
 	b, now := w.broker, time.Now()
-	sharing = len(b.ready) + b.taken
+	sharing := b.sharing()
 	if len(b.ready) == 0 {
-		return nil, sharing
+		return nil
 	}
 	smallest := slices.MinFunc(b.ready, func(x, y *stream) int { return cmp.Compare(x.lastWrite, y.lastWrite) })
 	rounds := b.allowance.Rounds(sharing, int64(smallest.lastWrite))
 	if b.gathered >= rounds {
 		// The next writer to finish takes these streams along with its own.
-		return nil, sharing
+		return nil
 	}
 	share := (sharing + rounds - 1) / rounds
 	round = make([]turn, 0, share)
+	byDepth := make(map[int]*route.MergeBelow, 2)
 	for bytes := 0; len(b.ready) > 0 && len(round) < roundStreams && (len(round) < share || bytes < worthARequest); {
 		s := b.ready[0]
 		b.ready[0], b.ready = nil, b.ready[1:]
 		if shape := s.handle(partition.WriterReady{}, now); shape != nil {
 			s.owner.call = &w.call
-			round, bytes = append(round, turn{stream: s, action: shape}), bytes+s.lastWrite
+			depth := s.owner.machine.Batching().Depth
+			if byDepth[depth] == nil {
+				byDepth[depth] = new(b.mergeBelow(depth, now))
+			}
+			round, bytes = append(round, turn{stream: s, action: shape, mergeBelow: byDepth[depth]}), bytes+s.lastWrite
 		}
 	}
 	if w.gathered = len(round) > 0 && rounds < pacing.Writers; w.gathered {
@@ -143,7 +160,7 @@ func (w *writer) take() (round []turn, sharing int) {
 	if b.taken += len(round); len(b.ready) > 0 {
 		b.wake.Fire()
 	}
-	return round, sharing
+	return round
 }
 
 // report gives the machines the events of a round's last step, and takes their next actions. Done counts the streams that are handed back.
@@ -154,6 +171,10 @@ func (w *writer) report(round []turn, done int) {
 		w.broker.gathered--
 	}
 	now := time.Now()
+	if timed := w.acknowledged; timed != nil {
+		w.broker.times.Acknowledged(timed.batches, timed.bytes, timed.took, now)
+		w.acknowledged = nil
+	}
 	for i := range round {
 		if t := &round[i]; t.event != nil {
 			for _, event := range t.earlier {
@@ -165,14 +186,15 @@ func (w *writer) report(round []turn, done int) {
 }
 
 // shape makes the streams' next writes until the round is full, and gives the number of streams that it has served.
-func (w *writer) shape(round []turn, sharing int) (shaped int) {
+func (w *writer) shape(round []turn) (shaped int) {
 	full, now := int(w.broker.allowance.Bytes()), time.Now()
-	rules := route.Rules{Sharing: sharing, BuiltBytes: full, MaxBatchBytes: w.broker.largestRequest() - partition.RequestOverhead}
+	rules := route.Rules{BuiltBytes: full, MaxBatchBytes: w.broker.largestRequest() - partition.RequestOverhead}
 	limits := appender.Limits{Markers: markersEach(len(round)), Budget: w.env.config.PaddingBudget}
 	if w.broker.requestLimit.Load() == 0 {
 		limits.PipelinedBytes = full / len(round)
 	}
 	for bytes := 0; shaped < len(round) && bytes < full; shaped++ {
+		rules.MergeBelow = *round[shaped].mergeBelow
 		event := round[shaped].action.(*partition.Shape).Next(w.shaper, rules, limits, now)
 		round[shaped].event, bytes = event, bytes+len(event.Step.Batch)
 		for _, step := range event.Behind {
@@ -229,10 +251,11 @@ func (w *writer) send(round []turn) (allAnswered bool) {
 	if slices.ContainsFunc(batches, func(t *turn) bool { return len(t.action.(partition.Produce).Behind) > 0 }) {
 		w.pipeline(batches, sent)
 	} else {
-		for len(batches) > 0 && w.leaseHolds(batches) {
-			batches = batches[w.produce(batches, sent):]
+		for left := batches; len(left) > 0 && w.leaseHolds(left); {
+			left = left[w.produce(left, sent):]
 		}
 	}
+	w.acknowledged = timed(batches, time.Since(sent))
 	sending.Wait()
 
 	allAnswered = true
@@ -246,6 +269,35 @@ func (w *writer) send(round []turn) (allAnswered bool) {
 		}
 	}
 	return allAnswered
+}
+
+func leadsMarkers(t *turn) bool { return t.action.(partition.Produce).MarkersFollow }
+
+// acksFor waits for the replicas unless markers will do so for each of the batches.
+func acksFor(turns []*turn) cluster.Acks {
+	if slices.ContainsFunc(turns, func(t *turn) bool { return !leadsMarkers(t) }) {
+		return cluster.AllReplicas
+	}
+	return cluster.LeaderOnly
+}
+
+// timed gives nil for a round that has not waited for the replicas, or in which a batch has failed.
+func timed(turns []*turn, took time.Duration) *timedRound {
+	if acksFor(turns) == cluster.LeaderOnly {
+		return nil
+	}
+	round := &timedRound{took: took}
+	for _, t := range turns {
+		if _, acknowledged := t.event.(partition.Acknowledged); !acknowledged {
+			return nil
+		}
+		produce := t.action.(partition.Produce)
+		round.batches, round.bytes = round.batches+1+len(produce.Behind), round.bytes+len(produce.Batch)
+		for _, b := range produce.Behind {
+			round.bytes += len(b)
+		}
+	}
+	return round
 }
 
 func unanswered(event partition.Event) bool {
@@ -296,7 +348,7 @@ func (w *writer) produce(turns []*turn, sent time.Time) int {
 		}
 		appends, bytes, t.stream.lastWrite = append(appends, next), bytes+size, len(next.Batch)
 	}
-	answers := w.client.Produce(w.broker.ctx, appends)
+	answers := w.client.ProduceWith(w.broker.ctx, appends, acksFor(turns))
 	w.broker.allowance.AfterWrite(int64(bytes), w.broker.quota(cluster.ProduceQuota))
 	for i, a := range appends {
 		turns[i].event = partition.WriteResult(a.Batch, answers[a.TopicPartition], sent)

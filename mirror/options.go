@@ -41,6 +41,7 @@ type config struct {
 	logger                     *slog.Logger
 	pool                       fetch.Factory
 	bufferMemory               int64
+	passThrough                bool
 	sessionTimeout             time.Duration
 	policy                     Policy
 	metadataInterval           time.Duration
@@ -263,6 +264,15 @@ const (
 // for Go's collector (buffer.memory). The default is 128 MiB, and the least 1 MiB.
 func WithBufferMemory(bytes int64) Option {
 	return atLeast("buffer.memory", bytes, 1<<20, func(c *config) *int64 { return &c.bufferMemory })
+}
+
+// WithBatchMerging says whether this host may merge batches where that is faster (batches.merge). It may by default. Without merging
+// it takes the least CPU, but a log of small batches is copied more slowly, and costs the destination's brokers more.
+func WithBatchMerging(allowed bool) Option {
+	return option(func(c *config) error {
+		c.passThrough = !allowed
+		return nil
+	})
 }
 
 // WithRateLimit bounds the bytes a second that each host fetches from the source, as they are

@@ -102,3 +102,29 @@ func TestAForeignWriteBeforeBatchesInFlightIsFoundWithoutTheirHost(t *testing.T)
 		})
 	}
 }
+
+func TestABatchThatGoesWithItsLeaderIsSentAgainBeforeItsMarker(t *testing.T) {
+	onModel(t, func(t *testing.T, r race) {
+		mirrortest.Must(t, "create the topic", r.source.CreateTopic(busy.Topic, 1, nil))
+		for range 6 {
+			transaction := r.source.Begin("writer")
+			transaction.Append(busy, value())
+			transaction.Commit()
+		}
+		var held, moved atomic.Bool
+		r.destination.SetHook("host", func(call brokermodel.Call) brokermodel.Fate {
+			if produce, is := call.Request.(*kmsg.ProduceRequest); is && produce.Acks == 1 && !held.Swap(true) {
+				r.destination.HoldReplication(busy)
+			} else if call.Request.Key() == kmsg.WriteTxnMarkers.Int16() && held.Load() && !moved.Swap(true) {
+				r.destination.MoveLeader(busy, r.destination.State(busy).Leader%3+1)
+				r.destination.ResumeReplication(busy)
+			}
+			return brokermodel.Fate{}
+		})
+		r.run()
+		copied := r.destination.Committed(busy, 0)
+		if !moved.Load() || len(copied) != 6 || copied[1].Offset != 2 || copied[5].Offset != 10 {
+			t.Errorf("moved is %t, and the copy is %+v", moved.Load(), copied)
+		}
+	})
+}

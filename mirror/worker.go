@@ -53,7 +53,7 @@ func (h *host) startWorker(term *ownership.Term, rules hostoptions.CopyRules) (*
 		Mirror: h.name, Source: h.source.options, Destination: h.destination.options,
 		SourceClusterID: h.definition.SourceClusterID, DestinationClusterID: h.to.id(),
 		Store: h.to.store, Held: term.Held, Logger: h.logger,
-		BufferMemory: h.config.bufferMemory, PaddingBudget: rules.PaddingBudget, Policy: rules.Policy,
+		BufferMemory: h.config.bufferMemory, PassThrough: h.config.passThrough, PaddingBudget: rules.PaddingBudget, Policy: rules.Policy,
 		AtomicGroups: h.config.atomicGroups, RateLimit: h.rateLimit.Load, Observer: observer,
 	})
 	if err != nil {

@@ -54,6 +54,7 @@ var mirrorKeys = []mirrorKey{
 	{Key{"throttled.rate", "Bytes a second that each host may fetch (no limit)."}, number(mirror.WithRateLimit, "at least 0")},
 	{Key{"position.group", "A consumer group on the source to which the mirror commits its position (none)."}, text(mirror.WithPositionGroup, "the name of a group")},
 	{Key{"buffer.memory", "Bytes fetched and not yet written (134217728)."}, number(mirror.WithBufferMemory, "at least 1048576")},
+	{Key{"batches.merge", "Whether batches are merged where that is faster; false takes the least CPU (true)."}, boolean(mirror.WithBatchMerging)},
 	{Key{"session.timeout.ms", "How long a dead host holds its partitions (10000)."}, millis(mirror.WithSessionTimeout, "from 500 to 3600000")},
 }
 
@@ -133,10 +134,19 @@ var startPosition = format{
 	},
 }
 
-func syncSwitch(kind mirror.SyncKind) format {
+func boolean(with func(bool) mirror.Option) format {
 	return format{"true or false", func(value string) mirror.Option {
-		return map[string]mirror.Option{"true": mirror.WithoutSync(), "false": mirror.WithoutSync(kind)}[strings.ToLower(value)]
+		return map[string]mirror.Option{"true": with(true), "false": with(false)}[strings.ToLower(value)]
 	}}
+}
+
+func syncSwitch(kind mirror.SyncKind) format {
+	return boolean(func(on bool) mirror.Option {
+		if on {
+			return mirror.WithoutSync()
+		}
+		return mirror.WithoutSync(kind)
+	})
 }
 
 func number[T int16 | int64, O mirror.Option](with func(T) O, limits string) format {

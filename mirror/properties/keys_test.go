@@ -45,7 +45,7 @@ func TestEachKeyReachesItsOption(t *testing.T) {
 		}
 		_, err := parse(t, "", key.Name+"="+bad).Options()
 		expectRefusal(t, err, "dr.properties:2: "+key.Name+" must be")
-		if key.Name != "log.start.offset.sync" && key.Name != "start.position" {
+		if key.rule != "true or false" && key.Name != "start.position" {
 			_, err = mirror.New("dr", cluster, cluster, key.parse(bad))
 			if err == nil || !strings.Contains(err.Error(), key.Name) {
 				t.Errorf("%s: a bad value gave %v", key.Name, err)

@@ -43,6 +43,22 @@ func (a *Appender) PrepareBehind(first *Step, write route.Write) (Step, bool) {
 	return Step{Write: write, prepared: first.prepared}, true
 }
 
+// MayLeadMarkers reports whether a prepared batch may leave the wait for the replicas to the markers after it. Nothing guards
+// those, so they go only once the leader has acknowledged the batch, and only if no earlier write can be late.
+func (a *Appender) MayLeadMarkers(first Step) bool {
+	return a.plain(first.Write) && a.fenced && !first.MayDiffer && a.Record.Anchor == nil && a.sinceCheckpoint < checkpointMarkers
+}
+
+// PrepareMarkersBehind cuts down the padding that is to follow first. It reports false for any that needs the record stored.
+func (a *Appender) PrepareMarkersBehind(first Step, write route.Write, limits Limits) (Step, bool) {
+	if write.Route != route.Padding || write.Epoch != first.Epoch || !a.Record.Transactional {
+		return Step{}, false
+	}
+	step := Step{Write: write, prepared: first.prepared}
+	a.preparePadding(&step, limits.Markers)
+	return step, true
+}
+
 // anchorAt gives the anchor of the next batch, which is to land at the cursor.
 func (a *Appender) anchorAt(at route.Cursor) ledger.Anchor {
 	return ledger.Anchor{Producer: ledger.Producer{ID: a.Producer.ID, Epoch: a.Producer.Epoch}, Sequence: a.Producer.Sequence, Offset: at.Destination}

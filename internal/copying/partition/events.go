@@ -68,6 +68,11 @@ type (
 		event
 		Err error
 	}
+	// Merged answers [Merge] with the spans that take the run's place.
+	Merged struct {
+		event
+		Spans []route.Span
+	}
 	// WriterReady answers [Offer].
 	WriterReady struct{ event }
 	// Shaped answers [Shape], whose method Next makes it. The zero Shaped hands the stream back with no write.
@@ -76,6 +81,8 @@ type (
 		Step appender.Step
 		// Behind holds the batches that follow Step without waiting for its answer.
 		Behind []appender.Step
+		// markers, unless it is nil, follows Step as soon as the leader has that.
+		markers *appender.Step
 		// send says that Step is a write. Otherwise Step may still ask for the record to be stored.
 		send     bool
 		cause    *setback
@@ -166,6 +173,11 @@ type (
 	}
 	// StopFetching takes the stream out of the fetches.
 	StopFetching struct{ action }
+	// Merge asks for a run's batches to be merged.
+	Merge struct {
+		action
+		Run route.Span
+	}
 	// Offer asks for a writer.
 	Offer struct{ action }
 	// Free gives back the memory of what was fetched below a source offset.
@@ -199,6 +211,8 @@ type (
 		action
 		cluster.Append
 		Behind [][]byte
+		// MarkersFollow says that [Pad] will answer the acknowledgement, so the batch itself need not wait for the replicas.
+		MarkersFollow bool
 	}
 	// Pad sends markers, once. With ReadEnd the reply proves too little, and the answer is the log's end after it.
 	Pad struct {

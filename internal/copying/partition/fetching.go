@@ -121,8 +121,8 @@ func (m *Machine) receive(s *stream, part *Part, asked time.Time) (cause setback
 			m.offsets.undecided = lifecycle.Range{From: part.StableEnd, To: part.HighWatermark}
 		}
 		if n := len(part.Spans); n > 0 {
-			s.arrived = join(s.arrived, part.Spans)
 			s.offset, s.maxBytes, s.largestBatch, s.starvedSince = part.Spans[n-1].To, 0, part.LargestBatch, time.Time{}
+			m.queue(s, part.Spans)
 		}
 		if errors.Is(part.Damage, batch.ErrTruncated) {
 			return setback{readAlone: true}, true

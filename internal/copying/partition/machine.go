@@ -98,6 +98,8 @@ func (m *Machine) Handle(event Event, about StreamID, now time.Time) []Action {
 		m.fetched(s, e)
 	case FetchFailed:
 		m.fetchFailed(s, e.Err)
+	case Merged:
+		m.merged(s, e)
 	case WriterReady:
 		m.shape(s)
 	case Shaped:

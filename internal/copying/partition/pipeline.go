@@ -15,6 +15,8 @@ const maxInFlight = 64
 type inFlight struct {
 	steps   []appender.Step
 	answers []Event
+	// markers is sent once the one batch in steps is acknowledged in its place.
+	markers *appender.Step
 }
 
 func (q *inFlight) unanswered() bool { return len(q.answers) < len(q.steps) }
@@ -46,6 +48,25 @@ func (s *Shape) behind(first *appender.Step, shaper *route.Shaper, rules route.R
 	return steps
 }
 
+// markersBehind makes the markers that end a batch's transaction, if the two can share one wait for the replicas.
+func (s *Shape) markersBehind(first appender.Step, shaper *route.Shaper, rules route.Rules, limits appender.Limits) (appender.Step, bool) {
+	spans := route.From(s.queue, first.To.Source)
+	if len(spans) == 0 || spans[0].Kind != route.Transactional || !s.appender.MayLeadMarkers(first) {
+		return appender.Step{}, false
+	}
+	write, err := shaper.Next(spans, first.To, rules)
+	if err != nil {
+		return appender.Step{}, false
+	}
+	return s.appender.PrepareMarkersBehind(first, write, limits)
+}
+
+// inPlace reports whether an answer proves that the leader has a write where it belongs, and as it was sent.
+func inPlace(step appender.Step, answer Event) bool {
+	e, acknowledged := answer.(Acknowledged)
+	return acknowledged && step.CheckOffset(e.Answer.Offset) == nil && !e.Answer.HasAppendTime
+}
+
 // answered takes the answer to the oldest unanswered write, and decides once all have one. Only the last has waited for the
 // replicas, so none counts as copied unless all are acknowledged. The next alignment finds those that have landed all the same.
 func (m *Machine) answered(s *stream, answer Event) {
@@ -53,12 +74,18 @@ func (m *Machine) answered(s *stream, answer Event) {
 	if q.answers = append(q.answers, answer); q.unanswered() {
 		return
 	}
-	steps, answers := q.steps, q.answers
+	steps, answers, markers := q.steps, q.answers, q.markers
+	// A stream that is stopping sends the markers too, or its batch would be left unknown.
+	if q.markers = nil; markers != nil && inPlace(steps[0], answer) {
+		q.steps = append(steps, *markers)
+		m.pad(s, *markers)
+		return
+	}
 	q.steps, q.answers = steps[:0], answers[:0]
 	// The slices are used again, and must not keep a batch alive.
 	defer clear(steps)
 	for i, step := range steps {
-		if e, ok := answers[i].(Acknowledged); ok && (len(steps) == 1 || e.Answer.Offset == step.From.Destination && !e.Answer.HasAppendTime) {
+		if _, acknowledged := answers[i].(Acknowledged); acknowledged && len(steps) == 1 && markers == nil || inPlace(step, answers[i]) {
 			continue
 		}
 		cause := m.notes.afterSurprise(m.task.TopicPartition, step, answers[i])

@@ -123,6 +123,53 @@ func TestASurpriseInAnyPositionDrainsTheQueueAndAligns(t *testing.T) {
 	}
 }
 
+// transacting is a stream that has copied one transaction, at offsets 44 and 45, and so has fenced late writes.
+func transacting(t *testing.T) *script {
+	s, marker := start(t).streaming(), gap(route.Transactional, 45, 46)
+	marker.Epoch = 0
+	if produce := must[Produce](s.fetch(data(44, 45), marker).send()); produce.MarkersFollow {
+		t.Error("the marker that fences has not gone alone")
+	}
+	return s.on(s.ack(44)).send().on(s.ack(46))
+}
+
+func TestABatchAndItsMarkerShareOneWait(t *testing.T) {
+	s := transacting(t).fetch(data(46, 48), gap(route.Transactional, 48, 49)).send().expect(streaming{}, "Produce")
+	if !must[Produce](s).MarkersFollow {
+		t.Error("the batch waits by itself")
+	}
+	s.on(s.ack(46)).expect(streaming{}, "Pad").says("lag 3")
+	s.on(s.ack(0)).expect(streaming{}, "ReportWrite ReportWrite Free").says("lag 0")
+}
+
+func TestMarkersGoAloneWhereTheyNeedTheRecordStored(t *testing.T) {
+	later := gap(route.Transactional, 48, 49)
+	later.Epoch = 1
+	for name, after := range map[string]route.Span{"a hole": gap(route.Hole, 48, 49), "another source leader": later} {
+		if must[Produce](transacting(t).fetch(data(46, 48), after).send()).MarkersFollow {
+			t.Errorf("markers for %s follow at once", name)
+		}
+	}
+}
+
+func TestABatchThatOnlyTheLeaderHasDoesNotCount(t *testing.T) {
+	for name, answers := range map[string][]cluster.Offset{
+		"the batch gets no answer":  {{Err: errBroken}},
+		"the batch lands too high":  {{Offset: 47}},
+		"the batch is a duplicate":  {{Offset: 46, HasAppendTime: true}},
+		"the marker gets no answer": {{Offset: 46}, {Err: errBroken}},
+		"the marker is refused":     {{Offset: 46}, {Err: kerr.NotEnoughReplicas}},
+	} {
+		s := transacting(t).fetch(data(46, 48), gap(route.Transactional, 48, 49)).send()
+		for _, answer := range answers {
+			s.on(WriteResult(nil, answer, s.clock))
+		}
+		if _, padded := find[Pad](s); padded || s.stream() != nil || s.Position() != 46 {
+			t.Errorf("%s: the state is %T, with %q at position %d", name, s.state, names(s.last), s.Position())
+		}
+	}
+}
+
 func TestANewSourceLeaderShutsOutLateBatchesOfTheOldOne(t *testing.T) {
 	s, later := warmedUp(t, Task{Pipelined: true}).fetch(singles(52, 55)...), singles(55, 57)
 	s.sendAll(1 << 20)

@@ -177,7 +177,7 @@ func (s *script) partError(err error) Fetched {
 func (s *script) next() Shaped {
 	s.t.Helper()
 	shape := must[*Shape](s.on(WriterReady{}))
-	return shape.Next(route.NewShaper(new(route.Shared)), route.Rules{MaxBatchBytes: 1 << 30}, appender.Limits{Markers: 1000, Budget: 50}, s.clock)
+	return shape.Next(route.NewShaper(new(route.Shared)), route.Rules{MaxBatchBytes: 1 << 30, MergeBelow: route.MergeBelow{batch.None: 128 << 10}}, appender.Limits{Markers: 1000, Budget: 50}, s.clock)
 }
 
 // send takes the next write as far as its request.

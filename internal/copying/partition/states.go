@@ -68,6 +68,7 @@ var (
 		{[]state{streaming{}}, []Event{Fetched{}, FetchFailed{}}, []state{draining{}, locating{}}},
 		{[]state{streaming{}}, []Event{Fetched{}}, []state{waiting{}}},
 		{[]state{streaming{}}, []Event{LeadersRead{}}, []state{draining{}}},
+		{[]state{streaming{}, draining{}}, []Event{Merged{}}, nil},
 		{[]state{streaming{}, filling{}, draining{}}, []Event{WriterReady{}}, nil},
 		{[]state{streaming{}, filling{}, draining{}}, writeResults, []state{waiting{}, locating{}}},
 		{[]state{streaming{}, filling{}, draining{}}, []Event{LeadersRead{}}, []state{stopping{}, waiting{}}},

@@ -37,6 +37,8 @@ func situations() []situation {
 			aligned.Appender.UseCheckpoints(true, false)
 			return s.open(aligned).fetch(data(44, 46)).send().on(s.ack(44), Release{})
 		}},
+		{"streaming, with a run to merge", func(s *script) *script { return s.streaming().fetch(run(44, 46)) }},
+		{"draining, with a run to merge", func(s *script) *script { return s.streaming().fetch(run(44, 46)).on(moved(cluster.Source)) }},
 		{"released", func(s *script) *script { return s.streaming().on(Release{}) }},
 	}
 	for _, offered := range []situation{
@@ -65,7 +67,7 @@ func samples(s *script) []Event {
 		alignedAt(44), fillTo(1), NotAligned{cause: setback{fault: errBroken}}, Release{},
 		s.reply(48, data(46, 48)), s.partError(kerr.NotLeaderForPartition), s.reply(46, route.Span{From: 44, To: 46, Batch: records(40, 46, nil)}),
 		FetchFailed{Err: errBroken}, FetchFailed{Err: cluster.ErrReplyTooLarge},
-		WriterReady{}, Shaped{}, MarkersChecked{}, Stored{Err: errBroken},
+		mergedInto(data(44, 46)), WriterReady{}, Shaped{}, MarkersChecked{}, Stored{Err: errBroken},
 		s.ack(0), s.ack(44), Refused{err: kerr.MessageTooLarge}, NoAnswer{Err: errBroken}, NotSent{Err: lifecycle.ErrLeaseLost},
 		s.destinationEnd(cluster.Offset{Offset: 99}), moved(cluster.Source), moved(cluster.Destination),
 	}

@@ -80,12 +80,12 @@ func (m *Machine) stop(s *stream, cause setback) {
 
 // advance asks for a writer if there is something to write, or ends a stream that has done its work.
 func (m *Machine) advance(s *stream) {
-	writable := m.offsets.position < s.offset && s.awaitsRecordAfter != s.offset
+	writable := m.offsets.position < s.writableEnd() && s.awaitsRecordAfter != s.writableEnd()
 	if !is[stopping](m.state) && (writable || !s.busy() && s.shape.appender.StageEnded()) {
 		m.offer(s)
 		return
 	}
-	if s.busy() {
+	if s.busy() || len(s.runs) > 0 && !is[stopping](m.state) {
 		return
 	}
 	if m.storesMapLast(s) {

@@ -21,6 +21,8 @@ import (
 type writing struct {
 	// arrived holds the spans that were fetched since a writer last had the stream.
 	arrived []route.Span
+	// runs holds the first offset of each run among them.
+	runs []int64
 	// offeredAt is set while the stream waits for a writer.
 	offeredAt time.Time
 	shape     Shape
@@ -83,7 +85,7 @@ type Shape struct {
 
 func (m *Machine) shape(s *stream) {
 	s.offeredAt, s.preparing = time.Time{}, true
-	s.shape.queue, s.arrived, s.shape.narrowing = join(s.shape.queue, s.arrived), nil, m.notes.narrowing
+	s.shape.queue, s.shape.narrowing = join(s.shape.queue, s.takeWritable()), m.notes.narrowing
 	s.shape.fetchable = s.stableEnd
 	s.shape.appender.NoteFetchable(s.stableEnd)
 	s.shape.appender.NoteSource(m.offsets.source, m.task.TombstoneRetention)
@@ -127,6 +129,9 @@ func (s *Shape) Next(shaper *route.Shaper, rules route.Rules, limits appender.Li
 			return Shaped{Step: step, cause: &setback{fault: overBudget(tp, at.Source, err)}}
 		}
 		if step.Route != route.Skip {
+			if markers, follow := s.markersBehind(step, shaper, rules, limits); follow {
+				return Shaped{Step: step, markers: &markers, send: true}
+			}
 			behind := s.behind(&step, shaper, rules, limits.PipelinedBytes)
 			return Shaped{Step: step, Behind: behind, send: true}
 		}
@@ -180,7 +185,7 @@ func (m *Machine) stored(s *stream, e Stored) {
 
 // storeOrSend takes the shaped write a step further. No write is sent before the epochs and segments that it depends on are stored.
 func (m *Machine) storeOrSend(s *stream) {
-	next, log, producer := s.next, m.leaders.Destination.log, s.shape.appender.Producer
+	next := s.next
 	if next.Step.StoreFirst {
 		record, pages := s.shape.appender.ToStore()
 		m.do(Store{Record: record, Pages: pages, Version: s.version})
@@ -191,14 +196,19 @@ func (m *Machine) storeOrSend(s *stream) {
 		m.finishWrite(s, time.Time{}, next.cause)
 		return
 	}
-	s.inFlight.steps = append(append(s.inFlight.steps, next.Step), next.Behind...)
+	s.inFlight.steps, s.inFlight.markers = append(append(s.inFlight.steps, next.Step), next.Behind...), next.markers
 	if next.Step.Route == route.Padding {
-		padding := cluster.Padding{Log: log, ProducerID: producer.ID, ProducerEpoch: producer.Epoch, Count: next.Step.Offsets()}
-		m.do(Pad{Padding: padding, ReadEnd: next.Step.ReadEnd})
+		m.pad(s, next.Step)
 	} else {
 		behind := lists.Map(next.Behind, func(step appender.Step) []byte { return step.Batch })
-		m.do(Produce{Append: cluster.Append{Log: log, Batch: next.Step.Batch}, Behind: behind})
+		m.do(Produce{Append: cluster.Append{Log: m.leaders.Destination.log, Batch: next.Step.Batch}, Behind: behind, MarkersFollow: next.markers != nil})
 	}
+}
+
+func (m *Machine) pad(s *stream, step appender.Step) {
+	producer := s.shape.appender.Producer
+	padding := cluster.Padding{Log: m.leaders.Destination.log, ProducerID: producer.ID, ProducerEpoch: producer.Epoch, Count: step.Offsets()}
+	m.do(Pad{Padding: padding, ReadEnd: step.ReadEnd})
 }
 
 // acknowledged moves the copy over a write, and gives the reason to end the stream, if there is one.

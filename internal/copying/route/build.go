@@ -65,7 +65,7 @@ func (s *Shaper) addRecords(span Span, write *Write, rules Rules) (stop int64, e
 			continue
 		}
 		empty := s.builder.Count() == 0
-		if !empty && s.builder.SizeWith(record.Timestamp, record.Body) > limit || rules.MaxRecords > 0 && s.builder.Count() == rules.MaxRecords {
+		if !s.builder.Fits(record.Timestamp, record.Body, limit) || rules.MaxRecords > 0 && s.builder.Count() == rules.MaxRecords {
 			return record.Offset, nil
 		}
 		if record.Offset > write.To.Source {

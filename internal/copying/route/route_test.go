@@ -12,6 +12,8 @@ import (
 	"github.com/clustermirror/clustermirror/internal/testing/batchtest"
 )
 
+var small = MergeBelow{batch.None: 128 << 10, batch.LZ4: 16 << 10, batch.Zstd: 16 << 10}
+
 // encode makes a batch of incompressible records at the offsets.
 func encode(spec batchtest.Spec, recordBytes int, offsets ...int64) []byte {
 	spec.Magic = 2
@@ -45,8 +47,7 @@ func TestTheCheapestCorrectRoute(t *testing.T) {
 		{name: "a lone small batch", log: fetched(encode(plain, 9, 0, 1)), route: PassThrough, to: Cursor{2, 2}},
 		{name: "small batches in a row", log: fetched(encode(plain, 9, 0), encode(lz4, 9, 1), encode(plain, 9, 2)), route: Merge, to: Cursor{3, 3}},
 		{name: "large batches in a row", log: fetched(encode(lz4, 50_000, 0), encode(lz4, 50_000, 1)), route: PassThrough, to: Cursor{1, 1}},
-		{name: "medium batches alone", log: fetched(encode(lz4, 5000, 0), encode(lz4, 5000, 1)), route: Merge, to: Cursor{2, 2}},
-		{name: "medium batches that share a request", log: fetched(encode(lz4, 5000, 0), encode(lz4, 5000, 1)), rules: Rules{Sharing: 12}, route: PassThrough, to: Cursor{1, 1}},
+		{name: "medium batches that are cheap to open", log: fetched(encode(plain, 50_000, 0), encode(plain, 50_000, 1)), route: Merge, to: Cursor{2, 2}},
 		{name: "a marker between", log: fetched(encode(plain, 9, 0), batchtest.Marker(1, 1, true), encode(plain, 9, 2)), route: PassThrough, to: Cursor{1, 1}},
 		{name: "a marker between, translated", log: fetched(encode(plain, 9, 0), batchtest.Marker(1, 1, true), encode(plain, 9, 2)), rules: Rules{Translated: true}, route: Merge, to: Cursor{3, 2}},
 		{name: "a start inside a batch", log: fetched(encode(lz4, 9, 0, 1, 2)), at: Cursor{1, 1}, route: Reencode, to: Cursor{3, 3}},
@@ -61,7 +62,7 @@ func TestTheCheapestCorrectRoute(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		if test.rules.MaxBatchBytes == 0 {
+		if test.rules.MergeBelow = small; test.rules.MaxBatchBytes == 0 {
 			test.rules.MaxBatchBytes = 1 << 20
 		}
 		write, err := NewShaper(new(Shared)).Next(spans, test.at, test.rules)
@@ -91,7 +92,7 @@ func TestPassThroughAllocatesNothingForARecord(t *testing.T) {
 		log, shaper := fetched(encode(batchtest.Spec{Codec: batch.Zstd}, 1000, offsets...)), NewShaper(new(Shared))
 		return testing.AllocsPerRun(10, func() {
 			spans, _ := Scan(0, log)
-			write, _ := shaper.Next(spans, Cursor{}, Rules{MaxBatchBytes: 1 << 20})
+			write, _ := shaper.Next(spans, Cursor{}, Rules{MaxBatchBytes: 1 << 20, MergeBelow: small})
 			if write.Batch.Stamp(batch.Producer{ID: 1}); write.Route != PassThrough {
 				t.Fatalf("got route %d", write.Route)
 			}
@@ -107,7 +108,7 @@ func TestABatchIsNotOverwrittenUntilItIsReclaimedAsUnread(t *testing.T) {
 	shaper := NewShaper(new(Shared))
 	merge := func(recordBytes int) batch.Batch {
 		spans, _ := Scan(0, fetched(encode(batchtest.Spec{}, recordBytes, 0), encode(batchtest.Spec{}, recordBytes, 1)))
-		write, _ := shaper.Next(spans, Cursor{}, Rules{MaxBatchBytes: 1 << 20})
+		write, _ := shaper.Next(spans, Cursor{}, Rules{MaxBatchBytes: 1 << 20, MergeBelow: small})
 		return write.Batch
 	}
 	merge(90)
@@ -122,52 +123,12 @@ func TestABatchIsNotOverwrittenUntilItIsReclaimedAsUnread(t *testing.T) {
 	}
 }
 
-func TestCondenseKeepsEveryRecordAtItsOffset(t *testing.T) {
-	var batches [][]byte
-	for offset := range int64(40) {
-		batches = append(batches, encode(batchtest.Spec{}, int(offset), 10+2*offset, 11+2*offset))
-	}
-	records := func(spans []Span) (all []batch.Record) {
-		for i, span := range spans {
-			b, _, err := batch.Next(span.Batch)
-			if err != nil || b.BaseOffset() != span.From || b.LastOffset()+1 != span.To || i > 0 && spans[i-1].To != span.From {
-				t.Fatalf("span %d is %+v, with error %v", i, span, err)
-			}
-			reader := batch.NewReader(0)
-			_ = reader.Reset(b)
-			for record, ok := reader.Next(); ok; record, ok = reader.Next() {
-				all = append(all, record)
-			}
-		}
-		return all
-	}
-	spans, _ := Scan(10, fetched(batches...))
-	condensed, _, ok := Condense(spans, 2000)
-	if !ok || len(condensed) != 3 || !reflect.DeepEqual(records(condensed), records(spans)) {
-		t.Errorf("got %d spans, or other records", len(condensed))
-	}
-
-	miscounted := encode(batchtest.Spec{}, 9, 90)
-	miscounted[batch.HeaderSize]++
-	for name, odd := range map[string]Span{
-		"a gap":            {Kind: Transactional, From: 90, To: 91},
-		"another epoch":    {Epoch: 1, From: 90, To: 91, Batch: encode(batchtest.Spec{}, 9, 90)},
-		"a hole":           {From: 90, To: 93, Batch: encode(batchtest.Spec{}, 9, 90, 92)},
-		"a start inside":   {From: 90, To: 91, Batch: encode(batchtest.Spec{}, 9, 89, 90)},
-		"a damaged record": {From: 90, To: 91, Batch: miscounted},
-	} {
-		if _, _, ok := Condense(append(slices.Clone(spans), odd), 2000); ok {
-			t.Errorf("%s was condensed", name)
-		}
-	}
-}
-
 func TestLargeBatchesAreOpenedOnlyIfTheyMustBe(t *testing.T) {
 	spanOf := func(first int64, valueBytes int) Span {
 		records := []batchtest.Record{{Offset: first, Value: make([]byte, valueBytes)}, {Offset: first + 1}}
 		return Span{From: first, To: first + 2, Batch: batchtest.Encode(batchtest.Spec{Magic: 2, Codec: batch.Zstd, Records: records})}
 	}
-	shaper, rules := NewShaper(new(Shared)), Rules{MaxBatchBytes: 1 << 20}
+	shaper, rules := NewShaper(new(Shared)), Rules{MaxBatchBytes: 1 << 20, MergeBelow: small}
 	for _, test := range []struct {
 		valueBytes int
 		from       int64

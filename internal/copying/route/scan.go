@@ -15,7 +15,7 @@ import (
 // Kind is what a stretch of source offsets holds.
 type Kind uint8
 
-// The kinds. All but Data are gaps: they have offsets and no record to copy.
+// The kinds. All but Data and Run are gaps: they have offsets and no record to copy.
 const (
 	// Data is a committed batch. It may have holes of its own.
 	Data Kind = iota
@@ -27,16 +27,18 @@ const (
 	Lost
 	// Trimmed lies below the source's start while the destination is empty.
 	Trimmed
+	// Run is small batches in a row, which [Shaper.Merge] must turn into Data before a writer has them.
+	Run
 )
 
 // Span is the source offsets from From up to To.
 type Span struct {
 	Kind Kind
-	// Merged marks a batch that Condense has made.
+	// Merged marks a batch that was made from a Run.
 	Merged   bool
 	Epoch    int32
 	From, To int64
-	// Batch is set for Data. It may start before From.
+	// Batch is set for Data, and may start before From. For a Run it has all of the batches.
 	Batch batch.Batch
 }
 
@@ -49,8 +51,14 @@ func (s Span) StartsInsideItsBatch() bool {
 // at that offset. With an error it also gives the spans before the bad batch.
 // A fetch may end inside any batch but its first. No span reaches past the reply's stable end.
 func Scan(offset int64, fetched cluster.Fetched) ([]Span, error) {
-	spans := make([]Span, 0, expectedSpans(fetched.Batches))
+	return new(Merging).Scan(offset, fetched)
+}
+
+// Scan is the package's [Scan], and also sets runs aside.
+func (m *Merging) Scan(offset int64, fetched cluster.Fetched) ([]Span, error) {
+	spans := make([]Span, 0, m.expectedSpans(fetched.Batches))
 	aborted := newAbortedSet(fetched.Aborted)
+	var small row
 	for rest := fetched.Batches; len(rest) > 0; {
 		b, after, err := batch.Next(rest)
 		if errors.Is(err, batch.ErrTruncated) && len(rest) < len(fetched.Batches) {
@@ -63,10 +71,12 @@ func Scan(offset int64, fetched cluster.Fetched) ([]Span, error) {
 		if err != nil {
 			return spans, err
 		}
+		fromHere := rest
 		rest = after
 		committed := aborted.admit(b)
 		end := b.LastOffset() + 1
 		if end <= offset {
+			small = row{}
 			continue
 		}
 		if fetched.StableEnd >= 0 && offset >= fetched.StableEnd {
@@ -92,7 +102,7 @@ func Scan(offset int64, fetched cluster.Fetched) ([]Span, error) {
 			spans = appendGap(spans, span)
 		default:
 			span.Kind, span.Batch = Data, b
-			spans = append(spans, span)
+			spans = small.add(spans, span, fromHere, m)
 		}
 		offset = end
 	}
@@ -100,11 +110,15 @@ func Scan(offset int64, fetched cluster.Fetched) ([]Span, error) {
 }
 
 // expectedSpans counts the batches by their length fields alone, so that a reply of tiny batches takes one allocation.
-func expectedSpans(batches []byte) (count int) {
-	for afterMarker := false; ; {
+// It stops at what looks like a run, since a log that has one is likely to go on so.
+func (m *Merging) expectedSpans(batches []byte) (count int) {
+	for afterMarker, inRow := false, 0; ; {
 		size, ok := batch.DeclaredSize(batches)
-		if !ok || size > len(batches) {
+		if !ok || size > len(batches) || inRow > leastRunBytes {
 			return count
+		}
+		if inRow += size; size == cluster.MarkerBytes || size >= m.Below[batch.None] {
+			inRow = 0
 		}
 		// Markers in a row become one span.
 		if size != cluster.MarkerBytes || !afterMarker {

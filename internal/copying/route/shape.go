@@ -80,26 +80,20 @@ type Rules struct {
 	BuiltBytes int
 	// Fill, unless it is nil, has tombstones fill the gaps.
 	Fill *Fill
-	// Sharing counts the partitions that have a write for the same broker, including this partition.
-	Sharing int
+	// MergeBelow says which batches are merged with those that wait behind them.
+	MergeBelow MergeBelow
 }
 
-// small reports whether opening a batch to merge it costs less than the request
-// that it saves. Copying is nearly free and recompressing is not, and a request
-// costs a partition less the more partitions share it.
-func (r Rules) small(b batch.Batch) bool {
-	if b.Codec() == batch.None {
-		return len(b) < 128<<10
-	}
-	return len(b) < max(1<<10, 16<<10/max(1, r.Sharing))
-}
+func (r *Rules) small(span Span) bool { return !span.Merged && r.MergeBelow.holds(span.Batch) }
 
 // Shaper makes writes. It keeps buffers, and nothing about any partition.
 type Shaper struct {
 	reader  *batch.Reader
 	builder batch.Builder
 	filler  batch.Batch
-	shared  *Shared
+	// compressed is where a run's batches are built.
+	compressed batch.Batch
+	shared     *Shared
 	// lent holds the buffers of the batches that were made since the last Reclaim.
 	lent []*batch.Batch
 }
@@ -107,8 +101,8 @@ type Shaper struct {
 // Shared is what the Shapers of one mirror have in common. The zero Shared is ready for use.
 type Shared struct {
 	// large is held while a batch that inflates to more than UsualInflatedBytes is open.
-	large sync.Mutex
-	spare sync.Pool
+	large       sync.Mutex
+	spare, full sync.Pool
 }
 
 // NewShaper returns a Shaper for one goroutine.
@@ -144,7 +138,7 @@ func (s *Shaper) Next(spans []Span, at Cursor, rules Rules) (Write, error) {
 	switch {
 	case head.Kind == Trimmed:
 		return s.fill(head, at, rules), nil
-	case rules.Fill != nil && at.Source == at.Destination && (head.Kind != Data || !whole(head, at, rules) || rules.small(head.Batch)):
+	case rules.Fill != nil && at.Source == at.Destination && (head.Kind != Data || !whole(head, at, rules) || rules.small(head)):
 		return s.withTombstones(spans, at, rules)
 	case head.Kind != Data:
 		return crossGap(head, at, rules), nil
@@ -187,7 +181,7 @@ func whole(span Span, at Cursor, rules Rules) bool {
 // Batches queue up only if the rate of requests is what holds the partition back.
 func mergeable(spans []Span, rules Rules) bool {
 	_, found := nextToMerge(spans, 0, rules)
-	return found && rules.small(spans[0].Batch)
+	return found && rules.small(spans[0])
 }
 
 // nextToMerge finds the batch that may join the one at index i.
@@ -195,7 +189,7 @@ func nextToMerge(spans []Span, i int, rules Rules) (int, bool) {
 	epoch := spans[i].Epoch
 	for i++; i < len(spans) && spans[i].Epoch == epoch; i++ {
 		if spans[i].Kind == Data {
-			return i, rules.small(spans[i].Batch)
+			return i, rules.small(spans[i])
 		}
 		if !rules.Translated {
 			break

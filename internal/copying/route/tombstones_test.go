@@ -64,7 +64,7 @@ func TestTombstonesBearTheKeyAndTimeOfTheNextRecord(t *testing.T) {
 			test.edit(&fill)
 		}
 		spans, _ := Scan(0, fetched(test.log...))
-		write, err := NewShaper(new(Shared)).Next(spans, Cursor{}, Rules{MaxBatchBytes: 1 << 20, Fill: &fill})
+		write, err := NewShaper(new(Shared)).Next(spans, Cursor{}, Rules{MaxBatchBytes: 1 << 20, MergeBelow: small, Fill: &fill})
 		if got := spell(t, write.Batch); err != nil || write.Route != test.route || got != test.want || write.Filled != int64(strings.Count(got, "-")) {
 			t.Errorf("%s: got route %d with %q and error %v, want route %d with %q", name, write.Route, got, err, test.route, test.want)
 		}

@@ -53,6 +53,12 @@ func (w *Builder) SizeWith(timestamp int64, body []byte) int {
 	return w.Size() + varintSize(int64(length)) + length
 }
 
+// Fits reports whether Add would keep Size within a limit. The first record always fits.
+func (w *Builder) Fits(timestamp int64, body []byte, limit int) bool {
+	const mostFraming = 1 + 2*binary.MaxVarintLen32 + binary.MaxVarintLen64
+	return w.Size()+len(body)+mostFraming <= limit || w.count == 0 || w.SizeWith(timestamp, body) <= limit
+}
+
 // Finish appends the batch to dst[:0], with base offset 0 and no producer. It
 // uses c only if that is smaller. The builder keeps its records, so Finish may
 // be called again. Brokers refuse a batch with no records.

@@ -68,23 +68,39 @@ type Session struct {
 // the result has nothing new. After an error the next call starts a new session.
 func (s *Session) Fetch(ctx context.Context, c Client, wants []Want, maxBytes int32, maxWait time.Duration) (map[lifecycle.TopicPartition]Fetched, error) {
 	byName := slices.ContainsFunc(wants, func(want Want) bool { return want.TopicID == TopicID{} })
-	if s.id == 0 || s.epoch == 0 || s.byName != byName || s.unfenced {
+	if !s.open() || s.byName != byName {
 		s.epoch, s.byName, s.known = 0, byName, make(map[lifecycle.TopicPartition]Want, len(wants))
 	}
+	changed := s.changed(wants)
+	return s.send(ctx, c, wants, changed, s.forget(wants), maxBytes, maxWait)
+}
+
+// FetchAgain is Fetch for the same wants as last time. It saves comparing them.
+func (s *Session) FetchAgain(ctx context.Context, c Client, wants []Want, maxBytes int32, maxWait time.Duration) (map[lifecycle.TopicPartition]Fetched, error) {
+	if !s.open() {
+		return s.Fetch(ctx, c, wants, maxBytes, maxWait)
+	}
+	return s.send(ctx, c, wants, nil, nil, maxBytes, maxWait)
+}
+
+func (s *Session) open() bool { return s.id != 0 && s.epoch != 0 && !s.unfenced }
+
+func (s *Session) send(ctx context.Context, c Client, wants, changed []Want, forgotten []kmsg.FetchRequestForgottenTopic,
+	maxBytes int32, maxWait time.Duration,
+) (map[lifecycle.TopicPartition]Fetched, error) {
 	isolation := ReadCommitted
 	if s.Uncommitted {
 		isolation = ReadUncommitted
 	}
-	request := fetchRequest(isolation, s.changed(wants), maxBytes)
+	request := fetchRequest(isolation, changed, maxBytes)
 	request.MaxWaitMillis, request.MinBytes = int32(maxWait.Milliseconds()), 1
-	request.SessionID, request.SessionEpoch = s.id, s.epoch
-	request.ForgottenTopics = s.forget(wants)
+	request.SessionID, request.SessionEpoch, request.ForgottenTopics = s.id, s.epoch, forgotten
 	if s.unfenced {
 		request.SessionEpoch = -1
 	}
 
 	var addressed kmsg.Request = request
-	if byName {
+	if s.byName {
 		addressed = fetchByName{request}
 	}
 	reply, err := ask[*kmsg.FetchResponse](ctx, c, wants[0].Leader, addressed)

@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"context"
 	"sync"
-
-	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
 // Pipeline sends several requests to one leader, in order and once, without waiting for the answers in between. A broker serves
@@ -22,32 +20,20 @@ func (c Client) Pipeline(ctx context.Context, requests [][]Append, mayWrite func
 			return answers, sent, err
 		}
 		i, begun := sent, make(chan struct{})
-		request := orderedProduce{produceRequest(requests[i]), sync.OnceFunc(func() { close(begun) })}
-		if i < len(requests)-1 {
-			request.Acks = 1
+		begin, acks := sync.OnceFunc(func() { close(begun) }), LeaderOnly
+		if i == len(requests)-1 {
+			acks = AllReplicas
 		}
 		asking.Go(func() {
-			reply, err := ask[*kmsg.ProduceResponse](ctx, c, requests[i][0].Leader, request)
+			reply, err := c.produce(ctx, requests[i], acks, begin)
 			if err != nil {
 				// The rest would go out on a new connection, and could overtake this one.
 				cancel()
 			}
-			request.begin()
+			begin()
 			answers[i] = produceAnswers(requests[i], reply, err)
 		})
 		<-begun
 	}
 	return answers, sent, nil
-}
-
-// orderedProduce tells when franz-go begins to write it, after which no later request can get before it. Being of
-// another type than kmsg's, it also keeps its own acks, which franz-go would replace with the client's.
-type orderedProduce struct {
-	*kmsg.ProduceRequest
-	begin func()
-}
-
-func (r orderedProduce) AppendTo(dst []byte) []byte {
-	r.begin()
-	return r.ProduceRequest.AppendTo(dst)
 }

@@ -22,13 +22,43 @@ type Append struct {
 
 // Produce sends batches to their common leader, once, and gives each one's base offset.
 func (c Client) Produce(ctx context.Context, appends []Append) Offsets {
-	reply, err := ask[*kmsg.ProduceResponse](ctx, c, appends[0].Leader, produceRequest(appends))
+	return c.ProduceWith(ctx, appends, AllReplicas)
+}
+
+// ProduceWith is Produce for a caller that may have another way to wait for the replicas.
+func (c Client) ProduceWith(ctx context.Context, appends []Append, acks Acks) Offsets {
+	reply, err := c.produce(ctx, appends, acks, func() {})
 	return produceAnswers(appends, reply, err)
 }
 
-func produceRequest(appends []Append) *kmsg.ProduceRequest {
+// Acks says who must have a batch before it is acknowledged.
+type Acks int16
+
+// The values, as on the wire.
+const (
+	AllReplicas Acks = -1
+	LeaderOnly  Acks = 1
+)
+
+func (c Client) produce(ctx context.Context, appends []Append, acks Acks, begin func()) (*kmsg.ProduceResponse, error) {
+	return ask[*kmsg.ProduceResponse](ctx, c, appends[0].Leader, ownProduce{produceRequest(appends, acks), begin})
+}
+
+// ownProduce tells when franz-go begins to write it, after which no later request can get before it. Being of
+// another type than kmsg's, it also keeps its own acks, which franz-go would replace with the client's.
+type ownProduce struct {
+	*kmsg.ProduceRequest
+	begin func()
+}
+
+func (r ownProduce) AppendTo(dst []byte) []byte {
+	r.begin()
+	return r.ProduceRequest.AppendTo(dst)
+}
+
+func produceRequest(appends []Append, acks Acks) *kmsg.ProduceRequest {
 	request := kmsg.NewPtrProduceRequest()
-	request.Acks, request.TimeoutMillis = -1, int32(Timeout.Milliseconds())
+	request.Acks, request.TimeoutMillis = int16(acks), int32(Timeout.Milliseconds())
 	for _, group := range groupBy(appends, func(a Append) string { return a.Topic }) {
 		topic := kmsg.ProduceRequestTopic{Topic: group[0].Topic, TopicID: group[0].TopicID}
 		for _, a := range group {

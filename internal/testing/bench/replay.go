@@ -10,6 +10,7 @@ import (
 
 	"github.com/clustermirror/clustermirror/coordinator/lifecycle"
 	"github.com/clustermirror/clustermirror/internal/copying/align"
+	"github.com/clustermirror/clustermirror/internal/copying/pacing"
 	"github.com/clustermirror/clustermirror/internal/copying/route"
 	"github.com/clustermirror/clustermirror/internal/kafka/cluster"
 )
@@ -71,7 +72,7 @@ func scriptOf(spans []route.Span, w workload) (s script, _ error) {
 		s = fillerScript(w.Start)
 	}
 	shaper := route.NewShaper(new(route.Shared))
-	rules := route.Rules{MaxBatchBytes: 1 << 20, Sharing: int(w.Partitions)}
+	rules := route.Rules{MaxBatchBytes: 1 << 20, MergeBelow: pacing.UsualMergeBelow(int(w.Partitions))}
 	if w.Holes > 0 {
 		rules.Fill = &route.Fill{Below: w.ends(), Protected: math.MaxInt64, LastGapBefore: math.MaxInt64}
 	}

@@ -186,6 +186,13 @@ func (p *process) request(to *site, call brokermodel.Call) brokermodel.Fate {
 	if delete(to.lastBatch, call.Connection); s.class == batchWrite {
 		to.lastBatch[call.Connection] = arrival
 	}
+	if s.partition != nil {
+		if s.class == markerWrite && to.leaderOnly[*s.partition] {
+			l.counts["markers that share a batch's wait"]++
+		}
+		produce, isBatch := call.Request.(*kmsg.ProduceRequest)
+		to.leaderOnly[*s.partition] = isBatch && produce.Acks == 1
+	}
 	if s.abandoned {
 		to.Disconnect(p.name)
 	}

@@ -142,6 +142,8 @@ type site struct {
 	serving delivery
 	// lastBatch holds the last request of each connection on which that was a write of batches.
 	lastBatch map[int]delivery
+	// leaderOnly is set for a partition whose last write was a batch that did not wait for the replicas.
+	leaderOnly map[partitionID]bool
 	// forgotAt is when its brokers may last have forgotten producers.
 	forgotAt       time.Time
 	brokerDown     bool
@@ -157,7 +159,7 @@ type change struct {
 
 func (w *world) newSite(name string) *site {
 	s := &site{
-		name: name, logs: make(map[partitionID]*history), lastBatch: make(map[int]delivery),
+		name: name, logs: make(map[partitionID]*history), lastBatch: make(map[int]delivery), leaderOnly: make(map[partitionID]bool),
 		clock: w.newClock(name), applicationClock: w.newClock(name + "'s application"),
 	}
 	for _, tp := range w.plan.partitions() {

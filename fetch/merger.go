@@ -1,0 +1,110 @@
+package fetch
+
+import (
+	"runtime"
+	"sync"
+	"time"
+
+	"github.com/clustermirror/clustermirror/internal/copying/pacing"
+	"github.com/clustermirror/clustermirror/internal/copying/partition"
+	"github.com/clustermirror/clustermirror/internal/copying/route"
+)
+
+// memoryPerMerger keeps the mergers' codecs, at about 4 MiB each, to a quarter of buffer.memory.
+const memoryPerMerger = 16 << 20
+
+// mergers merge the runs of all streams, in the order of their arrival. They exist only while there are runs.
+type mergers struct {
+	env     *env
+	shaping *route.Shared
+	shapers sync.Pool
+	// These need env.mu.
+	queue   []mergeJob
+	running int
+	times   pacing.HostTimes
+}
+
+type mergeJob struct {
+	stream *stream
+	run    route.Span
+}
+
+func (m *mergers) most() int {
+	return min(runtime.GOMAXPROCS(0), max(2, int(m.env.config.BufferMemory/memoryPerMerger)))
+}
+
+// spareCores leaves half of the CPU to fetching, writing and the rest of the host's service.
+func (m *mergers) spareCores() float64 {
+	return min(float64(runtime.GOMAXPROCS(0))/2, float64(m.most()))
+}
+
+func (m *mergers) add(s *stream, run route.Span) {
+	if m.queue = append(m.queue, mergeJob{s, run}); m.running < m.most() {
+		m.running++
+		m.env.running.Go(m.run)
+	}
+}
+
+func (m *mergers) run() {
+	shaper, found := m.shapers.Get().(*route.Shaper)
+	if !found {
+		shaper = route.NewShaper(m.shaping)
+	}
+	defer m.shapers.Put(shaper)
+	m.env.mu.Lock()
+	defer m.env.mu.Unlock()
+	for len(m.queue) > 0 {
+		job := m.queue[0]
+		if m.queue[0], m.queue = (mergeJob{}), m.queue[1:]; job.stream.open() {
+			m.merge(job, shaper)
+		}
+	}
+	m.queue = nil
+	m.running--
+}
+
+// merge is called with env.mu, and lets go of it while it works.
+func (m *mergers) merge(job mergeJob, shaper *route.Shaper) {
+	s := job.stream
+	m.env.mu.Unlock()
+	began := time.Now()
+	merged := shaper.Merge(job.run, s.largestMerged())
+	now := time.Now()
+	m.env.mu.Lock()
+	if !s.open() {
+		return
+	}
+	if merged.Opened > 0 {
+		m.times.Merged(job.run.Batch.Codec(), merged.Opened, len(job.run.Batch), now.Sub(began), now)
+	}
+	s.exchange(merged)
+	s.handle(partition.Merged{Spans: merged.Spans}, now)
+}
+
+// largestMerged needs no lock.
+func (s *stream) largestMerged() int {
+	return min(s.owner.task.BatchLimit(), int(s.destination.allowance.Bytes()))
+}
+
+// mergeBelow gives the sizes up to which it pays to merge a stream's batches. It needs env.mu.
+func (b *destinationBroker) mergeBelow(depth int, now time.Time) route.MergeBelow {
+	if b.env.config.PassThrough {
+		return route.MergeBelow{}
+	}
+	mergers, sharing, all := b.all.mergers, max(1, b.sharing()), 0
+	for _, other := range b.all.brokers {
+		all += other.sharing()
+	}
+	load := pacing.Load{
+		Sharing: sharing, Cores: mergers.spareCores() * float64(sharing) / float64(max(sharing, all)), Depth: depth, RoundBytes: b.allowance.Bytes(),
+	}
+	return pacing.MergeBelow(&mergers.times, &b.times, load, now)
+}
+
+// merging says which of a stream's batches are to be merged before a writer has them. It needs env.mu.
+func (s *stream) merging(now time.Time) route.Merging {
+	if !s.open() || !s.owner.machine.Batching().Ahead {
+		return route.Merging{}
+	}
+	return route.Merging{Below: s.destination.mergeBelow(s.owner.machine.Batching().Depth, now), BatchBytes: s.largestMerged()}
+}

@@ -1,0 +1,116 @@
+package pacing
+
+import (
+	"cmp"
+	"time"
+
+	"github.com/clustermirror/clustermirror/internal/copying/route"
+	"github.com/clustermirror/clustermirror/internal/kafka/batch"
+)
+
+// A batch is merged with its neighbours if opening it takes the host less time than it would take the destination as a batch of its
+// own. Both times are measured. Say a broker spends 40 µs on each batch, and the host 10 ns on each byte of lz4, with two cores
+// to spare. Then lz4 batches under 8 KB are merged, and larger ones pass through.
+
+const (
+	// believedFor is how long a measurement counts if no later one confirms it.
+	believedFor = 10 * time.Second
+	// A batch costs a broker about as much as brokerBatchBytes of records, and the host as much as hostBatchBytes.
+	brokerBatchBytes, hostBatchBytes = 16 << 10, 200
+	// Batches from these sizes on are nearly as large as a merged one.
+	fullPlainBytes, fullCompressedBytes = 512 << 10, 128 << 10
+	// usualHandling stands in for a broker's time for a batch until that is measured.
+	usualHandling = 50 * time.Microsecond
+)
+
+// usualOpening stands in for the nanoseconds that it takes to merge a byte, until that is measured.
+var usualOpening = [...]float64{batch.None: 0.5, batch.Gzip: 40, batch.Snappy: 8, batch.LZ4: 10, batch.Zstd: 25}
+
+// rate is the time that a unit of work has taken of late.
+type rate struct {
+	nanoseconds, units float64
+	at                 time.Time
+}
+
+func (r *rate) add(took time.Duration, units float64, now time.Time) {
+	const kept = 0.9
+	if now.Sub(r.at) > believedFor {
+		*r = rate{}
+	}
+	*r = rate{r.nanoseconds*kept + float64(took), r.units*kept + units, now}
+}
+
+func (r *rate) or(usual float64, now time.Time) float64 {
+	if r.nanoseconds <= 0 || now.Sub(r.at) > believedFor {
+		return usual
+	}
+	return r.nanoseconds / r.units
+}
+
+// HostTimes is what merging takes the host. The times are by the clock, so they rise while other work wants the CPU.
+type HostTimes struct{ opening [len(usualOpening)]rate }
+
+// Merged takes the time in which so many batches, of so many bytes in all, were merged.
+func (h *HostTimes) Merged(codec batch.Codec, batches, bytes int, took time.Duration, now time.Time) {
+	h.opening[codec].add(took, float64(bytes+batches*hostBatchBytes), now)
+}
+
+// BrokerTimes is what writes take one destination broker.
+type BrokerTimes struct {
+	// quickest holds the least time that a round has taken since period began, and in the period before.
+	quickest [2]time.Duration
+	period   time.Time
+	handling rate
+}
+
+// Acknowledged takes the time from a round's first request to its last answer.
+func (b *BrokerTimes) Acknowledged(batches, bytes int, took time.Duration, now time.Time) {
+	if now.Sub(b.period) > believedFor {
+		b.quickest, b.period = [2]time.Duration{took, b.quickest[0]}, now
+	}
+	b.quickest[0] = min(b.quickest[0], took)
+	// In a small round the broker's work is lost in the noise of the round trip.
+	const leastUnits = 8
+	if units := float64(batches) + float64(bytes)/brokerBatchBytes; units >= leastUnits && took > b.RoundTrip() {
+		b.handling.add(took-b.RoundTrip(), units, now)
+	}
+}
+
+// RoundTrip is the time that a round takes however little it holds, with the wait for the replicas.
+func (b *BrokerTimes) RoundTrip() time.Duration {
+	return min(b.quickest[0], cmp.Or(b.quickest[1], b.quickest[0]))
+}
+
+// Load is what a stream competes with, and what it could do without merging.
+type Load struct {
+	// Sharing counts the broker's streams that have something to write, and Cores is the CPU that the host can spare for them.
+	Sharing int
+	Cores   float64
+	// Depth is how many batches the stream may send in one round, and RoundBytes is what a round may hold.
+	Depth      int
+	RoundBytes int64
+}
+
+// MergeBelow gives the sizes up to which merging pays.
+func MergeBelow(host *HostTimes, broker *BrokerTimes, load Load, now time.Time) (below route.MergeBelow) {
+	sharing := float64(max(1, load.Sharing))
+	rounds, batchesInFlight := min(sharing, Writers), sharing*float64(load.Depth)
+	handling := broker.handling.or(float64(usualHandling), now) / rounds
+	waiting := float64(broker.RoundTrip()) / batchesInFlight
+	// Batches of this size fill the rounds as they are, so larger ones would save no round trip.
+	filling := rounds * float64(load.RoundBytes) / batchesInFlight
+	for codec := range below {
+		bytesPerNanosecond, full := load.Cores/host.opening[codec].or(usualOpening[codec], now), fullCompressedBytes
+		if batch.Codec(codec) == batch.None {
+			full = fullPlainBytes
+		}
+		pays := max(handling*bytesPerNanosecond, min((handling+waiting)*bytesPerNanosecond, filling))
+		below[codec] = int(min(pays, float64(full)))
+	}
+	return below
+}
+
+// UsualMergeBelow is for a writer that measures nothing, and sends one batch at a time for each of so many streams.
+func UsualMergeBelow(sharing int) route.MergeBelow {
+	return MergeBelow(new(HostTimes), new(BrokerTimes), Load{Sharing: sharing, Cores: 1, Depth: 1}, time.Time{})
+}
