@@ -37,3 +37,35 @@ func TestAFaultAmongBatchesInFlightLosesAndRepeatsNothing(t *testing.T) {
 		})
 	}
 }
+
+func TestAFaultBetweenABatchAndItsMarkerLosesAndRepeatsNothing(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct {
+		write
+		fate proxy.Verdict
+	}{
+		"lost batch":             {write{isBatchInFlight, 2}, proxy.DropRequest},
+		"lost reply to a batch":  {write{isBatchInFlight, 2}, proxy.DropReply},
+		"lost marker":            {write{isLoneMarker, 3}, proxy.DropRequest},
+		"lost reply to a marker": {write{isLoneMarker, 3}, proxy.DropReply},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			a, b, topic := pair(t)
+			b, relay := proxied(t, b)
+			a.CreateTopic(topic, 1)
+			producer := a.NewTransactor()
+			for i := range 8 {
+				producer.Write(topic, 0, mirrortest.Records(2*i, 2)...).Commit()
+			}
+			a.DecidedEnds(topic)
+			assertStruck := c.strike(t, relay, c.fate)
+
+			host := mirrortest.Start(t, topic, a, b)
+
+			assertCopied(t, host, a, b, topic, 16)
+			assertStruck()
+			assertGoesOn(t, host, a, b, topic, 0)
+		})
+	}
+}
