@@ -22,7 +22,7 @@ func (s *site) examine(ctx context.Context, injected []*injection) (r report, er
 	if err := s.load.finish(ctx); err != nil {
 		return r, err
 	}
-	r = report{injected: injected, aborted: len(s.load.aborted)}
+	r = report{injected: injected, aborted: len(s.load.aborted), leaderOnly: s.traffic.leaderOnly.Load()}
 	r.unsettled = await(ctx, "the copy to catch up", s.checkCaughtUp)
 	if r.halts, err = s.halts(ctx, injected); err != nil {
 		return r, err

@@ -22,6 +22,8 @@ const (
 	transactionalTopic = "transactional"
 	compactedTopic     = "compacted"
 	monthOldTopic      = "month-old"
+	// burstsTopic gets so many small batches at once that the mirror merges them, and has several of the results in flight.
+	burstsTopic = "bursts"
 
 	partitions = 4
 	// beat is the time between two batches of one writer. Each gap costs the mirror round
@@ -31,10 +33,11 @@ const (
 	month              = 31 * 24 * time.Hour
 )
 
-var topics = []string{plainTopic, transactionalTopic, compactedTopic, monthOldTopic}
+var topics = []string{plainTopic, transactionalTopic, compactedTopic, monthOldTopic, burstsTopic}
 
 var topicConfigs = map[string]map[string]*string{
 	monthOldTopic:      {"retention.ms": new("-1")},
+	burstsTopic:        {"max.message.bytes": new("50000")},
 	transactionalTopic: {"retention.ms": new("-1")},
 	compactedTopic: {
 		"cleanup.policy": new("compact"), "segment.ms": new("5000"), "min.cleanable.dirty.ratio": new("0.01"),
@@ -62,6 +65,9 @@ func startLoad(ctx context.Context, source []kgo.Opt, seed uint64) *load {
 		options := append(slices.Clone(source), kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.ProducerBatchCompression(codec), kgo.UnknownTopicRetries(-1))
 		if topic == transactionalTopic {
 			options = append(options, kgo.TransactionalID(w.name), kgo.WithHooks(w))
+		}
+		if topic == burstsTopic {
+			options = append(options, kgo.ProducerBatchMaxBytes(12<<10), kgo.ProducerBatchCompression(kgo.NoCompression()))
 		}
 		l.writers.Go(func() error { return w.run(ctx, options) })
 	}
@@ -127,8 +133,8 @@ func (w *writer) run(ctx context.Context, options []kgo.Opt) error {
 }
 
 func (w *writer) writeBatch(ctx context.Context, client *kgo.Client) error {
-	if pause(ctx, beat); w.topic == compactedTopic {
-		// In a backlog each of its batches takes three writes.
+	if pause(ctx, beat); w.topic == compactedTopic || w.topic == burstsTopic {
+		// In a backlog each of their turns takes several writes.
 		pause(ctx, beat)
 	}
 	results := client.ProduceSync(ctx, w.batch()...)
@@ -173,6 +179,12 @@ func (w *writer) writeTransaction(ctx context.Context, client *kgo.Client) error
 func (w *writer) batch() []*kgo.Record {
 	records := make([]*kgo.Record, 1+w.random.IntN(9))
 	partition, at := w.random.Int32N(partitions), time.Now()
+	repeats := 8
+	if w.topic == burstsTopic {
+		// Partition 0 gets most bursts, since a partition that has been still for a second sends its next batch alone.
+		records, repeats = make([]*kgo.Record, 200), 100
+		partition = max(0, w.random.Int32N(4*partitions)-3*partitions)
+	}
 	// Among transactions, an old batch makes the destination forget the producer just before a marker.
 	if w.topic == monthOldTopic || w.topic == transactionalTopic && w.random.IntN(20) == 0 {
 		at = at.Add(-month)
@@ -182,7 +194,7 @@ func (w *writer) batch() []*kgo.Record {
 		id := fmt.Sprint(w.name, "/", w.sent)
 		r := &kgo.Record{
 			Topic: w.topic, Partition: partition, Timestamp: at, Headers: []kgo.RecordHeader{{Key: "id", Value: []byte(id)}},
-			Key: []byte(id), Value: []byte(strings.Repeat(id, 1+w.random.IntN(8))),
+			Key: []byte(id), Value: []byte(strings.Repeat(id, 1+w.random.IntN(repeats))),
 		}
 		if w.topic == compactedTopic && i > 0 {
 			// Keys go out of use as time passes, so that some end on a tombstone that then expires.

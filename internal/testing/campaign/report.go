@@ -15,6 +15,7 @@ import (
 type report struct {
 	injected         []*injection
 	records, aborted int
+	leaderOnly       int64
 	// live is the destination as a consumer followed it, and afterwards as a new one read it.
 	source, live, afterwards checker.Verdict
 	halts                    []halt
@@ -65,6 +66,7 @@ func (r report) String() string {
 	line("| Partitions that halted | %d |", len(halted))
 	line("| Committed records | %d |", r.records)
 	line("| Aborted records | %d |", r.aborted)
+	line("| Requests that left the wait for the replicas to a later batch or a marker | %d |", r.leaderOnly)
 	line("| Records compacted away on the source | %d |", r.source.Cleaned)
 	line("| Records compacted away on the destination | %d |", r.afterwards.Cleaned)
 	line("| Records compacted away before the following consumer got them | %d |", r.live.Cleaned)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -22,6 +23,8 @@ type traffic struct {
 	writes chan write
 	// topicIDs maps the destination's topics to their [16]byte IDs.
 	topicIDs sync.Map
+	// leaderOnly counts the requests that leave the wait for the replicas to a later batch or a marker.
+	leaderOnly atomic.Int64
 }
 
 func (t *traffic) topicID(topic string) [16]byte {
@@ -37,6 +40,9 @@ func (t *traffic) copies(r proxy.Request) bool {
 func (t *traffic) observer(host int) func(proxy.Request) {
 	return func(r proxy.Request) {
 		if broker := slices.Index(t.brokers, r.Broker); broker >= 0 && t.copies(r) {
+			if request, err := r.Decode(); err == nil && r.Key == kmsg.Produce && request.(*kmsg.ProduceRequest).Acks == 1 {
+				t.leaderOnly.Add(1)
+			}
 			select {
 			case t.writes <- write{host, broker}:
 			default:
