@@ -118,6 +118,7 @@ func (c *Cluster) planNodes() (err error) {
 		for name := range c.opts.Listeners {
 			broker.extraAddrs[name] = claim()
 		}
+		err = multierr.Append(err, c.opts.advertise(broker))
 	}
 	c.nodes[0].controllerAddr = claim()
 	return err

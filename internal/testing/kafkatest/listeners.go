@@ -1,6 +1,7 @@
 package kafkatest
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -43,9 +44,28 @@ type Issuer struct {
 func (c *Cluster) ListenerAddrs(name string) []string {
 	var addrs []string
 	for _, broker := range c.brokers() {
-		addrs = append(addrs, broker.extraAddrs[name])
+		addrs = append(addrs, broker.listenerAddr(name))
 	}
 	return addrs
+}
+
+// listenerAddr is where clients reach one of [Options.Listeners].
+func (n *node) listenerAddr(name string) string {
+	return cmp.Or(n.advertised[name], n.extraAddrs[name])
+}
+
+func (o Options) advertise(broker *node) (err error) {
+	if o.Advertise == nil {
+		return nil
+	}
+	broker.advertised = maps.Clone(broker.extraAddrs)
+	broker.advertised[InternalListener] = broker.internalAddr
+	for name, addr := range broker.advertised {
+		if broker.advertised[name], err = o.Advertise(name, addr); err != nil {
+			return fmt.Errorf("advertise listener %s: %w", name, err)
+		}
+	}
+	return nil
 }
 
 // settings gives the broker's keys, without the listener's prefix.
@@ -86,9 +106,8 @@ func (l Listener) settings(o Options) map[string]string {
 func (o Options) addListeners(settings map[string]string, n *node) {
 	for _, name := range slices.Sorted(maps.Keys(n.extraAddrs)) {
 		listener := o.Listeners[name]
-		entry := fmt.Sprintf(",%s://%s", name, n.extraAddrs[name])
-		settings["listeners"] += entry
-		settings["advertised.listeners"] += entry
+		settings["listeners"] += fmt.Sprintf(",%s://%s", name, n.extraAddrs[name])
+		settings["advertised.listeners"] += fmt.Sprintf(",%s://%s", name, n.listenerAddr(name))
 		settings["listener.security.protocol.map"] += fmt.Sprintf(",%s:%s", name, listener.Protocol)
 		for key, value := range listener.settings(o) {
 			settings["listener.name."+strings.ToLower(name)+"."+key] = value

@@ -23,6 +23,8 @@ type node struct {
 	clientAddr, internalAddr, controllerAddr string
 	// extraAddrs has a broker's address for each of [Options.Listeners].
 	extraAddrs map[string]string
+	// advertised has what [Options.Advertise] gave, by listener.
+	advertised map[string]string
 
 	mu      sync.Mutex
 	process *os.Process

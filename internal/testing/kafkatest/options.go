@@ -17,6 +17,9 @@ const DirVariable = "KAFKATEST_DIR"
 // SuperUser is the user that a cluster with [Options.Users] allows everything.
 const SuperUser = "admin"
 
+// InternalListener is the one through which brokers replicate.
+const InternalListener = "INTERNAL"
+
 const superUserPassword = "admin-secret"
 
 // Options describes a cluster. The zero value is one open broker.
@@ -34,6 +37,9 @@ type Options struct {
 	Users map[string]string
 	// Listeners are further listeners, by a name in capitals.
 	Listeners map[string]Listener
+	// Advertise, if it is set, gives the address that a broker announces for a listener, such as that of a proxy
+	// in front of it. It is asked once for each broker's [InternalListener] and each of its Listeners.
+	Advertise func(listener, addr string) (string, error)
 	// Tiered gives the brokers remote storage, for topics with remote.storage.enable=true. It needs 3.6.0 or later.
 	Tiered bool
 	// Tuned trades start-up time and memory for throughput.

@@ -1,6 +1,7 @@
 package kafkatest
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -84,12 +85,12 @@ func formatProperties(settings map[string]string) string {
 }
 
 func listenerSettings(n *node) map[string]string {
-	settings := map[string]string{"inter.broker.listener.name": "INTERNAL"}
+	settings := map[string]string{"inter.broker.listener.name": InternalListener}
 	var roles, listeners []string
 	if n.isBroker() {
 		roles = append(roles, "broker")
 		listeners = append(listeners, "CLIENT://"+n.clientAddr, "INTERNAL://"+n.internalAddr)
-		settings["advertised.listeners"] = strings.Join(listeners, ",")
+		settings["advertised.listeners"] = "CLIENT://" + n.clientAddr + ",INTERNAL://" + cmp.Or(n.advertised[InternalListener], n.internalAddr)
 	}
 	if n.controllerAddr != "" {
 		roles = append(roles, "controller")
