@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"log"
 	"maps"
+	"os"
+	"path/filepath"
 	"slices"
 
 	"go.uber.org/multierr"
@@ -13,57 +15,97 @@ import (
 	"github.com/clustermirror/clustermirror/internal/testing/proxy"
 )
 
-// bench is the clusters and the MirrorMaker 2 that all runs share.
+// bench is the clusters, the programs and the MirrorMaker 2 that all runs share.
 type bench struct {
 	plan
+	// dir holds the key store, the commands and their settings.
+	dir, keyStore, certificate string
+	commands                   map[copier]string
+
 	source, destination site
-	mirrorMaker         *connectWorker
+	// layout is the destination's.
+	layout      layout
+	mirrorMaker *connectWorker
+}
+
+// newBench builds the commands first, so that no compiler runs between two copies. The caller must close it.
+func newBench(ctx context.Context, p plan) (b *bench, err error) {
+	b = &bench{plan: p, commands: make(map[copier]string)}
+	if b.dir, err = os.MkdirTemp("", "bench-"); err != nil {
+		return nil, err
+	}
+	b.keyStore = filepath.Join(b.dir, "broker.pem")
+	b.certificate, err = writeKeyStore(b.keyStore)
+	for _, t := range p.trials {
+		for _, e := range t.entrants {
+			if c := e.Copier; err == nil && (c == byCommand || c == byRelease) && b.commands[c] == "" {
+				b.commands[c], err = buildCommand(ctx, c, b.dir)
+			}
+		}
+	}
+	if err != nil {
+		b.close()
+		return nil, err
+	}
+	return b, nil
 }
 
 // prepare starts what a trial needs and is not running yet.
 func (b *bench) prepare(ctx context.Context, t trial) (err error) {
-	if b.destination.kafka != nil && len(b.destination.kafka.BrokerIDs()) != int(t.Replicas) {
-		b.close()
-	}
-	if b.source.kafka != nil {
+	wanted := layout{t.Replicas, t.ReplicationTime}
+	if b.layout == wanted && !t.Fresh {
 		return nil
 	}
+	b.stopClusters()
 	log.Printf("starting a source of 1 broker and a destination of %d", t.Replicas)
-	if b.source, err = startSite(ctx, 1); err == nil {
-		b.destination, err = startSite(ctx, t.Replicas)
+	if b.source, err = startSite(ctx, layout{brokers: 1}, b.keyStore); err == nil {
+		b.destination, err = startSite(ctx, wanted, b.keyStore)
 	}
+	b.layout = wanted
 	return err
 }
 
-func (b *bench) close() {
+func (b *bench) stopClusters() {
 	b.mirrorMaker.close()
 	b.source.close()
 	b.destination.close()
-	*b = bench{plan: b.plan}
+	b.mirrorMaker, b.source, b.destination, b.layout = nil, site{}, site{}, layout{}
+}
+
+func (b *bench) close() {
+	b.stopClusters()
+	if err := os.RemoveAll(b.dir); err != nil {
+		log.Print(err)
+	}
 }
 
 func (b *bench) measure(ctx context.Context, t trial) (r result, err error) {
 	r = result{trial: t, samples: make(map[entrant][]sample)}
-	if err := b.prepare(ctx, t); err != nil {
-		return r, err
-	}
 	var original digest
-	if !t.Live {
+	if !t.Fresh {
+		if err := b.warmUp(ctx, *t.warmUp); err != nil {
+			return r, fmt.Errorf("warming up: %w", err)
+		}
 		if r.volume, original, err = b.load(ctx, t); err != nil {
-			return r, fmt.Errorf("preloading: %w", err)
+			return r, err
 		}
 	}
-	// Round 0 is not counted: it warms up the Java compilers and the page cache.
+	run := func(next task) (_ sample, err error) {
+		if t.Fresh {
+			if r.volume, original, err = b.load(ctx, t); err != nil {
+				return nil, err
+			}
+		}
+		next.Trial, next.StoredBytes = t, r.volume.storedBytes
+		return b.copyOnce(ctx, next, original)
+	}
 	order := slices.Clone(t.entrants)
-	for round := range b.runs + 1 {
-		// The brokers go on getting faster, so no entrant may always be first.
-		slices.Reverse(order)
+	for round := 1; round <= b.runs; round++ {
 		for _, e := range order {
-			// A stall is watched once, and only for its memory. A run of minutes is made once too.
-			if (e.Stall > 0 || e.Times > 0) && round != 1 {
+			if e.Once && round > 1 {
 				continue
 			}
-			s, err := b.copyOnce(ctx, task{Trial: t, Entrant: e, StoredBytes: r.volume.storedBytes}, original)
+			s, err := run(task{Entrant: e})
 			if err != nil {
 				return r, fmt.Errorf("%s: %w", e.Name, err)
 			}
@@ -71,40 +113,52 @@ func (b *bench) measure(ctx context.Context, t trial) (r result, err error) {
 			if e.Stall > 0 {
 				s = sample{peakMiB: s[peakMiB]}
 			}
-			if round > 0 {
-				r.samples[e] = append(r.samples[e], s)
-			}
+			r.samples[e] = append(r.samples[e], s)
 		}
+		// The brokers go on getting faster, so no entrant may always be first.
+		slices.Reverse(order)
 	}
-	if err := b.profileMirror(ctx, t, original); err != nil {
-		return r, fmt.Errorf("profiling: %w", err)
+	if e, found := t.profiled(); found && b.profile != "" {
+		if _, err := run(task{Entrant: e, Profile: b.profile + "-" + t.Name + ".prof"}); err != nil {
+			return r, fmt.Errorf("profiling: %w", err)
+		}
 	}
 	return r, b.source.deleteTopic(ctx, topic)
 }
 
+// warmUp runs a round that is not counted, for the sake of the Java compilers.
+func (b *bench) warmUp(ctx context.Context, t trial) error {
+	v, original, err := b.load(ctx, t)
+	if err != nil {
+		return err
+	}
+	for _, e := range t.entrants {
+		// A stall warms nothing, and the others take minutes.
+		if e.Stall > 0 || e.Times > 0 {
+			continue
+		}
+		if _, err := b.copyOnce(ctx, task{Trial: t, Entrant: e, StoredBytes: v.storedBytes}, original); err != nil {
+			return fmt.Errorf("%s: %w", e.Name, err)
+		}
+	}
+	return b.source.deleteTopic(ctx, topic)
+}
+
+// load readies the clusters and the source's log. A fresh source is read only after the copy, since that would warm it.
 func (b *bench) load(ctx context.Context, t trial) (v volume, d digest, err error) {
+	if err := b.prepare(ctx, t); err != nil || t.Live {
+		return v, d, err
+	}
 	ctx, cancel := context.WithTimeout(ctx, b.timeout)
 	defer cancel()
 	log.Printf("%s: preloading %d records", t.Name, t.Log.Records)
-	if v, err = preload(ctx, b.source, t.Log); err == nil {
+	if v, err = preload(ctx, b.source, t.Log); err == nil && !t.Fresh {
 		d, err = digestOf(ctx, b.source)
 	}
-	return v, d, err
-}
-
-// profileMirror profiles the trial's last entrant that is a mirror at work.
-func (b *bench) profileMirror(ctx context.Context, t trial, original digest) error {
-	profiled := task{Trial: t, Profile: b.profile + "-" + t.Name + ".prof"}
-	for _, e := range t.entrants {
-		if e.Copier == byMirror && e.Stall == 0 && !e.Padded && e.Times == 0 {
-			profiled.Entrant = e
-		}
+	if err != nil {
+		return v, d, fmt.Errorf("preloading: %w", err)
 	}
-	if b.profile == "" || profiled.Entrant.Copier == "" {
-		return nil
-	}
-	_, err := b.copyOnce(ctx, profiled, original)
-	return err
+	return v, d, nil
 }
 
 // copyOnce starts from an empty destination, and leaves one.
@@ -115,11 +169,17 @@ func (b *bench) copyOnce(ctx context.Context, t task, original digest) (s sample
 		return nil, err
 	}
 	t.Source, t.Destination = b.source.kafka.Addrs(), b.destination.kafka.Addrs()
+	switch {
+	case t.Trial.TLS:
+		t.Source, t.Destination, t.Certificate = b.source.kafka.ListenerAddrs(tlsListener), b.destination.kafka.ListenerAddrs(tlsListener), b.certificate
+	case t.Trial.SlowAnswers:
+		t.Destination = b.destination.kafka.ListenerAddrs(slowListener)
+	}
 	t.Brokers = append(b.source.processes(), b.destination.processes()...)
 	if s, err = b.dispatch(ctx, t); err != nil {
 		return nil, err
 	}
-	if t.Trial.Live {
+	if t.Trial.Live || t.Trial.Fresh {
 		if original, err = digestOf(ctx, b.source); err != nil {
 			return nil, err
 		}
@@ -165,7 +225,7 @@ func (b *bench) dispatch(ctx context.Context, t task) (_ sample, err error) {
 	switch {
 	case t.Entrant.Copier == byMirrorMaker:
 		if b.mirrorMaker == nil {
-			if b.mirrorMaker, err = startConnectWorker(ctx, t.Destination); err != nil {
+			if b.mirrorMaker, err = startConnectWorker(ctx, b.destination.kafka.Addrs()); err != nil {
 				return nil, err
 			}
 		}
@@ -179,13 +239,8 @@ func (b *bench) dispatch(ctx context.Context, t task) (_ sample, err error) {
 		if t.Link = link.Addr(); t.Trial.Overlapping {
 			return b.measureOverlapping(ctx, t)
 		}
-	case t.Entrant.AnswerTime > 0:
-		link, err := proxy.StartDelayLine(t.Destination[0], t.Entrant.AnswerTime)
-		if err != nil {
-			return nil, err
-		}
-		defer link.Close()
-		t.DestinationLink = link.Addr()
+	case t.Entrant.Watched:
+		return b.copyWatched(ctx, t)
 	case t.Trial.Overlapping:
 		return b.measureOverlapping(ctx, t)
 	case t.Entrant.Times > 0:

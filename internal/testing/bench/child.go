@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"os"
 	"os/exec"
+	"time"
 
 	"go.uber.org/multierr"
 )
@@ -20,8 +21,10 @@ type task struct {
 	StoredBytes         int64
 	// Link is the address of the proxy to the source, or empty.
 	Link string
-	// DestinationLink is the same for the destination.
-	DestinationLink string
+	// Certificate is the brokers' in PEM, if the copier uses TLS.
+	Certificate string
+	// Spawned is when the copier's process was started, if it has one of its own.
+	Spawned time.Time
 	// Brokers lists the processes of both clusters.
 	Brokers []int
 	// Profile is where to write a CPU profile, or empty.
@@ -30,21 +33,37 @@ type task struct {
 
 // partial reports whether the task leaves something other than a whole copy: the start of one, or one that still has its tombstones.
 func (t task) partial() bool {
-	return t.Entrant.Padded || t.Entrant.Copier == byReplay && t.Trial.Log.Holes > 0
+	return t.Entrant.Padded || t.Entrant.Copier == byReplay && (t.Trial.Log.Holes > 0 || replayShare(t.StoredBytes) < 1)
 }
 
-// spawn does a task in a process of its own, whose CPU time and memory are the copier's alone.
-func spawn(ctx context.Context, t task) (s sample, _ error) {
+// startsLate reports whether the copy begins so long after the process that the child must warm the memory itself.
+func (t task) startsLate() bool { return t.Entrant.Copier == byReplay || t.Trial.IdleWatch > 0 }
+
+// childFor gives a process that will do a task, and whose CPU time and memory are the copier's alone.
+func childFor(ctx context.Context, t task) (*exec.Cmd, error) {
+	t.Spawned = time.Now()
 	self, selfErr := os.Executable()
 	encoded, encodeErr := json.Marshal(t)
 	if err := multierr.Append(selfErr, encodeErr); err != nil {
-		return s, err
+		return nil, err
 	}
 	child := exec.CommandContext(ctx, self)
 	child.Env, child.Stderr = append(os.Environ(), taskVariable+"="+string(encoded)), os.Stderr
 	// The pipe closes however this process ends, and the child then ends too.
-	if _, err := child.StdinPipe(); err != nil {
-		return s, err
+	_, err := child.StdinPipe()
+	return child, err
+}
+
+// spawn has a child do a task, and time itself.
+func spawn(ctx context.Context, t task) (s sample, _ error) {
+	if !t.startsLate() {
+		if err := warmMemory(t); err != nil {
+			return nil, err
+		}
+	}
+	child, err := childFor(ctx, t)
+	if err != nil {
+		return nil, err
 	}
 	output, err := child.Output()
 	if err != nil {
@@ -69,6 +88,11 @@ func runChild(ctx context.Context, encoded string) error {
 	s, err := copyAll(ctx, t)
 	if err != nil {
 		return err
+	}
+	if t.Entrant.Watched {
+		// The parent reads this process's CPU time and memory, and then ends it.
+		<-ctx.Done()
+		return nil
 	}
 	return json.NewEncoder(os.Stdout).Encode(s)
 }

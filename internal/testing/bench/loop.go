@@ -17,16 +17,20 @@ func copyByLoop(ctx context.Context, t task) (sample, error) {
 	if t.Trial.Live {
 		linger = 0
 	}
-	consumer, err := kgo.NewClient(kgo.SeedBrokers(t.Source...),
-		kgo.FetchIsolationLevel(kgo.ReadCommitted()), kgo.FetchMaxBytes(16<<20), kgo.FetchMaxPartitionBytes(partitionFetchBytes(w)))
+	dialer := (&wires{certificate: t.Certificate}).dialer("", 0)
+	reading := []kgo.Opt{kgo.SeedBrokers(t.Source...), dialer}
+	// Idempotence and acks=all are franz-go's defaults, and so are batches of up to 1 MB, the most that a broker takes.
+	writing := []kgo.Opt{kgo.SeedBrokers(t.Destination...), dialer, kgo.RecordPartitioner(kgo.ManualPartitioner())}
+	if !t.Entrant.Untuned {
+		reading = append(reading, kgo.FetchIsolationLevel(kgo.ReadCommitted()), kgo.FetchMaxBytes(16<<20), kgo.FetchMaxPartitionBytes(partitionFetchBytes(w)))
+		writing = append(writing, w.Codec.option(), kgo.ProducerLinger(linger), kgo.MaxBufferedBytes(bufferBytes), kgo.MaxBufferedRecords(1<<20))
+	}
+	consumer, err := kgo.NewClient(reading...)
 	if err != nil {
 		return nil, err
 	}
 	defer consumer.Close()
-	// Idempotence is franz-go's default, and so are batches of up to 1 MB, the most that a broker takes.
-	producer, err := kgo.NewClient(kgo.SeedBrokers(t.Destination...), new(wires).dialer(t.DestinationLink, 0),
-		kgo.RequiredAcks(kgo.AllISRAcks()), kgo.RecordPartitioner(kgo.ManualPartitioner()),
-		w.Codec.option(), kgo.ProducerLinger(linger), kgo.MaxBufferedBytes(bufferBytes), kgo.MaxBufferedRecords(1<<20))
+	producer, err := kgo.NewClient(writing...)
 	if err != nil {
 		return nil, err
 	}

@@ -42,7 +42,10 @@ func run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	b := &bench{plan: p}
+	b, err := newBench(ctx, p)
+	if err != nil {
+		return err
+	}
 	defer b.close()
 	var charted []result
 	for _, t := range p.trials {
@@ -62,11 +65,11 @@ func run(ctx context.Context) error {
 
 func parseFlags() (p plan, err error) {
 	names := flag.String("trials", trialNames(), "a comma `list` of trials")
-	copiers := flag.String("copiers", "mirror,loop,mm2,replay", "a comma `list` of copiers")
+	copiers := flag.String("copiers", "mirror,loop,mm2,replay,command,release", "a comma `list` of copiers")
 	size := flag.Float64("size", 1, "a `factor` for each log's number of records")
 	flag.IntVar(&p.runs, "runs", 3, "timed runs of each copier, after one to warm up")
 	flag.StringVar(&p.profile, "cpuprofile", "", "write the mirror's CPU profile, from one more run, to `PREFIX`-TRIAL.prof")
-	flag.StringVar(&p.chart, "chart", "", "draw the trials that have MirrorMaker 2 in an SVG `file`")
+	flag.StringVar(&p.chart, "chart", "", "draw the four kinds of log in an SVG `file`")
 	flag.DurationVar(&p.timeout, "timeout", 10*time.Minute, "the limit for one copy and its verification")
 	flag.Parse()
 	if flag.NArg() > 0 || p.runs < 1 || !(*size > 0) {

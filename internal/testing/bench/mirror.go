@@ -4,8 +4,8 @@ import (
 	"context"
 	"errors"
 	"maps"
-	"os"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -17,12 +17,16 @@ import (
 	"github.com/clustermirror/clustermirror/mirror"
 )
 
-// subject is a running mirror with default options, whose pool gets the busy topic only when the benchmark says so.
+// subject is a running mirror with default options. Among idle partitions its pool gets the busy topic only when the benchmark says so.
 type subject struct {
 	task task
-	// Pool is set before held gets its first value.
+	// Pool is set before busy gets its first value.
 	fetch.Pool
-	held chan []fetch.Task
+	// busy gets the copied topic's partitions when the host first assigns them.
+	busy     chan []fetch.Task
+	assigned atomic.Bool
+	// watch starts the stopwatch at its first call.
+	watch func() (stopwatch, error)
 	// written counts acknowledged offsets, and reached fires when they are at least goal.
 	written, goal atomic.Int64
 	reached       chan struct{}
@@ -33,16 +37,18 @@ func (m *subject) Assign(tasks []fetch.Task) {
 	for i := range tasks {
 		tasks[i].Tombstones = tasks[i].Tombstones && !m.task.Entrant.Padded
 	}
-	busy := func(t fetch.Task) bool { return t.Topic == topic }
-	m.Pool.Assign(slices.DeleteFunc(slices.Clone(tasks), busy))
-	if tasks = slices.DeleteFunc(tasks, func(t fetch.Task) bool { return !busy(t) }); len(tasks) > 0 {
-		select {
-		case m.held <- tasks:
-		default:
-			// The partitions were given back and have come again.
-			m.Pool.Assign(tasks)
+	isBusy := func(t fetch.Task) bool { return t.Topic == topic }
+	busy := slices.DeleteFunc(slices.Clone(tasks), func(t fetch.Task) bool { return !isBusy(t) })
+	if len(busy) > 0 && !m.assigned.Swap(true) {
+		if m.task.Trial.IdleWatch > 0 {
+			tasks = slices.DeleteFunc(tasks, isBusy)
+		} else if !m.task.Entrant.Linked {
+			// measureCopy gets the error.
+			_, _ = m.watch()
 		}
+		m.busy <- busy
 	}
+	m.Pool.Assign(tasks)
 }
 
 func (m *subject) newPool(ctx context.Context, config fetch.Config) (_ fetch.Pool, err error) {
@@ -59,13 +65,14 @@ func (m *subject) newPool(ctx context.Context, config fetch.Config) (_ fetch.Poo
 		}
 	}
 	// Only the pool's writes stall: the lease needs the state topic.
-	config.Destination = append(slices.Clone(config.Destination), m.wires.dialer(m.task.DestinationLink, m.task.Entrant.Stall))
+	config.Destination = append(slices.Clone(config.Destination), m.wires.dialer("", m.task.Entrant.Stall))
 	m.Pool, err = fetch.NewPool(ctx, config)
 	return m, err
 }
 
 func copyByMirror(ctx context.Context, t task) (sample, error) {
-	m := &subject{task: t, held: make(chan []fetch.Task, 1), reached: make(chan struct{}, 1)}
+	m := &subject{task: t, busy: make(chan []fetch.Task, 1), reached: make(chan struct{}, 1), wires: wires{certificate: t.Certificate}}
+	m.watch = sync.OnceValues(func() (stopwatch, error) { return startStopwatch(t) })
 	options := []mirror.Option{mirror.WithTopics(append(slices.Collect(maps.Keys(idleTopics(t.Entrant.Idle))), topic)...), mirror.WithPool(m.newPool)}
 	if t.Trial.Translated {
 		options = append(options, mirror.WithTranslatedTopics(topic))
@@ -74,7 +81,7 @@ func copyByMirror(ctx context.Context, t task) (sample, error) {
 		options = append(options, mirror.WithPackedTopics(topic))
 	}
 	host, err := mirror.New("bench", mirror.Cluster(kgo.SeedBrokers(t.Source...), m.wires.dialer(t.Link, 0)),
-		mirror.Cluster(kgo.SeedBrokers(t.Destination...), m.wires.dialer(t.DestinationLink, 0)), options...)
+		mirror.Cluster(kgo.SeedBrokers(t.Destination...), m.wires.dialer("", 0)), options...)
 	if err != nil {
 		return nil, err
 	}
@@ -94,42 +101,29 @@ func copyByMirror(ctx context.Context, t task) (sample, error) {
 func (m *subject) measure(ctx context.Context, began time.Time) (sample, error) {
 	var busy []fetch.Task
 	select {
-	case busy = <-m.held:
+	case busy = <-m.busy:
 	case <-ctx.Done():
 		return nil, errors.New("the mirror never began to copy")
 	}
-	idle, err := m.measureIdle(ctx, began)
-	if err != nil {
-		return nil, err
+	if m.task.Trial.IdleWatch > 0 {
+		return m.measureAmongIdle(ctx, began, busy)
 	}
-	// The first round of each metadata sync is start-up too.
-	retry.Wait(ctx, time.Second, nil)
-	s, err := m.measureCopy(ctx, busy)
-	if err != nil {
-		return nil, err
-	}
-	maps.Copy(s, idle)
-	return s, nil
+	return m.measureCopy(ctx)
 }
 
 // measureCopy counts the partitions' alignment, unless the source is far away.
-func (m *subject) measureCopy(ctx context.Context, busy []fetch.Task) (sample, error) {
-	if err := warmMemory(m.task); err != nil {
-		return nil, err
-	}
+func (m *subject) measureCopy(ctx context.Context) (sample, error) {
 	var missed int64
 	if m.task.Entrant.Linked {
-		m.Pool.Assign(busy)
 		if err := m.await(ctx, 1); err != nil {
 			return nil, err
 		}
 		missed = m.written.Load()
 	}
-	watch, err := startStopwatchOn(m.task, os.Getpid())
+	watch, err := m.watch()
 	if err != nil {
 		return nil, err
 	}
-	m.Pool.Assign(busy)
 	w := m.task.Trial.Log
 	goal := w.ends()
 	switch {
@@ -144,7 +138,7 @@ func (m *subject) measureCopy(ctx context.Context, busy []fetch.Task) (sample, e
 	if err := m.await(ctx, goal); err != nil {
 		return nil, err
 	}
-	s, err := watch.stopLate(missed)
+	s, err := watch.stopLate(missed, w.ends())
 	if err == nil && w.Holes > 0 {
 		err = m.awaitClean(ctx)
 		s[cleanSeconds] = time.Since(watch.began).Seconds()
@@ -161,6 +155,7 @@ func (m *subject) measureStart(ctx context.Context, watch stopwatch) (sample, er
 		return nil, err
 	}
 	s, err := watch.stop()
+	delete(s, fromStart)
 	if s = s.scaled(float64(whole) / float64(m.written.Load())); m.task.Trial.Log.Holes > 0 {
 		s[cleanSeconds] = s[seconds]
 	}

@@ -19,11 +19,7 @@ import (
 	"github.com/clustermirror/clustermirror/internal/testing/kafkatest"
 )
 
-const (
-	mirrorMakerVersion = "4.3.2"
-	// endsInterval is how often the destination is asked how far MirrorMaker 2 has come.
-	endsInterval = 20 * time.Millisecond
-)
+const mirrorMakerVersion = "4.3.2"
 
 // connectWorker runs MirrorMaker 2. It lives through all runs, so its code is compiled when the clock starts.
 type connectWorker struct {
@@ -36,7 +32,7 @@ func startConnectWorker(ctx context.Context, destination []string) (*connectWork
 	log.Printf("starting MirrorMaker 2 from Kafka %s", mirrorMakerVersion)
 	worker, err := kafkatest.StartWorker(ctx, mirrorMakerVersion, destination)
 	if err != nil {
-		return nil, fmt.Errorf("%w\nto go without it, pass -copiers mirror,loop,replay", err)
+		return nil, fmt.Errorf("%w\nto go without it, pass -copiers mirror,loop,replay,command,release", err)
 	}
 	w := &connectWorker{Worker: worker}
 	for w.call(ctx, http.MethodGet, "/connectors", nil) != nil {
@@ -59,7 +55,7 @@ func (w *connectWorker) close() {
 
 // connectorConfig is tuned for catching up, and leaves out all work but the copy.
 func connectorConfig(t task) map[string]string {
-	return map[string]string{
+	config := map[string]string{
 		"connector.class":          "org.apache.kafka.connect.mirror.MirrorSourceConnector",
 		"replication.policy.class": "org.apache.kafka.connect.mirror.IdentityReplicationPolicy",
 		"tasks.max":                "2", "topics": topic, "replication.factor": fmt.Sprint(t.Trial.Replicas),
@@ -77,7 +73,15 @@ func connectorConfig(t task) map[string]string {
 		"producer.override.batch.size":                            fmt.Sprint(256 << 10), "producer.override.linger.ms": "10",
 		"producer.override.buffer.memory": fmt.Sprint(bufferBytes / 2), "producer.override.max.request.size": fmt.Sprint(4 << 20),
 		"producer.override.send.buffer.bytes": "-1", "producer.override.compression.zstd.level": "1",
+		"producer.override.bootstrap.servers": strings.Join(t.Destination, ","),
 	}
+	if t.Certificate != "" {
+		for _, client := range []string{"source.cluster.", "target.cluster.", "producer.override."} {
+			config[client+"security.protocol"] = "SSL"
+			config[client+"ssl.truststore.type"], config[client+"ssl.truststore.certificates"] = "PEM", t.Certificate
+		}
+	}
+	return config
 }
 
 // copy starts the clock when the first records show on the destination.
@@ -99,26 +103,18 @@ func (w *connectWorker) copy(ctx context.Context, t task, destination cluster.Cl
 		return nil, err
 	}
 	defer func() { err = multierr.Append(err, w.call(ctx, http.MethodDelete, connector, nil)) }()
-	await := func(least int64) (int64, error) {
-		for retry.Wait(ctx, endsInterval, nil) {
-			if ends, err := total(destination.HighWatermarks(ctx, logs...)); err != nil || ends >= least {
-				return ends, err
-			}
-		}
-		return 0, fmt.Errorf("%w:\n%s", ctx.Err(), w.LogTail())
-	}
-	missed, err := await(1)
+	missed, err := awaitEnds(ctx, destination, logs, 1)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("%w:\n%s", err, w.LogTail())
 	}
 	watch, err := startStopwatchOn(t, w.PID())
 	if err == nil {
-		_, err = await(t.Trial.Log.Records)
+		_, err = awaitEnds(ctx, destination, logs, t.Trial.Log.Records)
 	}
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("%w:\n%s", err, w.LogTail())
 	}
-	return watch.stopLate(missed)
+	return watch.stopLate(missed, t.Trial.Log.Records)
 }
 
 func (w *connectWorker) call(ctx context.Context, method, path string, config map[string]string) error {

@@ -38,13 +38,15 @@ func fillerScript(offsets int64) (s script) {
 type player struct {
 	producerID int64
 	scripts    []script
-	clients    [playerConnections]cluster.Client
+	// sequences has the next one of each partition.
+	sequences map[int32]int32
+	clients   [playerConnections]cluster.Client
 	// groups holds, for each client and leader, the logs that share requests.
 	groups map[[2]int32][]cluster.Log
 }
 
 func newPlayer(ctx context.Context, brokers []string, scripts []script) (_ *player, err error) {
-	p := &player{scripts: scripts, groups: make(map[[2]int32][]cluster.Log)}
+	p := &player{sequences: make(map[int32]int32), groups: make(map[[2]int32][]cluster.Log)}
 	defer func() {
 		if err != nil {
 			p.close()
@@ -65,15 +67,22 @@ func newPlayer(ctx context.Context, brokers []string, scripts []script) (_ *play
 	for _, log := range logs {
 		group := [2]int32{log.Partition % playerConnections, log.Leader}
 		p.groups[group] = append(p.groups[group], log)
-		producer := batch.Producer{ID: p.producerID}
-		for _, b := range scripts[log.Partition] {
-			if b != nil {
-				b.Stamp(producer)
-				producer.Sequence = appender.NextSequence(producer.Sequence, int64(b.Count()))
+	}
+	p.load(scripts)
+	return p, nil
+}
+
+// load readies the scripts to follow all that was loaded before.
+func (p *player) load(scripts []script) {
+	p.scripts = scripts
+	for i, s := range scripts {
+		for _, b := range s {
+			if partition := int32(i); b != nil {
+				b.Stamp(batch.Producer{ID: p.producerID, Sequence: p.sequences[partition]})
+				p.sequences[partition] = appender.NextSequence(p.sequences[partition], int64(b.Count()))
 			}
 		}
 	}
-	return p, nil
 }
 
 func (p *player) close() {

@@ -11,9 +11,6 @@ import (
 	"github.com/clustermirror/clustermirror/internal/kafka/cluster"
 )
 
-// flushRecords are buffered before any is sent, so that batches are full however fast the broker is.
-const flushRecords = 100_000
-
 // volume is what a source topic holds.
 type volume struct {
 	batches int64
@@ -46,22 +43,31 @@ func preload(ctx context.Context, source site, w workload) (volume, error) {
 			return volume{}, err
 		}
 	}
+	v, err := produceLap(ctx, source, w)
+	laps := w.Records / lapRecords
+	if err != nil || laps <= 1 {
+		return v, err
+	}
+	return volume{v.batches * laps, v.plainBytes * laps, v.storedBytes * laps}, repeatLap(ctx, source, w, laps-1)
+}
+
+// produceLap writes the first lap with an ordinary producer. It sends only at the end, so that batches are full however fast the broker is.
+func produceLap(ctx context.Context, source site, w workload) (volume, error) {
 	var written meter
-	client, err := source.producer(w, kgo.WithHooks(&written), kgo.ManualFlushing(), kgo.MaxBufferedRecords(2*flushRecords))
+	client, err := source.producer(w, kgo.WithHooks(&written), kgo.ManualFlushing(), kgo.MaxBufferedRecords(2*lapRecords))
 	if err != nil {
 		return volume{}, err
 	}
 	defer client.Close()
 	random, outcome := newRandom(), kgo.AbortingFirstErrPromise(client)
-	for i := int64(0); i < w.Records && ctx.Err() == nil; i++ {
-		client.Produce(ctx, w.record(random, i), outcome.Promise())
-		if (i+1)%flushRecords == 0 || i+1 == w.Records {
-			// It fails only when ctx ends.
-			_ = client.Flush(ctx)
-		}
+	first := time.Now().Add(-time.Duration(w.Records) * lapTime / lapRecords)
+	for i := range min(w.Records, lapRecords) {
+		record := w.record(random, i)
+		record.Timestamp = first.Add(time.Duration(i) * lapTime / lapRecords)
+		client.Produce(ctx, record, outcome.Promise())
 	}
-	if ctx.Err() != nil {
-		return volume{}, ctx.Err()
+	if err := client.Flush(ctx); err != nil {
+		return volume{}, err
 	}
 	err = outcome.Err()
 	return volume{written.batches.Load(), written.plainBytes.Load(), written.storedBytes.Load()}, err
@@ -69,10 +75,9 @@ func preload(ctx context.Context, source site, w workload) (volume, error) {
 
 // preloadTransactions writes the batches and markers itself, many times faster than a transaction coordinator would.
 func preloadTransactions(ctx context.Context, source site, w workload) (v volume, _ error) {
-	scripts, random := make([]script, w.Partitions), newRandom()
+	scripts := make([]script, w.Partitions)
 	var builder batch.Builder
-	for i := range w.Records {
-		record := w.record(random, i)
+	for _, record := range w.records() {
 		if builder.Add(time.Now().UnixMilli(), batch.AppendBody(nil, record.Key, record.Value)); builder.Count() == transactionRecords {
 			next := &scripts[v.batches%int64(w.Partitions)]
 			*next = append(*next, builder.Finish(nil, batch.None), marker)

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"math"
+	"runtime/debug"
 	"slices"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -15,8 +16,16 @@ import (
 	"github.com/clustermirror/clustermirror/internal/kafka/cluster"
 )
 
+// replayBytes bounds how much of a log the replay holds in memory.
+const replayBytes = 2e9
+
+// replayShare is how much of a log the replay sends. Its figures are scaled up for the rest.
+func replayShare(storedBytes int64) float64 { return min(1, replayBytes/float64(storedBytes)) }
+
 // copyByReplay makes all of the mirror's writes beforehand, and times only their sending.
 func copyByReplay(ctx context.Context, t task) (sample, error) {
+	// The default would let the heap grow to twice the scripts.
+	debug.SetGCPercent(25)
 	scripts, err := readScripts(ctx, t)
 	if err != nil {
 		return nil, err
@@ -26,14 +35,20 @@ func copyByReplay(ctx context.Context, t task) (sample, error) {
 		return nil, err
 	}
 	defer p.close()
+	debug.FreeOSMemory()
+	if err := warmMemory(t); err != nil {
+		return nil, err
+	}
 	watch, err := startStopwatch(t)
 	if err != nil {
 		return nil, err
 	}
 	playErr := p.play(ctx)
 	s, err := watch.stop()
-	// It holds the whole log.
+	// These would measure its preparation.
 	delete(s, peakMiB)
+	delete(s, fromStart)
+	s = s.scaled(1 / replayShare(t.StoredBytes))
 	if start := t.Trial.Log.Start; start > 0 && playErr == nil {
 		playErr = trimTo(ctx, p.clients[0], start)
 	}
@@ -53,7 +68,7 @@ func readScripts(ctx context.Context, t task) ([]script, error) {
 	w, scripts := t.Trial.Log, make([]script, len(logs))
 	for i, log := range logs {
 		var spans []route.Span
-		offsets := lifecycle.Range{From: w.Start, To: w.ends() / int64(w.Partitions)}
+		offsets := lifecycle.Range{From: w.Start, To: int64(replayShare(t.StoredBytes) * float64(w.ends()/int64(w.Partitions)))}
 		if err := align.Walk(ctx, align.Side{Client: client, Log: log}, offsets, func(span route.Span, _ int64) error {
 			spans = append(spans, span)
 			return nil

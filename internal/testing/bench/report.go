@@ -17,12 +17,17 @@ const (
 	speed         figure = "records/s"
 	cpuSeconds    figure = "CPU s"
 	brokerSeconds figure = "brokers' CPU s"
+	allSeconds    figure = "CPU s with brokers"
+	fromStart     figure = "from start s"
+	untilWrite    figure = "to first write s"
+	afterWrite    figure = "after first write s"
 	peakMiB       figure = "peak MiB"
 	allocations   figure = "allocations"
 	medianDelay   figure = "p50 ms"
 	tailDelay     figure = "p99 ms"
 	startSeconds  figure = "start-up s"
 	idleCPU       figure = "idle CPU %"
+	stateRate     figure = "state KB/s"
 	goroutines    figure = "goroutines"
 	connections   figure = "connections"
 
@@ -39,41 +44,13 @@ const (
 )
 
 var columns = []figure{
-	seconds, speed, cpuSeconds, brokerSeconds, peakMiB, allocations, medianDelay, tailDelay, startSeconds, idleCPU, goroutines, connections,
+	seconds, fromStart, untilWrite, afterWrite, speed, cpuSeconds, brokerSeconds, peakMiB, allocations,
+	medianDelay, tailDelay, startSeconds, idleCPU, stateRate, goroutines, connections,
 	cleanSeconds, peakDisk, extraDisk, exactLookups, stateShare, describeSeconds, stopSeconds, wholeShare,
 }
 
 // sample is what one copy cost.
 type sample map[figure]float64
-
-// target bounds an entrant's figure, or its ratio to another's. With no bound it is only shown.
-type target struct {
-	figure      figure
-	of, against entrant
-	bound       bound
-}
-
-type bound struct {
-	least, most float64
-	// difference bounds by how much the figure exceeds the other's, in place of their ratio.
-	difference bool
-}
-
-func atMostMore(most float64) bound { return bound{most: most, difference: true} }
-
-func atLeast(least float64) bound { return bound{least: least} }
-func atMost(most float64) bound   { return bound{most: most} }
-
-func (b bound) judge(value float64) string {
-	verdict := map[bool]string{true: "met", false: "MISSED"}
-	switch {
-	case b.least > 0:
-		return fmt.Sprintf(" (at least %s: %s)", number(b.least), verdict[value >= b.least])
-	case b.most > 0:
-		return fmt.Sprintf(" (at most %s: %s)", number(b.most), verdict[value <= b.most])
-	}
-	return ""
-}
 
 // result is all timed runs of one trial.
 type result struct {
@@ -98,7 +75,11 @@ func (r result) median(e entrant, f figure) (_ float64, measured bool) {
 	if len(values) == 0 {
 		return 0, false
 	}
-	return (values[(len(values)-1)/2] + values[len(values)/2]) / 2, true
+	return medianOf(values), true
+}
+
+func medianOf(sorted []float64) float64 {
+	return (sorted[(len(sorted)-1)/2] + sorted[len(sorted)/2]) / 2
 }
 
 func (r result) String() string {
@@ -109,22 +90,41 @@ func (r result) String() string {
 	}
 	text.WriteString("\n")
 	r.writeTable(&text)
-	for _, t := range r.trial.targets {
-		value, measured := r.median(t.of, t.figure)
-		subject := fmt.Sprintf("%s of %s", t.figure, t.of.Name)
-		if t.against != (entrant{}) {
-			other, both := r.median(t.against, t.figure)
-			if measured = measured && both; t.bound.difference {
-				value, subject = value-other, subject+" less "+t.against.Name
-			} else {
-				value, subject = value/other, subject+" over "+t.against.Name
-			}
-		}
-		if measured {
-			fmt.Fprintf(&text, "  %s: %s%s\n", subject, number(value), t.bound.judge(value))
+	for _, t := range r.trial.allTargets() {
+		if line := r.judge(t); line != "" {
+			fmt.Fprintf(&text, "  %s\n", line)
 		}
 	}
+	for _, note := range r.notes() {
+		fmt.Fprintf(&text, "  %s\n", note)
+	}
 	return text.String()
+}
+
+// leastSeconds is how long a mirror must run for fixed costs and noise not to decide its figures.
+const leastSeconds = 5
+
+// notes gives what a reader must know to trust the figures.
+func (r result) notes() (notes []string) {
+	for _, e := range r.trial.entrants {
+		times := r.values(e, seconds)
+		if len(times) == 0 {
+			continue
+		}
+		if e.isOurs() && !r.trial.Live && times[0] < leastSeconds {
+			notes = append(notes, fmt.Sprintf("TOO SHORT: a run of %s took %s s, which is under %d s: raise -size", e.Name, number(times[0]), leastSeconds))
+		}
+		if e.Once {
+			notes = append(notes, fmt.Sprintf("Note: %s ran in the first round only, so its ratios are of that round", e.Name))
+		}
+		if share := replayShare(r.volume.storedBytes); e.Copier == byReplay && share < 1 {
+			notes = append(notes, fmt.Sprintf("Note: %s sent the first %.0f%% of the log, unverified, and its figures are scaled up", e.Name, 100*share))
+		}
+	}
+	if r.trial.IdleWatch > 0 {
+		notes = append(notes, fmt.Sprintf("Note: idleness was watched for %s, and the mirror's rarest rounds come every %s", r.trial.IdleWatch, idleWatch))
+	}
+	return notes
 }
 
 // writeTable gives medians, and the range of the times.

@@ -1,8 +1,8 @@
 package main
 
 import (
-	"bufio"
 	"context"
+	"fmt"
 	"os"
 	"path/filepath"
 	"time"
@@ -21,14 +21,22 @@ func preloadSegment(ctx context.Context, source site, w workload) (v volume, err
 	if err := retry.Forever(ctx, func() error { return os.Mkdir(dir, 0o700) }, nil); err != nil {
 		return v, err
 	}
-	file, err := os.Create(filepath.Join(dir, "00000000000000000000.log"))
-	if err != nil {
-		return v, err
+	// A segment must stay under 2 GiB. This is Kafka's default.
+	const segmentBytes = 1 << 30
+	var segment []byte
+	var base int64
+	flush := func() {
+		err = multierr.Append(err, os.WriteFile(filepath.Join(dir, fmt.Sprintf("%020d.log", base)), segment, 0o600))
+		segment = segment[:0]
 	}
-	// The writer keeps its first error for Flush.
-	segment := bufio.NewWriter(file)
-	v = w.encode(func(wire []byte) { _, _ = segment.Write(wire) })
-	if err := multierr.Append(segment.Flush(), file.Close()); err != nil {
+	v = w.encode(func(wire []byte) {
+		if len(segment)+len(wire) > segmentBytes {
+			flush()
+			base = batch.Batch(wire).BaseOffset()
+		}
+		segment = append(segment, wire...)
+	})
+	if flush(); err != nil {
 		return v, err
 	}
 	return v, source.createTopic(ctx, topic, 1, w.configs())
@@ -41,18 +49,18 @@ const recordInterval = 5 * time.Millisecond
 
 // encode gives the batches of a laid log, whose last record is from now.
 func (w workload) encode(write func([]byte)) (v volume) {
-	random, first := newRandom(), time.Now().Add(-time.Duration(w.Records)*recordInterval)
+	first := time.Now().Add(-time.Duration(w.Records) * recordInterval)
 	spec := batchtest.Spec{Magic: 2, ProducerID: -1, Transactional: w.Transactional}
 	if w.Transactional {
 		spec.ProducerID = 1 << 40
 	}
 	var offset int64
-	for i := range w.Records {
+	for i, record := range w.records() {
 		last := i == w.Records-1
 		if !last {
 			offset += w.Holes
 		}
-		record, at := w.record(random, i), first.Add(time.Duration(i)*recordInterval)
+		at := first.Add(time.Duration(i) * recordInterval)
 		spec.Records = append(spec.Records, batchtest.Record{Offset: offset, Timestamp: at.UnixMilli(), Key: record.Key, Value: record.Value})
 		if offset++; int64(len(spec.Records)) < w.LaidBatch && !last {
 			continue

@@ -6,48 +6,82 @@ import (
 	"fmt"
 	"log"
 	"slices"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
-	"go.uber.org/multierr"
 
 	"github.com/clustermirror/clustermirror/internal/kafka/cluster"
 	"github.com/clustermirror/clustermirror/internal/plumbing/retry"
 	"github.com/clustermirror/clustermirror/internal/testing/kafkatest"
+	"github.com/clustermirror/clustermirror/internal/testing/proxy"
+)
+
+// Every broker has these listeners beside its plain one, so that their trials run on brokers that are warm.
+const (
+	tlsListener = "TLS"
+	// slowListener is advertised through a proxy that adds a round trip of answerTime.
+	slowListener = "SLOW"
+	answerTime   = 20 * time.Millisecond
 )
 
 // site is a cluster with a client.
 type site struct {
 	kafka  *kafkatest.Cluster
 	client cluster.Client
+	lines  []*proxy.DelayLine
 }
 
-func startSite(ctx context.Context, brokers int16) (site, error) {
-	kafka, err := kafkatest.Start(ctx, kafkatest.Options{Brokers: int(brokers), Tuned: true, Properties: map[string]string{
+// layout is the shape of a cluster.
+type layout struct {
+	brokers int16
+	// replicationTime is the round trip that a proxy adds between brokers, or 0 for no proxy.
+	replicationTime time.Duration
+}
+
+func startSite(ctx context.Context, l layout, keyStore string) (s site, err error) {
+	roundTrips := map[string]time.Duration{slowListener: answerTime, kafkatest.InternalListener: l.replicationTime}
+	advertise := func(listener, addr string) (string, error) {
+		if roundTrips[listener] == 0 {
+			return addr, nil
+		}
+		line, err := proxy.StartDelayLine(addr, roundTrips[listener])
+		if err != nil {
+			return "", err
+		}
+		s.lines = append(s.lines, line)
+		return line.Addr(), nil
+	}
+	listeners := map[string]kafkatest.Listener{tlsListener: {Protocol: kafkatest.SSL, KeyStore: keyStore}, slowListener: {Protocol: kafkatest.Plaintext}}
+	s.kafka, err = kafkatest.Start(ctx, kafkatest.Options{Brokers: int(l.brokers), Tuned: true, Listeners: listeners, Advertise: advertise, Properties: map[string]string{
 		// A deleted copy goes at once, so that the disk does not write it out during the next run.
 		"log.segment.delete.delay.ms": "0",
 		// These are Kafka's defaults, which the test clusters lower.
 		"num.network.threads": "3", "num.io.threads": "8", "broker.heartbeat.interval.ms": "2000", "broker.session.timeout.ms": "9000",
 		"log.index.size.max.bytes": "10485760", "log.cleaner.backoff.ms": "15000", "producer.id.expiration.check.interval.ms": "600000",
 	}})
+	if err == nil {
+		s.client, err = cluster.Dial(cluster.Destination, s.kafka.ClientOpts())
+	}
 	if err != nil {
+		s.close()
 		return site{}, err
 	}
-	client, err := cluster.Dial(cluster.Destination, kafka.ClientOpts())
-	if err != nil {
-		return site{}, multierr.Append(err, kafka.Close())
-	}
-	return site{kafka, client}, nil
+	return s, nil
 }
 
 func (s site) close() {
-	if s.kafka == nil {
-		return
+	if s.client.Client != nil {
+		s.client.Close()
 	}
-	s.client.Close()
-	if err := s.kafka.Close(); err != nil {
-		log.Printf("stopping a cluster: %v", err)
+	if s.kafka != nil {
+		if err := s.kafka.Close(); err != nil {
+			log.Printf("stopping a cluster: %v", err)
+		}
+	}
+	for _, line := range s.lines {
+		line.Close()
 	}
 }
 

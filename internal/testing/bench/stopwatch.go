@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"go.uber.org/multierr"
+
+	"github.com/clustermirror/clustermirror/internal/testing/kafkatest"
 )
 
 // stopwatch measures a copier from the end of its start-up.
@@ -26,23 +28,18 @@ type stopwatch struct {
 // warmMemory writes and drops a file as large as the copy. A virtual machine gives free memory back to
 // its host within seconds, and the broker would pay for getting it again, the more the longer a copier's start-up.
 func warmMemory(t task) error {
-	file, err := os.CreateTemp("", "bench-")
+	file, err := os.CreateTemp(os.Getenv(kafkatest.DirVariable), "bench-")
 	if err != nil {
 		return err
 	}
 	block := make([]byte, 1<<20)
-	for left := t.StoredBytes + bufferBytes; left > 0 && err == nil; left -= int64(len(block)) {
+	for left := t.StoredBytes*int64(t.Trial.Replicas) + bufferBytes; left > 0 && err == nil; left -= int64(len(block)) {
 		_, err = file.Write(block)
 	}
 	return multierr.Combine(err, os.Remove(file.Name()), file.Close())
 }
 
-func startStopwatch(t task) (stopwatch, error) {
-	if err := warmMemory(t); err != nil {
-		return stopwatch{}, err
-	}
-	return startStopwatchOn(t, os.Getpid())
-}
+func startStopwatch(t task) (stopwatch, error) { return startStopwatchOn(t, os.Getpid()) }
 
 func startStopwatchOn(t task, pid int) (w stopwatch, err error) {
 	w = stopwatch{task: t, pid: pid}
@@ -67,6 +64,10 @@ func (w stopwatch) stop() (sample, error) {
 	}
 	peak, peakErr := peakBytes(w.pid)
 	s[seconds], s[peakMiB] = elapsed.Seconds(), float64(peak)/(1<<20)
+	s[allSeconds] = s[cpuSeconds] + s[brokerSeconds]
+	if spawned := w.task.Spawned; !spawned.IsZero() {
+		s[fromStart] = (w.began.Sub(spawned) + elapsed).Seconds()
+	}
 	if w.profile != nil {
 		pprof.StopCPUProfile()
 		err = multierr.Append(err, w.profile.Close())
@@ -75,9 +76,8 @@ func (w stopwatch) stop() (sample, error) {
 }
 
 // stopLate is for a stopwatch that was started when some offsets had been copied already. It scales the rest up to the whole.
-func (w stopwatch) stopLate(missed int64) (sample, error) {
+func (w stopwatch) stopLate(missed, whole int64) (sample, error) {
 	s, err := w.stop()
-	whole := w.task.Trial.Log.ends()
 	if missed > whole/2 {
 		return nil, errors.New("most of the copy was over before the clock started: raise -size")
 	}
@@ -87,7 +87,7 @@ func (w stopwatch) stopLate(missed int64) (sample, error) {
 // scaled gives what that many times the work would have cost.
 func (s sample) scaled(factor float64) sample {
 	for figure := range s {
-		if figure != peakMiB {
+		if figure != peakMiB && figure != fromStart {
 			s[figure] *= factor
 		}
 	}

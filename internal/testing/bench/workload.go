@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"fmt"
+	"iter"
 	"math/rand/v2"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -59,11 +60,13 @@ func (c codec) option() kgo.Opt {
 	return kgo.ProducerBatchCompression([...]kgo.CompressionCodec{kgo.NoCompression(), kgo.Lz4Compression(), kgo.ZstdCompression().WithLevel(fastest)}[c])
 }
 
-// scaled keeps the partitions and the transactions equal.
+// scaled keeps the partitions and the transactions equal, and the laps whole.
 func (w workload) scaled(size float64) workload {
 	unit := int64(w.Partitions)
 	if w.Transactional {
 		unit *= w.perTransaction()
+	} else if w.LaidBatch == 0 && float64(w.Records)*size > lapRecords {
+		unit = lapRecords
 	}
 	w.Records, w.Start = max(1, int64(float64(w.Records)*size)/unit)*unit, int64(float64(w.Start)*size)
 	return w
@@ -81,7 +84,26 @@ func (w workload) ends() int64 {
 func newRandom() *rand.Rand { return rand.New(rand.NewPCG(1, 2)) }
 
 func (w workload) record(random *rand.Rand, i int64) *kgo.Record {
-	return &kgo.Record{Topic: topic, Partition: int32(i % int64(w.Partitions)), Key: fmt.Appendf(nil, "order-%d", i), Value: order(random, w.ValueBytes)}
+	return w.recordOf(i, order(random, w.ValueBytes))
+}
+
+func (w workload) recordOf(i int64, value []byte) *kgo.Record {
+	return &kgo.Record{Topic: topic, Partition: int32(i % int64(w.Partitions)), Key: fmt.Appendf(nil, "order-%d", i), Value: value}
+}
+
+// records gives the log's records in order. Its values repeat after a lap, which saves making them.
+func (w workload) records() iter.Seq2[int64, *kgo.Record] {
+	return func(yield func(int64, *kgo.Record) bool) {
+		random, values := newRandom(), make([][]byte, min(w.Records, lapRecords))
+		for i := range values {
+			values[i] = order(random, w.ValueBytes)
+		}
+		for i := range w.Records {
+			if !yield(i, w.recordOf(i, values[i%lapRecords])) {
+				return
+			}
+		}
+	}
 }
 
 var (
