@@ -235,7 +235,7 @@ func (r *cutReader) startFetches(onlyNeeded bool) {
 		b.fetching, b.turn = true, b.turn+1
 		slices.SortFunc(wanted, func(x, y cluster.Want) int { return comparePartitions(x.TopicPartition, y.TopicPartition) })
 		wanted = slices.Concat(wanted[b.turn%len(wanted):], wanted[:b.turn%len(wanted)])
-		size := min(pacing.FetchBytes(limit/int64(len(r.brokers)), r.fetcher.ReplyLimit(), false), r.sources.rate.step())
+		size := min(pacing.FetchBytes(limit/int64(len(r.brokers)), r.fetcher.ReplyLimit(), 0, false), r.sources.rate.step())
 		r.ask(func() func() error { return r.fetch(b, wanted, size) })
 	}
 }

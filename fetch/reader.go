@@ -78,7 +78,7 @@ func (r *reader) run() {
 func (r *reader) fetchOnce() (*partition.Reply, error) {
 	env, memory := r.sources.env, r.sources.memory
 	env.mu.Lock()
-	size := pacing.FetchBytes(r.sources.memoryPerBroker(), r.replyLimit, r.quiet)
+	size := pacing.FetchBytes(r.sources.memoryPerBroker(), r.replyLimit, r.broker.roundTrip, r.quiet)
 	env.mu.Unlock()
 	size = min(size, r.sources.rate.step(), r.broker.allowance.Bytes())
 	r.outOfMemory.Store(true)
@@ -189,13 +189,14 @@ func (r *reader) plan() (again bool) {
 	for _, reader := range r.broker.readers {
 		behind += reader.behind
 	}
-	readAhead := pacing.ReadAhead(r.sources.memoryPerBroker(), behind, r.broker.roundTrip)
+	readAhead := pacing.ReadAheadFor(r.sources.memoryPerBroker(), behind, r.broker.roundTrip)
 	streams, wants := make([]*stream, 0, len(r.streams)), slices.Grow(r.wants[:0], len(r.streams))
 	r.turn++
 	for i := range r.streams {
 		s := r.streams[(i+r.turn)%len(r.streams)]
-		want, slow, ok := s.owner.machine.NextFetch(readAhead)
-		if !ok || s.heldBytes >= readAhead {
+		bytes := readAhead.Next(s.heldBytes)
+		want, slow, ok := s.owner.machine.NextFetch(bytes)
+		if !ok || bytes == 0 {
 			continue
 		}
 		if !s.inSession {

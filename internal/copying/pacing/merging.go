@@ -14,7 +14,7 @@ import (
 
 const (
 	// believedFor is how long a measurement counts if no later one confirms it.
-	believedFor = 10 * time.Second
+	believedFor = 5 * time.Second
 	// A batch costs a broker about as much as brokerBatchBytes of records, and the host as much as hostBatchBytes.
 	brokerBatchBytes, hostBatchBytes = 16 << 10, 200
 	// Batches from these sizes on are nearly as large as a merged one.
@@ -26,25 +26,26 @@ const (
 // usualOpening stands in for the nanoseconds that it takes to merge a byte, until that is measured.
 var usualOpening = [...]float64{batch.None: 0.5, batch.Gzip: 40, batch.Snappy: 8, batch.LZ4: 10, batch.Zstd: 25}
 
-// rate is the time that a unit of work has taken of late.
+// rate is the nanoseconds that a unit of work has taken of late.
 type rate struct {
-	nanoseconds, units float64
-	at                 time.Time
+	nanoseconds float64
+	at          time.Time
 }
 
-func (r *rate) add(took time.Duration, units float64, now time.Time) {
-	const kept = 0.9
-	if now.Sub(r.at) > believedFor {
-		*r = rate{}
+// add lets no single measurement count for much, since a cold start or a pause can make one a hundred times too high.
+func (r *rate) add(took time.Duration, units, usual float64, now time.Time) {
+	const weight, mostRise = 0.1, 3
+	before := r.or(usual, now)
+	if took > 0 {
+		*r = rate{before + weight*(min(float64(took)/units, mostRise*before)-before), now}
 	}
-	*r = rate{r.nanoseconds*kept + float64(took), r.units*kept + units, now}
 }
 
 func (r *rate) or(usual float64, now time.Time) float64 {
-	if r.nanoseconds <= 0 || now.Sub(r.at) > believedFor {
+	if r.at.IsZero() || now.Sub(r.at) > believedFor {
 		return usual
 	}
-	return r.nanoseconds / r.units
+	return r.nanoseconds
 }
 
 // HostTimes is what merging takes the host. The times are by the clock, so they rise while other work wants the CPU.
@@ -52,7 +53,7 @@ type HostTimes struct{ opening [len(usualOpening)]rate }
 
 // Merged takes the time in which so many batches, of so many bytes in all, were merged.
 func (h *HostTimes) Merged(codec batch.Codec, batches, bytes int, took time.Duration, now time.Time) {
-	h.opening[codec].add(took, float64(bytes+batches*hostBatchBytes), now)
+	h.opening[codec].add(took, float64(bytes+batches*hostBatchBytes), usualOpening[codec], now)
 }
 
 // BrokerTimes is what writes take one destination broker.
@@ -71,8 +72,8 @@ func (b *BrokerTimes) Acknowledged(batches, bytes int, took time.Duration, now t
 	b.quickest[0] = min(b.quickest[0], took)
 	// In a small round the broker's work is lost in the noise of the round trip.
 	const leastUnits = 8
-	if units := float64(batches) + float64(bytes)/brokerBatchBytes; units >= leastUnits && took > b.RoundTrip() {
-		b.handling.add(took-b.RoundTrip(), units, now)
+	if units := float64(batches) + float64(bytes)/brokerBatchBytes; units >= leastUnits {
+		b.handling.add(took-b.RoundTrip(), units, float64(usualHandling), now)
 	}
 }
 

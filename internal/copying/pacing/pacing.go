@@ -134,25 +134,40 @@ func (e *EmptyFetches) Throttled(a *Allowance, asked int64, quota Quota, now tim
 }
 
 // FetchBytes is the size of one fetch, from the broker's part of the memory and the largest reply that the client reads.
-func FetchBytes(memory, replyLimit int64, quiet bool) int64 {
-	size := min(maxFetchBytes, memory/(3*BusyReaders)+1, replyLimit/2)
+// The fetches in flight take a third of that memory, or on a long link up to two thirds.
+func FetchBytes(memory, replyLimit int64, roundTrip time.Duration, quiet bool) int64 {
+	const bytesPerMillisecond = 160 << 10
+	third := memory/(3*BusyReaders) + 1
 	if quiet {
 		// The quiet reader keeps its memory reserved through every empty poll.
-		return size / 4
+		return min(maxFetchBytes, third, replyLimit/2) / 4
 	}
-	return size
+	return min(max(roundTrip.Milliseconds()*bytesPerMillisecond, third), 2*third, maxFetchBytes, replyLimit/2)
 }
 
-// ReadAhead is how much a stream may have queued and still be fetched, and how much it then gets: enough to keep the link busy.
-// The streams that are behind hold at most two thirds of the memory between them, so that a slow one leaves room for the rest.
-func ReadAhead(memory int64, behind int, roundTrip time.Duration) int64 {
+// ReadAhead is how far a stream is fetched ahead of its writes.
+type ReadAhead struct {
+	// wanted would keep the link busy, and share is what the memory allows.
+	wanted, share int64
+}
+
+// ReadAheadFor has the streams that are behind hold at most two thirds of the memory between them, so that a slow one leaves room for the rest.
+func ReadAheadFor(memory int64, behind int, roundTrip time.Duration) ReadAhead {
 	const bytesPerMillisecond, leastEach, leastInAll = 50 << 10, 1 << 20, 6 << 20
 	streams := int64(max(1, behind))
 	wanted := min(max(roundTrip.Milliseconds()*bytesPerMillisecond, leastEach, leastInAll/streams), maxFetchBytes/2)
-	share := min(max(memory/(3*streams), 128<<10), wanted)
+	return ReadAhead{wanted, min(max(memory/(3*streams), 128<<10), wanted)}
+}
+
+// Next gives what to fetch for a stream that holds so many bytes, or 0 if it must write some first. It then holds at most twice its share.
+func (r ReadAhead) Next(held int64) int64 {
+	if held >= r.share {
+		return 0
+	}
+	bytes := min(r.wanted, 2*r.share-held)
 	// Rounding leaves few distinct values, which keeps a fetch session's requests short.
-	dropped := bits.Len64(uint64(share)) - 4
-	return share >> dropped << dropped
+	dropped := bits.Len64(uint64(bytes)) - 4
+	return bytes >> dropped << dropped
 }
 
 // Poll gives how long a fetch may wait for records. Last is the wait that the previous fetch was allowed, or 0 if it brought records.

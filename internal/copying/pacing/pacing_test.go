@@ -40,13 +40,14 @@ func TestOnlyABusyStreamLeavesTheQuietFetch(t *testing.T) {
 
 func TestReadAheadFollowsTheLinkInsideTheBudget(t *testing.T) {
 	const memory = 84 << 20
-	if near, far := ReadAhead(memory, 12, time.Millisecond), ReadAhead(memory, 12, 100*time.Millisecond); near != 1<<20 || far < 2*near {
+	if near, far := ReadAheadFor(memory, 12, time.Millisecond).Next(0), ReadAheadFor(memory, 12, 100*time.Millisecond).Next(0); near != 1<<20 || far < 4*near {
 		t.Errorf("%d bytes on a short link and %d on a long one", near, far)
 	}
 	for behind := 1; behind < 200; behind++ {
-		// A stream can have its share queued, and as much again on the way.
-		if held := 2 * int64(behind) * ReadAhead(memory, behind, time.Second); held > memory*2/3 {
-			t.Fatalf("%d streams can hold %d bytes", behind, held)
+		for held := int64(0); held < memory; held += 50 << 10 {
+			if next := ReadAheadFor(memory, behind, time.Second).Next(held); next > 0 && int64(behind)*(held+next) > memory*2/3 {
+				t.Fatalf("%d streams can each hold %d bytes and fetch %d", behind, held, next)
+			}
 		}
 	}
 }
@@ -125,8 +126,9 @@ func TestEmptiedFetchesShrinkAndAtLastStartANewSession(t *testing.T) {
 
 func TestTheSizeAndTheWaitOfAFetch(t *testing.T) {
 	for i, sizes := range [][2]int64{
-		{FetchBytes(1<<40, 1<<40, false), 16 << 20}, {FetchBytes(1<<40, 1<<40, true), 4 << 20},
-		{FetchBytes(9<<20, 1<<40, false), 1<<20 + 1}, {FetchBytes(1<<40, 2<<20, false), 1 << 20},
+		{FetchBytes(1<<40, 1<<40, 0, false), 16 << 20}, {FetchBytes(1<<40, 1<<40, 0, true), 4 << 20},
+		{FetchBytes(9<<20, 1<<40, 0, false), 1<<20 + 1}, {FetchBytes(1<<40, 2<<20, 0, false), 1 << 20},
+		{FetchBytes(9<<20, 1<<40, time.Second, false), 2<<20 + 2},
 	} {
 		if sizes[0] != sizes[1] {
 			t.Errorf("size %d is %d, want %d", i, sizes[0], sizes[1])

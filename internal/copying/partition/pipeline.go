@@ -9,7 +9,7 @@ import (
 )
 
 // maxInFlight bounds one partition's writes in flight. The writer bounds their bytes.
-const maxInFlight = 64
+const maxInFlight = 128
 
 // inFlight is the writes that one writer has sent together, in order, and the answers so far.
 type inFlight struct {
