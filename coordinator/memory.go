@@ -14,13 +14,17 @@ type MemoryStore struct {
 	mu          sync.RWMutex
 	entries     map[string]Entry
 	lastVersion Version
+	journal     journal
 }
 
-var _ Store = (*MemoryStore)(nil)
+var (
+	_ Store        = (*MemoryStore)(nil)
+	_ ChangeLister = (*MemoryStore)(nil)
+)
 
 // NewMemoryStore returns an empty store. It needs no closing.
 func NewMemoryStore() *MemoryStore {
-	return &MemoryStore{entries: make(map[string]Entry)}
+	return &MemoryStore{entries: make(map[string]Entry), journal: newJournal()}
 }
 
 // Get implements [Store].
@@ -30,12 +34,17 @@ func (s *MemoryStore) Get(ctx context.Context, key string) (Entry, error) {
 	}
 	s.mu.RLock()
 	defer s.mu.RUnlock()
-	entry, ok := s.entries[key]
-	if !ok {
+	entry := s.current(key)
+	if entry.Version == Absent {
 		return Entry{}, ErrNotFound
 	}
-	entry.Value = bytes.Clone(entry.Value)
 	return entry, nil
+}
+
+func (s *MemoryStore) current(key string) Entry {
+	entry := s.entries[key]
+	entry.Value = bytes.Clone(entry.Value)
+	return entry
 }
 
 // List implements [Store].
@@ -45,16 +54,34 @@ func (s *MemoryStore) List(ctx context.Context, prefix string) ([]Entry, error) 
 	}
 	s.mu.RLock()
 	defer s.mu.RUnlock()
-	var entries []Entry
-	for key, entry := range s.entries {
+	return s.list(prefix), nil
+}
+
+func (s *MemoryStore) list(prefix string) (entries []Entry) {
+	for key := range s.entries {
 		if strings.HasPrefix(key, prefix) {
-			entry.Value = bytes.Clone(entry.Value)
-			entries = append(entries, entry)
+			entries = append(entries, s.current(key))
 		}
 	}
 	slices.SortFunc(entries, func(a, b Entry) int { return strings.Compare(a.Key, b.Key) })
-	return entries, nil
+	return entries
 }
+
+// ListChanges implements [ChangeLister].
+func (s *MemoryStore) ListChanges(ctx context.Context, prefix string, since Cursor) (Changes, error) {
+	if err := ctx.Err(); err != nil {
+		return Changes{}, err
+	}
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	if since == "" {
+		return Changes{Entries: s.list(prefix), Cursor: s.journal.cursor()}, nil
+	}
+	return s.journal.changes(prefix, since, s.current)
+}
+
+// ListsChangesOf implements [ChangeLister].
+func (s *MemoryStore) ListsChangesOf(store Store) bool { return store == s }
 
 // Swap implements [Store].
 func (s *MemoryStore) Swap(ctx context.Context, key string, expected Version, value []byte) (Version, error) {
@@ -71,6 +98,7 @@ func (s *MemoryStore) Swap(ctx context.Context, key string, expected Version, va
 	}
 	s.lastVersion++
 	s.entries[key] = Entry{Key: key, Value: bytes.Clone(value), Version: s.lastVersion}
+	s.journal.note(key)
 	return s.lastVersion, nil
 }
 
@@ -85,5 +113,6 @@ func (s *MemoryStore) Delete(ctx context.Context, key string, expected Version) 
 		return ErrConflict
 	}
 	delete(s.entries, key)
+	s.journal.note(key)
 	return nil
 }

@@ -39,7 +39,10 @@ type TopicStore struct {
 	closed bool
 }
 
-var _ Store = (*TopicStore)(nil)
+var (
+	_ Store        = (*TopicStore)(nil)
+	_ ChangeLister = (*TopicStore)(nil)
+)
 
 // TopicOption configures a [TopicStore]. A bad value makes every call fail.
 type TopicOption interface{ applyTopic(*topicConfig) }
@@ -99,6 +102,15 @@ func (s *TopicStore) List(ctx context.Context, prefix string) ([]Entry, error) {
 	reply := s.do(ctx, &topicCall{kind: topicList, key: prefix})
 	return reply.entries, reply.err
 }
+
+// ListChanges implements [ChangeLister]. A cursor holds only for the TopicStore that gave it.
+func (s *TopicStore) ListChanges(ctx context.Context, prefix string, since Cursor) (Changes, error) {
+	reply := s.do(ctx, &topicCall{kind: topicListChanges, key: prefix, since: since})
+	return reply.changes, reply.err
+}
+
+// ListsChangesOf implements [ChangeLister].
+func (s *TopicStore) ListsChangesOf(store Store) bool { return store == s }
 
 // Swap implements [Store].
 func (s *TopicStore) Swap(ctx context.Context, key string, expected Version, value []byte) (Version, error) {

@@ -34,6 +34,8 @@ type topicView struct {
 	garbage    map[string]struct{}     // record keys that still need a tombstone
 	unreadable map[string]topicProblem // by record key
 	claims     map[string]*topicClaim  // this process's writes in progress
+	// journal begins anew with the view, so no cursor outlasts a topic that was deleted or has lost records.
+	journal journal
 }
 
 // topicProblem is a record that cannot be read. Since it may be the winner, it blocks its key, or all keys if its key is unknown.
@@ -51,6 +53,7 @@ func newTopicView(start int64) *topicView {
 		garbage:    make(map[string]struct{}),
 		unreadable: make(map[string]topicProblem),
 		claims:     make(map[string]*topicClaim),
+		journal:    newJournal(),
 	}
 }
 
@@ -75,6 +78,7 @@ func (v *topicView) apply(offset int64, recordKey string, recordValue []byte) {
 		if attempt, ok := parseTopicAttempt(recordKey); ok && v.winners[attempt.key].topicAttempt == attempt {
 			delete(v.winners, attempt.key)
 			v.sorted = nil
+			v.journal.note(attempt.key)
 		}
 		return
 	}
@@ -99,6 +103,7 @@ func (v *topicView) contest(record topicRecord) {
 	if v.winners[record.key] = record; !exists {
 		v.sorted = nil
 	}
+	v.journal.note(record.key)
 	if claim := v.claims[record.key]; claim != nil && claim.generation == record.generation && claim.holes == v.holes {
 		claim.winner = record.version
 	}
@@ -139,6 +144,22 @@ func (v *topicView) list(prefix string) ([]Entry, error) {
 		}
 	}
 	return entries, nil
+}
+
+func (v *topicView) changes(prefix string, since Cursor) (Changes, error) {
+	if since == "" {
+		entries, err := v.list(prefix)
+		return Changes{Entries: entries, Cursor: v.journal.cursor()}, err
+	}
+	if err := v.checkReadable(func(key string) bool { return strings.HasPrefix(key, prefix) }); err != nil {
+		return Changes{}, err
+	}
+	return v.journal.changes(prefix, since, func(key string) Entry {
+		if v.version(key) == Absent {
+			return Entry{}
+		}
+		return v.winners[key].entry()
+	})
 }
 
 func (r topicRecord) entry() Entry {

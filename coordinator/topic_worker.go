@@ -168,6 +168,7 @@ type topicCallKind int
 const (
 	topicGet topicCallKind = iota
 	topicList
+	topicListChanges
 	topicSwap
 	topicDelete
 )
@@ -176,6 +177,7 @@ const (
 type topicCall struct {
 	kind     topicCallKind
 	key      string // or prefix
+	since    Cursor
 	expected Version
 	record   []byte // the encoded record of a write
 
@@ -189,6 +191,7 @@ type topicCall struct {
 type topicReply struct {
 	entry   Entry
 	entries []Entry
+	changes Changes
 	version Version
 	err     error
 }
@@ -209,6 +212,9 @@ func (c *topicCall) answer(v *topicView) (reply topicReply, ok bool) {
 		return reply, true
 	case topicList:
 		reply.entries, reply.err = v.list(c.key)
+		return reply, true
+	case topicListChanges:
+		reply.changes, reply.err = v.changes(c.key, c.since)
 		return reply, true
 	}
 	if err := v.checkKey(c.key); err != nil {

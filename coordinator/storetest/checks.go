@@ -30,6 +30,10 @@ var checks = []check{
 	{"racing creations and deletions", checkRacingCreations},
 	{"cancellation", checkCancellation},
 	{"reopening", checkReopening},
+	{"changes", ifListsChanges(checkChanges)},
+	{"racing changes", ifListsChanges(checkRacingChanges)},
+	{"lost cursors", ifListsChanges(checkLostCursors)},
+	{"interrupted changes", ifListsChanges(checkInterruptedChanges)},
 }
 
 func checkSwaps(s *session) {

@@ -16,7 +16,8 @@ import (
 type Open func(ctx context.Context) (store coordinator.Store, closeStore func(), err error)
 
 // Run checks creating, swapping and deleting, races between handles, listing, odd keys,
-// large values, the ownership of slices, cancellation and reopening, each as a subtest.
+// large values, the ownership of slices, cancellation and reopening, each as a subtest. For a [coordinator.ChangeLister]
+// it also checks changes and deletions, racing writers, lost cursors, and calls that are broken off.
 func Run(t *testing.T, open Open) {
 	t.Helper()
 	for _, check := range checks {
@@ -25,6 +26,15 @@ func Run(t *testing.T, open Open) {
 				t.Error(err)
 			}
 		})
+	}
+}
+
+// RunWithFault checks that a [coordinator.ChangeLister] misses no change across a fault that only the backend's own test
+// can cause, such as broken connections or a restart of the database. Calls may fail for a while after fault has returned.
+func RunWithFault(t *testing.T, open Open, fault func()) {
+	t.Helper()
+	if err := (check{"changes across a fault", func(s *session) { checkChangesAcross(s, fault) }}).run(t.Context(), open); err != nil {
+		t.Error(err)
 	}
 }
 

@@ -135,3 +135,40 @@ func TestBrokenBackendsAreCaught(t *testing.T) {
 		}
 	}
 }
+
+// faultyLister is a store with one mistake in its list of changes.
+type faultyLister struct {
+	*coordinator.MemoryStore
+	mistake string
+}
+
+func (f *faultyLister) ListsChangesOf(store coordinator.Store) bool {
+	return store == f || f.mistake == "speaks for its wrappers"
+}
+
+func (f *faultyLister) ListChanges(ctx context.Context, prefix string, since coordinator.Cursor) (coordinator.Changes, error) {
+	changes, err := f.MemoryStore.ListChanges(ctx, prefix, since)
+	switch {
+	case f.mistake == "leaves out deletions":
+		changes.Deleted = nil
+	case f.mistake == "gives everything" && err == nil:
+		changes.Entries, err = f.List(ctx, prefix)
+	case f.mistake == "hides a lost cursor" && errors.Is(err, coordinator.ErrCursorLost):
+		return f.MemoryStore.ListChanges(ctx, prefix, "")
+	case f.mistake == "takes an error for no change" && ctx.Err() != nil:
+		return coordinator.Changes{Cursor: since}, nil
+	}
+	return changes, err
+}
+
+func TestBrokenChangeListersAreCaught(t *testing.T) {
+	for mistake, check := range map[string]string{
+		"leaves out deletions": "changes", "gives everything": "changes", "speaks for its wrappers": "changes",
+		"hides a lost cursor": "lost cursors", "takes an error for no change": "interrupted changes",
+	} {
+		err := storetest.Check(t.Context(), always(&faultyLister{coordinator.NewMemoryStore(), mistake}))
+		if err == nil || !strings.HasPrefix(err.Error(), check+":") {
+			t.Errorf("a store that %s should fail the check %q, and gives %v", mistake, check, err)
+		}
+	}
+}

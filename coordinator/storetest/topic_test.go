@@ -3,6 +3,8 @@ package storetest_test
 import (
 	"context"
 	"errors"
+	"net"
+	"sync"
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -36,4 +38,23 @@ func TestTopicStoreWhileTheCleanerRuns(t *testing.T) {
 		return nil
 	})
 	storetest.Run(t, open)
+}
+
+func TestTopicStoreAcrossBrokenConnections(t *testing.T) {
+	var connections sync.Map
+	options := append(mirrortest.FakeSite(t).Options, kgo.Dialer(func(ctx context.Context, network, address string) (net.Conn, error) {
+		connection, err := new(net.Dialer).DialContext(ctx, network, address)
+		if err == nil {
+			connections.Store(connection, true)
+		}
+		return connection, err
+	}))
+	storetest.RunWithFault(t, func(context.Context) (coordinator.Store, func(), error) {
+		store := coordinator.NewTopicStore(options)
+		return store, store.Close, nil
+	}, func() {
+		for connection := range connections.Range {
+			_ = connection.(net.Conn).Close()
+		}
+	})
 }
