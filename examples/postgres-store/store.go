@@ -23,7 +23,7 @@ CREATE TABLE IF NOT EXISTS clustermirror_state (
 	version bigint NOT NULL
 )`
 
-// Store is a coordinator.Store in one PostgreSQL table. Each call is one statement,
+// Store is a coordinator.Store in one PostgreSQL table. Each call here is one statement,
 // which makes it atomic. Connect to the primary: a replica may give old data.
 type Store struct{ pool *pgxpool.Pool }
 
@@ -35,7 +35,7 @@ func Open(ctx context.Context, url string) (*Store, error) {
 	if err != nil {
 		return nil, err
 	}
-	if _, err := pool.Exec(ctx, schema); err != nil {
+	if _, err := pool.Exec(ctx, schema+";"+changesSchema); err != nil {
 		pool.Close()
 		return nil, fmt.Errorf("creating the state table: %w", err)
 	}
@@ -57,9 +57,20 @@ func (s *Store) Get(ctx context.Context, key string) (coordinator.Entry, error) 
 
 // List implements coordinator.Store.
 func (s *Store) List(ctx context.Context, prefix string) ([]coordinator.Entry, error) {
+	return queryEntries(ctx, s.pool, listQuery, prefix)
+}
+
+const listQuery = `SELECT key, value, version FROM clustermirror_state WHERE key >= $1 AND key < $2 ORDER BY key`
+
+// querier is the pool or a transaction.
+type querier interface {
+	Query(ctx context.Context, sql string, arguments ...any) (pgx.Rows, error)
+}
+
+// queryEntries runs a query whose first two parameters bound the keys.
+func queryEntries(ctx context.Context, from querier, query, prefix string, more ...any) ([]coordinator.Entry, error) {
 	// No UTF-8 has the byte 0xff, so this range holds exactly the keys with the prefix.
-	rows, err := s.pool.Query(ctx, `SELECT key, value, version FROM clustermirror_state WHERE key >= $1 AND key < $2 ORDER BY key`,
-		[]byte(prefix), []byte(prefix+"\xff"))
+	rows, err := from.Query(ctx, query, append([]any{[]byte(prefix), []byte(prefix + "\xff")}, more...)...)
 	if err != nil {
 		return nil, err
 	}

@@ -72,15 +72,65 @@ func startPostgres(t *testing.T) string {
 	return url
 }
 
-func TestConformance(t *testing.T) {
-	url := startPostgres(t)
-	storetest.Run(t, func(ctx context.Context) (coordinator.Store, func(), error) {
+func opener(url string) storetest.Open {
+	return func(ctx context.Context) (coordinator.Store, func(), error) {
 		store, err := Open(ctx, url)
 		if err != nil {
 			return nil, nil, err
 		}
 		return store, store.Close, nil
+	}
+}
+
+func open(t *testing.T, url string) *Store {
+	store, err := Open(t.Context(), url)
+	mirrortest.Must(t, "open the store", err)
+	t.Cleanup(store.Close)
+	return store
+}
+
+func TestConformance(t *testing.T) {
+	url := startPostgres(t)
+	storetest.Run(t, opener(url))
+	storetest.RunWithFault(t, opener(url), func() {
+		_, err := open(t, url).pool.Exec(t.Context(),
+			`SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE backend_type = 'client backend' AND pid <> pg_backend_pid()`)
+		mirrortest.Must(t, "break the connections", err)
 	})
+}
+
+func TestChangesThatTheSuiteCannotCause(t *testing.T) {
+	ctx, store := t.Context(), open(t, startPostgres(t))
+	list := func(since coordinator.Cursor) coordinator.Changes {
+		changes, err := store.ListChanges(ctx, "", since)
+		mirrortest.Must(t, "list the changes", err)
+		return changes
+	}
+	slow, err := store.pool.Begin(ctx)
+	mirrortest.Must(t, "begin", err)
+	defer func() { _ = slow.Rollback(ctx) }()
+	_, err = slow.Exec(ctx, `INSERT INTO clustermirror_state (key, value, version) VALUES ('slow', '', nextval('clustermirror_versions'))`)
+	mirrortest.Must(t, "write slowly", err)
+	_, err = store.Swap(ctx, "quick", coordinator.Absent, nil)
+	mirrortest.Must(t, "write quickly", err)
+	cursor := list("").Cursor
+	mirrortest.Must(t, "commit", slow.Commit(ctx))
+	if got := list(cursor).Entries; len(got) != 1 || got[0].Key != "slow" {
+		t.Errorf("a write that commits after a later one gives the changes %v", got)
+	}
+
+	// Emptying the history is what a crash does.
+	for _, loss := range []string{"TRUNCATE clustermirror_history", "TRUNCATE clustermirror_state"} {
+		cursor = list("").Cursor
+		_, err = store.pool.Exec(ctx, loss)
+		mirrortest.Must(t, loss, err)
+		for range 2 {
+			if _, err := store.ListChanges(ctx, "", cursor); !errors.Is(err, coordinator.ErrCursorLost) {
+				t.Errorf("after %s: %v, want a lost cursor", loss, err)
+			}
+			list("")
+		}
+	}
 }
 
 func TestMirrorAndFailOver(t *testing.T) {
