@@ -41,7 +41,7 @@ type groupSync struct {
 	rules    GroupRules
 	filter   pattern.Filter
 	snapshot ledger.Snapshot
-	memory   map[string]ledger.Row[ledger.GroupMemory]
+	memory   ledger.Listed[ledger.GroupMemory]
 	watched  map[string]cluster.TopicID
 	// onSource is the groups that the source had in the last round.
 	onSource map[string]groups.Group
@@ -94,10 +94,11 @@ func (g *groupSync) Sync(ctx context.Context, round Round) (report Report, err e
 		g.hold.inStepAt = began
 	}
 	view.Watch(round.Topics)
-	if err := g.forget(ctx, round, both); err != nil {
+	kept, err := g.forget(ctx, round, both)
+	if err != nil {
 		return report, err
 	}
-	return report, g.hold.backOrphans(ctx, round, g.memory)
+	return report, g.hold.backOrphans(ctx, round, kept)
 }
 
 func (g *groupSync) list(ctx context.Context, client cluster.Client) (map[string]groups.Group, error) {
@@ -152,7 +153,7 @@ func (g *groupSync) readCopies(ctx context.Context, round Round, view *groups.Vi
 		return err
 	}
 	g.memory, err = round.book().Groups.Refresh(ctx, g.memory)
-	view.Snapshot, view.Memory, view.Filling = g.snapshot, g.memory, make(map[string]bool)
+	view.Snapshot, view.Memory, view.Filling = g.snapshot, g.memory.Rows, make(map[string]bool)
 	for _, key := range topics {
 		view.Filling[key] = g.snapshot.Filling(key) || g.snapshot.AwaitsCleaning(key)
 	}
@@ -182,13 +183,13 @@ func commitGroups(ctx context.Context, round Round, view *groups.View, listed ma
 	return errs
 }
 
-// forget removes the memory of groups that neither cluster has any more.
-func (g *groupSync) forget(ctx context.Context, round Round, listed map[string]groups.Group) error {
-	gone := lists.Keys(g.memory, func(name string, row ledger.Row[ledger.GroupMemory]) bool {
+// forget removes the memory of groups that neither cluster has any more, and gives the rest.
+func (g *groupSync) forget(ctx context.Context, round Round, listed map[string]groups.Group) (map[string]ledger.Row[ledger.GroupMemory], error) {
+	gone := lists.Keys(g.memory.Rows, func(name string, row ledger.Row[ledger.GroupMemory]) bool {
 		_, exists := listed[ledger.GroupOf(name)]
 		return !exists && row.Err == nil && g.filter.Match(ledger.GroupOf(name))
 	})
-	err := deleteRows(ctx, round, round.book().Groups, g.memory, gone)
-	maps.DeleteFunc(g.memory, func(name string, _ ledger.Row[ledger.GroupMemory]) bool { return lists.Has(gone, name) })
-	return err
+	kept := maps.Clone(g.memory.Rows)
+	maps.DeleteFunc(kept, func(name string, _ ledger.Row[ledger.GroupMemory]) bool { return lists.Has(gone, name) })
+	return kept, deleteRows(ctx, round, round.book().Groups, g.memory.Rows, gone)
 }

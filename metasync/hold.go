@@ -30,7 +30,7 @@ type commitHold struct {
 	// uncovered says that a topic was left out when that sample was reached, so that a later one must cover it.
 	uncovered bool
 	topics    []string
-	stored    ledger.ReachPages
+	stored    ledger.Listed[ledger.ReachPage]
 	// inStepAt is the start of the latest round whose commits have all been released.
 	inStepAt time.Time
 	// orphans holds the names of memories that are not backed and whose commits the source no longer gives,
@@ -148,7 +148,7 @@ func (h *commitHold) store(ctx context.Context, round Round, reaches map[string]
 	if h.stored, err = table.Refresh(ctx, h.stored); err != nil {
 		return err
 	}
-	return table.Replace(ctx, h.stored, reaches, round.mayWrite)
+	return table.Replace(ctx, h.stored.Rows, reaches, round.mayWrite)
 }
 
 // backOrphans marks the commits of groups that have expired on the source, or are now excluded. No round plans for those,

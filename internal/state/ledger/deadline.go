@@ -34,6 +34,20 @@ func (s timedStore) List(ctx context.Context, prefix string) ([]coordinator.Entr
 	return call(ctx, s, func(ctx context.Context) ([]coordinator.Entry, error) { return s.store.List(ctx, prefix) })
 }
 
+// listSince gives what has changed since a cursor if the store can tell, and else every entry.
+func (s timedStore) listSince(ctx context.Context, prefix string, since coordinator.Cursor) (listing, error) {
+	lister, can := s.store.(coordinator.ChangeLister)
+	if !can || !lister.ListsChangesOf(s.store) {
+		entries, err := s.List(ctx, prefix)
+		return listing{Changes: coordinator.Changes{Entries: entries}, whole: true}, err
+	}
+	changes, err := call(ctx, s, func(ctx context.Context) (coordinator.Changes, error) { return lister.ListChanges(ctx, prefix, since) })
+	if since != "" && errors.Is(err, coordinator.ErrCursorLost) {
+		return s.listSince(ctx, prefix, "")
+	}
+	return listing{Changes: changes, whole: since == ""}, err
+}
+
 // Swap is safe to repeat, since only one attempt can find the expected version. A conflict may then be with the caller's own earlier
 // attempt. Table.Update copes with that by reading the record again.
 func (s timedStore) Swap(ctx context.Context, key string, expected coordinator.Version, value []byte) (coordinator.Version, error) {

@@ -117,7 +117,7 @@ func (l Ledger) Holders(ctx context.Context) (map[cluster.SourceTopic]Holder, er
 
 // Book is the state of one mirror.
 type Book struct {
-	store        coordinator.Store
+	store        timedStore
 	prefix       string
 	skipsReports bool
 	Topics       Table[Topic]      // by topic

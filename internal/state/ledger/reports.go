@@ -47,7 +47,8 @@ func (s Snapshot) WithOwnReport(id string, own Report) Snapshot {
 	maps.DeleteFunc(reports, func(name string, _ Row[Report]) bool { return reportHost(name) == id })
 	own.Sequence = s.NextSequence()
 	reports[ReportName(id, 0)] = Row[Report]{Value: own}
-	s.Reports, s.self = reports, id
+	// These reports are not the store's, so no read may go on from here.
+	s.Reports, s.self, s.cursor = reports, id, ""
 	return s
 }
 

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/clustermirror/clustermirror/coordinator"
 	"github.com/clustermirror/clustermirror/coordinator/lifecycle"
 	"github.com/clustermirror/clustermirror/internal/kafka/cluster"
 	"github.com/clustermirror/clustermirror/internal/plumbing/lists"
@@ -33,61 +34,65 @@ type Snapshot struct {
 	watched bool
 	// self is the reader's own ID, if it is a host.
 	self string
+	// cursor is where the next read can go on from, and control the row behind Control.
+	cursor  coordinator.Cursor
+	control Row[Control]
 }
 
 // sharingKey is the prefix of the book whose latest snapshot a context offers.
 type sharingKey string
 
-// Sharing gives a context under which a read of the book takes the partitions' records from the latest snapshot, if
-// they are still the same. Otherwise each of a host's syncs would decode and keep a copy of its own.
+// Sharing gives a context under which a read of the book builds on the latest snapshot.
+// Otherwise each of a host's syncs would read, decode and keep a copy of its own.
 func (b Book) Sharing(ctx context.Context, latest func() Snapshot) context.Context {
 	return context.WithValue(ctx, sharingKey(b.prefix), latest)
 }
 
-// Read lists the whole book, and decodes only what changed since an earlier snapshot.
+// Read gives the whole book as it is now. It decodes only what has changed since an earlier
+// snapshot of the same book, and asks for no more than that if the store is a [coordinator.ChangeLister].
 func (b Book) Read(ctx context.Context, earlier Snapshot) (Snapshot, error) {
-	asked := time.Now()
-	entries, err := b.store.List(ctx, b.prefix)
+	base, asked := earlier, time.Now()
+	if latest, offered := ctx.Value(sharingKey(b.prefix)).(func() Snapshot); offered {
+		base = latest()
+	}
+	if base.Reports == nil && !b.skipsReports {
+		// The changes alone would not bring the reports that the earlier read has left out.
+		base.cursor = ""
+	}
+	read, err := b.store.listSince(ctx, b.prefix, base.cursor)
 	if err != nil {
 		return Snapshot{}, fmt.Errorf("listing state: %w", err)
 	}
+	snapshot := b.apply(read, base)
 	// An unreadable control record fails the whole read, since a host could otherwise miss a stop.
-	control := b.Control.pick(entries, nil)[ControlName]
-	if control.Err != nil {
-		return Snapshot{}, control.Err
+	if err := snapshot.control.Err; err != nil {
+		return Snapshot{}, err
 	}
-	snapshot := Snapshot{
-		Topics:      earlier.Topics,
-		Partitions:  earlier.Partitions,
-		Revision:    earlier.Revision,
-		Hosts:       b.Hosts.pick(entries, earlier.Hosts),
-		Protections: b.Protections.pick(entries, earlier.Protections),
-		Audits:      b.Audits.pick(entries, earlier.Audits),
-		Control:     control.Value,
-		Recovery:    b.Recovery.pick(entries, map[string]Row[Moment]{RecoveryName: earlier.Recovery})[RecoveryName],
-		Recovered:   b.Recovered.pick(entries, earlier.Recovered),
-		Cut:         b.Cut.pick(entries, map[string]Row[Cut]{CutName: earlier.Cut})[CutName],
-	}
-	var shared map[string]Row[Partition]
-	if latest, offered := ctx.Value(sharingKey(b.prefix)).(func() Snapshot); offered {
-		shared = latest().Partitions
-	}
-	same := b.Partitions.unchanged(entries, earlier.Partitions)
-	switch {
-	case shared != nil && b.Partitions.unchanged(entries, shared):
-		snapshot.Partitions = shared
-	case !same:
-		snapshot.Partitions = b.Partitions.pick(entries, earlier.Partitions)
-	}
-	if !same || !b.Topics.unchanged(entries, earlier.Topics) {
-		snapshot.Topics = b.Topics.pick(entries, earlier.Topics)
+	if snapshot.Revision = earlier.Revision; !sameRows(snapshot.Topics, earlier.Topics) || !sameRows(snapshot.Partitions, earlier.Partitions) {
 		snapshot.Revision++
 	}
 	snapshot.Census = earlier.Census.Observe(snapshot.Hosts, asked, time.Now())
-	if !b.skipsReports {
-		snapshot.Reports = b.Reports.pick(entries, earlier.Reports)
-	}
 	return snapshot, nil
+}
+
+// apply gives the book's records after a read that has gone on from base.
+func (b Book) apply(read listing, base Snapshot) Snapshot {
+	snapshot := Snapshot{
+		Topics:      b.Topics.apply(read, base.Topics),
+		Partitions:  b.Partitions.apply(read, base.Partitions),
+		Hosts:       b.Hosts.apply(read, base.Hosts),
+		Protections: b.Protections.apply(read, base.Protections),
+		Audits:      b.Audits.apply(read, base.Audits),
+		Recovery:    b.Recovery.applyOne(read, RecoveryName, base.Recovery),
+		Recovered:   b.Recovered.apply(read, base.Recovered),
+		Cut:         b.Cut.applyOne(read, CutName, base.Cut),
+		control:     b.Control.applyOne(read, ControlName, base.control),
+		cursor:      read.Cursor,
+	}
+	if snapshot.Control = snapshot.control.Value; !b.skipsReports {
+		snapshot.Reports = b.Reports.apply(read, base.Reports)
+	}
+	return snapshot
 }
 
 // Stored gives a partition's record for the topic's present ID (see [Partition.For]), with the version to name when replacing it.

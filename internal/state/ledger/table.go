@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
 	"go.uber.org/multierr"
 
@@ -67,7 +66,7 @@ func decode[T any](entry coordinator.Entry) Row[T] {
 
 // Table is the records of one type under one key prefix.
 type Table[T any] struct {
-	store  coordinator.Store
+	store  timedStore
 	prefix string
 }
 
@@ -85,47 +84,12 @@ func (t Table[T]) Get(ctx context.Context, name string) (Row[T], error) {
 }
 
 // List gives every record by name.
-func (t Table[T]) List(ctx context.Context) (map[string]Row[T], error) { return t.Refresh(ctx, nil) }
-
-// Refresh lists a table, and decodes only what changed since an earlier listing. If nothing has, it gives that same map again.
-func (t Table[T]) Refresh(ctx context.Context, earlier map[string]Row[T]) (map[string]Row[T], error) {
+func (t Table[T]) List(ctx context.Context) (map[string]Row[T], error) {
 	entries, err := t.store.List(ctx, t.prefix)
 	if err != nil {
 		return nil, fmt.Errorf("listing state: %w", err)
 	}
-	return t.pick(entries, earlier), nil
-}
-
-// pick decodes this table's entries, taking unchanged ones from an earlier listing.
-func (t Table[T]) pick(entries []coordinator.Entry, earlier map[string]Row[T]) map[string]Row[T] {
-	if t.unchanged(entries, earlier) {
-		return earlier
-	}
-	rows := make(map[string]Row[T], len(earlier))
-	for _, entry := range entries {
-		name, ours := strings.CutPrefix(entry.Key, t.prefix)
-		if !ours {
-			continue
-		}
-		row := earlier[name]
-		if row.Version != entry.Version {
-			row = decode[T](entry)
-		}
-		rows[name] = row
-	}
-	return rows
-}
-
-func (t Table[T]) unchanged(entries []coordinator.Entry, earlier map[string]Row[T]) bool {
-	count := 0
-	for _, entry := range entries {
-		if name, ours := strings.CutPrefix(entry.Key, t.prefix); ours {
-			if count++; earlier[name].Version != entry.Version {
-				return false
-			}
-		}
-	}
-	return earlier != nil && count == len(earlier)
+	return t.pick(entries, nil), nil
 }
 
 // Put replaces the expected version, or returns coordinator.ErrConflict.
