@@ -3,6 +3,7 @@ package cluster
 import (
 	"context"
 	"errors"
+	"maps"
 	"slices"
 	"sync"
 
@@ -157,37 +158,54 @@ type setAnswer func(nameOnCluster string, partition int32, answer Offset)
 
 // perLeader asks all leaders at once, so that a dead one fails only its own partitions.
 func perLeader(logs []Log, askLeader func(led []Log, set setAnswer) error) Offsets {
+	groups := groupBy(logs, func(log Log) int32 { return log.Leader })
+	if len(groups) == 1 {
+		return fromLeader(logs, askLeader)
+	}
 	all := make(Offsets, len(logs))
 	var mu sync.Mutex
 	var wg sync.WaitGroup
-	for _, led := range groupBy(logs, func(log Log) int32 { return log.Leader }) {
+	for _, led := range groups {
 		wg.Go(func() {
-			answers, keys, err := make(Offsets, len(led)), make(map[string]string), error(kerr.LeaderNotAvailable)
-			for _, log := range led {
-				keys[log.NameOnCluster] = log.Topic
-			}
-			if led[0].Leader >= 0 {
-				err = askLeader(led, func(name string, partition int32, answer Offset) {
-					answers[lifecycle.TopicPartition{Topic: keys[name], Partition: partition}] = answer
-				})
-			}
+			answers := fromLeader(led, askLeader)
 			mu.Lock()
 			defer mu.Unlock()
-			completeInto(all, led, answers, err)
+			maps.Copy(all, answers)
 		})
 	}
 	wg.Wait()
 	return all
 }
 
+func fromLeader(led []Log, askLeader func(led []Log, set setAnswer) error) Offsets {
+	if led[0].Leader < 0 {
+		return complete(led, nil, kerr.LeaderNotAvailable)
+	}
+	answers, keys := make(Offsets, len(led)), make(map[string]string)
+	for i, log := range led {
+		if i == 0 || log.NameOnCluster != led[i-1].NameOnCluster {
+			keys[log.NameOnCluster] = log.Topic
+		}
+	}
+	// A reply that follows its request from first to last has just one answer for each log, and needs no checking.
+	followed := 0
+	err := askLeader(led, func(name string, partition int32, answer Offset) {
+		if followed >= 0 && followed < len(led) && led[followed].Partition == partition && led[followed].NameOnCluster == name {
+			answers[led[followed].TopicPartition] = answer
+			followed++
+		} else {
+			answers[lifecycle.TopicPartition{Topic: keys[name], Partition: partition}], followed = answer, -1
+		}
+	})
+	if followed == len(led) {
+		return answers
+	}
+	return complete(led, answers, err)
+}
+
 // complete gives exactly one answer for each log, whatever the reply held.
 func complete(logs []Log, answers Offsets, err error) Offsets {
 	completed := make(Offsets, len(logs))
-	completeInto(completed, logs, answers, err)
-	return completed
-}
-
-func completeInto(completed Offsets, logs []Log, answers Offsets, err error) {
 	for _, log := range logs {
 		answer, answered := answers[log.TopicPartition]
 		if !answered {
@@ -195,23 +213,25 @@ func completeInto(completed Offsets, logs []Log, answers Offsets, err error) {
 		}
 		completed[log.TopicPartition] = answer
 	}
+	return completed
 }
 
 // groupBy splits items by a key. Both the groups and their items keep the order of the input.
 func groupBy[T any, K comparable](items []T, key func(T) K) [][]T {
-	if len(items) > 0 && !slices.ContainsFunc(items, func(item T) bool { return key(item) != key(items[0]) }) {
-		// Thousands of logs often have one leader, and need not be copied.
-		return [][]T{slices.Clip(items)}
-	}
 	var groups [][]T
 	index := make(map[K]int)
-	for _, item := range items {
-		i, seen := index[key(item)]
-		if !seen {
-			i, groups = len(groups), append(groups, nil)
-			index[key(item)] = i
+	for len(items) > 0 {
+		// Thousands of logs often come in a few runs with one key each, and a group that is one run need not be copied.
+		k, length := key(items[0]), 1
+		for length < len(items) && key(items[length]) == k {
+			length++
 		}
-		groups[i] = append(groups[i], item)
+		if i, seen := index[k]; seen {
+			groups[i] = append(groups[i], items[:length]...)
+		} else {
+			index[k], groups = len(groups), append(groups, slices.Clip(items[:length]))
+		}
+		items = items[length:]
 	}
 	return groups
 }
