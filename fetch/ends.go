@@ -1,6 +1,8 @@
 package fetch
 
 import (
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/clustermirror/clustermirror/coordinator/lifecycle"
@@ -10,6 +12,7 @@ import (
 
 // endWatch holds what is reused from one reading of a broker's ends to the next.
 type endWatch struct {
+	streams  []*stream
 	readings []endReading
 	logs     []cluster.Log
 }
@@ -19,12 +22,22 @@ type endReading struct {
 	before lifecycle.Reading
 }
 
+// inOrder lists the broker's streams by topic, as a request has them, and sorts them only when some have come or gone.
+func (w *endWatch) inOrder(streams map[*stream]bool) []*stream {
+	if len(w.streams) != len(streams) || slices.ContainsFunc(w.streams, func(s *stream) bool { return !streams[s] }) {
+		w.streams = slices.SortedFunc(maps.Keys(streams), func(a, b *stream) int {
+			return comparePartitions(a.owner.task.TopicPartition, b.owner.task.TopicPartition)
+		})
+	}
+	return w.streams
+}
+
 // readEnds reads, in one request, the ends of the logs that the machines want to see.
 func (b *broker) readEnds() {
 	client, asked := b.env.clients.On(b.side), time.Now()
 	underQuota, readings, logs := client.Throttles.Binding(b.id) != "", b.ends.readings[:0], b.ends.logs[:0]
 	b.env.mu.Lock()
-	for s := range b.streams {
+	for _, s := range b.ends.inOrder(b.streams) {
 		if before, due := s.owner.machine.EndToRead(b.side, underQuota, asked); due {
 			readings, logs = append(readings, endReading{s, before}), append(logs, *s.logs.On(b.side))
 		}

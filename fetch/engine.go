@@ -30,10 +30,12 @@ const leadersInterval = 5 * time.Second
 // engine is the built-in Pool. It holds the partitions, the four parts that carry out their actions, and the atomic set.
 // Its goroutines follow brokers, not partitions, so that an idle partition costs next to nothing.
 type engine struct {
-	env          *env
-	cancel       context.CancelFunc
-	dialed       []cluster.Client
-	partitions   map[lifecycle.TopicPartition]*assignment
+	env        *env
+	cancel     context.CancelFunc
+	dialed     []cluster.Client
+	partitions map[lifecycle.TopicPartition]*assignment
+	// ordered is for inOrder.
+	ordered      []*assignment
 	locator      *locator
 	aligners     *aligners
 	sources      *sources
@@ -121,10 +123,12 @@ func (e *engine) Assign(tasks []Task) {
 	e.env.mu.Lock()
 	defer e.env.mu.Unlock()
 	clusterIDs := partition.Pair[string]{Source: e.env.config.SourceClusterID, Destination: e.env.config.DestinationClusterID}
-	for _, task := range tasks {
+	// Machines that are made in order lie in memory in order, which speeds up every later pass over thousands of them.
+	for _, task := range slices.SortedStableFunc(slices.Values(tasks), func(a, b Task) int { return comparePartitions(a.TopicPartition, b.TopicPartition) }) {
 		if e.partitions[task.TopicPartition] == nil {
 			a := &assignment{engine: e, task: partition.Task(task), gone: make(chan struct{})}
 			a.machine, e.partitions[task.TopicPartition] = partition.New(a.task, clusterIDs), a
+			e.ordered = nil
 			if task.Atomic {
 				e.atomic.join(a)
 			}
@@ -153,6 +157,16 @@ func (e *engine) Release(ctx context.Context, partitions []lifecycle.TopicPartit
 	return e.atomic.awaitWoundUp(ctx)
 }
 
+// inOrder gives the partitions by topic and number, and sorts them only when some have come or gone. It needs env.mu.
+func (e *engine) inOrder() []*assignment {
+	if len(e.ordered) != len(e.partitions) {
+		e.ordered = slices.SortedFunc(maps.Values(e.partitions), func(a, b *assignment) int {
+			return comparePartitions(a.task.TopicPartition, b.task.TopicPartition)
+		})
+	}
+	return e.ordered
+}
+
 func (e *engine) Progress() []lifecycle.Progress {
 	e.env.mu.Lock()
 	defer e.env.mu.Unlock()
@@ -160,7 +174,7 @@ func (e *engine) Progress() []lifecycle.Progress {
 		return e.env.clients.On(side).Throttles.Binding(broker)
 	}
 	progress, now := make([]lifecycle.Progress, 0, len(e.partitions)), time.Now()
-	for _, a := range e.partitions {
+	for _, a := range e.inOrder() {
 		activity := partition.Activity{Quota: quota}
 		if a.call != nil {
 			activity.Call = a.call.Load()
@@ -182,6 +196,7 @@ func (e *engine) Close() {
 		a.handle(partition.Release{}, partition.NoStream, time.Now())
 	}
 	clear(e.partitions)
+	e.ordered = nil
 	e.env.mu.Unlock()
 	for _, client := range e.dialed {
 		client.Close()
@@ -193,7 +208,7 @@ func (e *engine) watchLeaders(side cluster.Side, wake retry.Signal) {
 	for retry.Wait(e.env.ctx, leadersInterval, wake) {
 		var streams []*stream
 		e.env.mu.Lock()
-		for _, a := range e.partitions {
+		for _, a := range e.inOrder() {
 			if a.stream != nil {
 				streams = append(streams, a.stream)
 			}
