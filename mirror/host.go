@@ -243,7 +243,7 @@ func (h *host) report(ctx context.Context) {
 	pages := reporter.New(h.book, h.keeper.ID, h.config.sessionTimeout)
 	for retry.Wait(ctx, min(h.config.sessionTimeout/10, time.Second), h.reportNow) {
 		attempt, cancel := context.WithTimeout(ctx, h.config.sessionTimeout)
-		err := pages.Publish(attempt, h.syncs.Report(time.Now()), h.progress(), h.keeper.Peek().NextSequence())
+		err := pages.Publish(attempt, h.syncs.Report(time.Now()), h.progress(), h.keeper.Peek().Snapshot)
 		if cancel(); err != nil {
 			err = fmt.Errorf("storing the host's status: %w", err)
 		}
@@ -260,11 +260,18 @@ func (h *host) progress() []Progress {
 		return nil
 	}
 	progress := worker.pool.Progress()
-	for i := range progress {
-		progress[i].Fault, progress[i].WaitingFor = status.Clip(progress[i].Fault), status.Clip(progress[i].WaitingFor)
-	}
-	slices.SortFunc(progress, func(a, b Progress) int {
+	order := func(a, b TopicPartition) int {
 		return cmp.Or(cmp.Compare(a.Topic, b.Topic), cmp.Compare(a.Partition, b.Partition))
-	})
+	}
+	sorted := true
+	for i := range progress {
+		p := &progress[i]
+		p.Fault, p.WaitingFor = status.Clip(p.Fault), status.Clip(p.WaitingFor)
+		sorted = sorted && (i == 0 || order(progress[i-1].TopicPartition, p.TopicPartition) < 0)
+	}
+	// The built-in pool lists them in order, and a user's own need not.
+	if !sorted {
+		slices.SortFunc(progress, func(a, b Progress) int { return order(a.TopicPartition, b.TopicPartition) })
+	}
 	return progress
 }

@@ -30,6 +30,8 @@ type Report struct {
 	Read map[lifecycle.SyncKind]int64 `json:"read,omitempty"`
 	// SkippedAt holds, by kind, the end of the round that the status's Skipped list is from.
 	SkippedAt map[lifecycle.SyncKind]time.Time `json:"skippedAt,omitempty"`
+	// Confirmed is set only on page 0.
+	Confirmed Confirmation `json:"confirmed,omitzero"`
 }
 
 // ReportName is a page's name in Book.Reports.
@@ -83,7 +85,8 @@ const (
 )
 
 func (s Snapshot) trustIn(name string, now time.Time) trust {
-	id, report := reportHost(name), s.Reports[name].Value
+	id := reportHost(name)
+	report, _ := s.page(name)
 	switch host := s.Hosts[id]; {
 	case id == s.self && host.Exists():
 		return current
@@ -107,7 +110,8 @@ func (s Snapshot) byTrust(now time.Time) []string {
 		}
 	}
 	return slices.SortedFunc(maps.Keys(s.Reports), func(a, b string) int {
-		first, second := s.Reports[a].Value, s.Reports[b].Value
+		first, _ := s.page(a)
+		second, _ := s.page(b)
 		later := cmp.Compare(second.Sequence, first.Sequence)
 		if uncounted[trusts[a]] {
 			// A report from the first release has no Sequence, so only the times can order it and its equals.
@@ -129,10 +133,16 @@ type Reported struct {
 // Reported merges all hosts' reports. A host that has no figures yet, as after
 // a restart with the source down, leaves the last known ones in place, as stale.
 func (s Snapshot) Reported(now time.Time) map[lifecycle.TopicPartition]Reported {
-	merged := make(map[lifecycle.TopicPartition]Reported)
+	size := 0
+	for _, row := range s.Reports {
+		size += len(row.Value.Partitions)
+	}
+	merged := make(map[lifecycle.TopicPartition]Reported, size)
 	for _, name := range s.byTrust(now) {
 		trusted := s.trustIn(name, now)
-		for _, progress := range s.Reports[name].Value.Partitions {
+		report, confirmed := s.page(name)
+		for _, progress := range report.Partitions {
+			progress = confirmed.applyTo(progress)
 			reported, seen := merged[progress.TopicPartition]
 			switch {
 			case !seen && trusted == current:

@@ -4,7 +4,6 @@ package reporter
 import (
 	"context"
 	"errors"
-	"maps"
 	"slices"
 	"time"
 
@@ -14,10 +13,14 @@ import (
 	"github.com/clustermirror/clustermirror/internal/state/ledger"
 )
 
-// pagePartitions keeps a page under a store's size limit even if every partition has failed.
-const pagePartitions = 250
+const (
+	// pagePartitions keeps a page under a store's size limit even if every partition has failed.
+	pagePartitions = 250
+	// fewPartitions is how many a host can write again and again at little cost, so that the first release's command can still follow them.
+	fewPartitions = 50
+)
 
-// Reporter writes one host's status in pages. Page 0 has the syncs, and the other pages the partitions.
+// Reporter writes one host's status in pages. Page 0 has the syncs, and confirms the other pages, which have the partitions.
 type Reporter struct {
 	book    ledger.Book
 	host    string
@@ -32,40 +35,71 @@ func New(book ledger.Book, host string, lease time.Duration) *Reporter {
 	return &Reporter{book: book, host: host, lease: lease, failed: make(map[lifecycle.TopicPartition]lifecycle.Cause)}
 }
 
-// Publish writes the pages that have news, and the others twice a lease, to keep them current.
-func (r *Reporter) Publish(ctx context.Context, syncs ledger.Report, progress []lifecycle.Progress, sequence int64) error {
-	pages := []ledger.Report{syncs}
-	for page := range slices.Chunk(progress, pagePartitions) {
-		pages = append(pages, ledger.Report{Partitions: page})
-	}
+// Publish writes the pages that have news. It keeps the others current twice a lease: by writing page 0, which confirms them,
+// or else by writing them too. State is the host's latest read of the store. The reporter keeps none of the slice of progress.
+func (r *Reporter) Publish(ctx context.Context, syncs ledger.Report, progress []lifecycle.Progress, state ledger.Snapshot) error {
+	pages := slices.Collect(slices.Chunk(progress, pagePartitions))
 	// A page that is not needed any more is emptied, or it would go on vouching for its partitions.
-	pages = append(pages, make([]ledger.Report, max(0, len(r.written)-len(pages)))...)
-	r.written = append(r.written, make([]ledger.Row[ledger.Report], len(pages)-len(r.written))...)
-	for i, page := range pages {
-		page.At, page.Sequence, page.ValidMillis = time.Now(), sequence, r.lease.Milliseconds()
-		if last := r.written[i].Value; page.At.Sub(last.At) < r.lease/2 && sameNews(page, last) {
-			continue
+	pages = append(pages, make([][]lifecycle.Progress, max(0, len(r.written)-1-len(pages)))...)
+	r.written = append(r.written, make([]ledger.Row[ledger.Report], 1+len(pages)-len(r.written))...)
+	sequence, confirming := state.NextSequence(), len(progress) > fewPartitions && state.HostsAreCurrent()
+	for i, partitions := range pages {
+		number, last := i+1, r.written[i+1]
+		news := !last.Exists() || !sameProgress(partitions, last.Value.Partitions)
+		// The store may have another version after a write with an unknown outcome, or none if another host took this one for dead.
+		intact := state.Reports[ledger.ReportName(r.host, number)].Version == last.Version
+		switch {
+		case !news && confirming && intact && !lagging(partitions):
+			syncs.Confirmed.Add(number, last.Version, partitions)
+		case news || r.due(number):
+			if err := r.write(ctx, number, ledger.Report{Partitions: slices.Clone(partitions), Sequence: sequence}); err != nil {
+				return err
+			}
 		}
-		row, err := r.book.Reports.Put(ctx, ledger.ReportName(r.host, i), r.written[i].Version, page)
-		if errors.Is(err, coordinator.ErrConflict) {
-			row, err = r.book.Reports.Set(ctx, ledger.ReportName(r.host, i), page)
-		}
-		if err != nil {
+	}
+	// Page 0 goes last, since it ends the confirmation of the pages that were replaced.
+	if syncs.Sequence = sequence; r.due(0) || !sameSyncs(syncs, r.written[0].Value) || r.awaitsConfirmation(syncs.Confirmed) {
+		if err := r.write(ctx, 0, syncs); err != nil {
 			return err
 		}
-		r.written[i] = row
 	}
 	return r.recordFailures(ctx, progress)
+}
+
+func (r *Reporter) due(page int) bool { return time.Since(r.written[page].Value.At) >= r.lease/2 }
+
+// awaitsConfirmation reports whether a page that is due rests on a confirmation that the stored page 0 lacks.
+func (r *Reporter) awaitsConfirmation(next ledger.Confirmation) bool {
+	stored := r.written[0].Value.Confirmed.Versions
+	for i, version := range next.Versions {
+		if version != coordinator.Absent && r.due(i+1) && (i >= len(stored) || stored[i] != version) {
+			return true
+		}
+	}
+	return false
+}
+
+func (r *Reporter) write(ctx context.Context, number int, page ledger.Report) error {
+	page.At, page.ValidMillis = time.Now(), r.lease.Milliseconds()
+	row, err := r.book.Reports.Put(ctx, ledger.ReportName(r.host, number), r.written[number].Version, page)
+	if errors.Is(err, coordinator.ErrConflict) {
+		row, err = r.book.Reports.Set(ctx, ledger.ReportName(r.host, number), page)
+	}
+	if err == nil {
+		r.written[number] = row
+	}
+	return err
 }
 
 // recordFailures adds to the history the partitions that have become FAILED, by cause, and those that are MIRRORING again.
 func (r *Reporter) recordFailures(ctx context.Context, progress []lifecycle.Progress) error {
 	changes := make(map[lifecycle.Cause][]lifecycle.Progress)
-	for _, p := range progress {
+	for i := range progress {
+		p := &progress[i]
 		if was := r.failed[p.TopicPartition]; p.Failure != nil && p.Failure.Cause != was {
-			changes[p.Failure.Cause] = append(changes[p.Failure.Cause], p)
+			changes[p.Failure.Cause] = append(changes[p.Failure.Cause], *p)
 		} else if p.State == lifecycle.Mirroring && was != "" {
-			changes[""] = append(changes[""], p)
+			changes[""] = append(changes[""], *p)
 		}
 	}
 	for cause, changed := range changes {
@@ -82,15 +116,4 @@ func (r *Reporter) recordFailures(ctx context.Context, progress []lifecycle.Prog
 		}
 	}
 	return nil
-}
-
-// sameNews compares two pages but for the times at which their figures were confirmed.
-func sameNews(a, b ledger.Report) bool {
-	return maps.Equal(a.Synced, b.Synced) && maps.Equal(a.Read, b.Read) && slices.EqualFunc(a.Partitions, b.Partitions, func(a, b lifecycle.Progress) bool {
-		a.Source.At, a.Destination.At, a.WholeAsOf = b.Source.At, b.Destination.At, b.WholeAsOf
-		return a == b
-	}) && slices.EqualFunc(a.Syncs, b.Syncs, func(a, b lifecycle.SyncStatus) bool {
-		return a.Kind == b.Kind && a.LastError == b.LastError && slices.Equal(a.Skipped, b.Skipped) &&
-			a.LastSuccess.After(a.LastErrorAt) == b.LastSuccess.After(b.LastErrorAt)
-	})
 }
