@@ -105,7 +105,24 @@ func (m Metadata) Log(tp lifecycle.TopicPartition) (Log, error) {
 // Describe asks afresh for the named topics, or only for the cluster's identity if there are none. kadm's Metadata answers from a cache,
 // and fails for all topics if one is not authorized.
 func (c Client) Describe(ctx context.Context, topics ...Names) (Metadata, error) {
-	return c.describe(ctx, c, topics)
+	if len(topics) < manyTopics {
+		return c.describe(ctx, c, topics)
+	}
+	// franz-go learns the brokers' addresses only from the replies that it caches, so it gets a small one.
+	if _, err := c.describe(ctx, c, nil); err != nil {
+		return Metadata{}, err
+	}
+	return c.describe(ctx, uncached{c}, topics)
+}
+
+// manyTopics is the number from which franz-go's deep copy of a reply, for a cache that nobody reads, costs more than another request.
+const manyTopics = 50
+
+// uncached sends a request under another type, which franz-go does not take for one whose reply it should cache.
+type uncached struct{ kmsg.Requestor }
+
+func (u uncached) Request(ctx context.Context, request kmsg.Request) (kmsg.Response, error) {
+	return u.Requestor.Request(ctx, struct{ kmsg.Request }{request})
 }
 
 // InSync gives the in-sync replicas of a log on the destination, as its leader knows them.
