@@ -167,13 +167,16 @@ func (e *engine) inOrder() []*assignment {
 	return e.ordered
 }
 
-func (e *engine) Progress() []lifecycle.Progress {
+func (e *engine) Progress() []lifecycle.Progress { return e.AppendProgress([]lifecycle.Progress{}) }
+
+// AppendProgress is Progress for a caller that asks every second, and reuses its slice.
+func (e *engine) AppendProgress(progress []lifecycle.Progress) []lifecycle.Progress {
 	e.env.mu.Lock()
 	defer e.env.mu.Unlock()
 	quota := func(side cluster.Side, broker int32) cluster.Quota {
 		return e.env.clients.On(side).Throttles.Binding(broker)
 	}
-	progress, now := make([]lifecycle.Progress, 0, len(e.partitions)), time.Now()
+	progress, now := slices.Grow(progress, len(e.partitions)), time.Now()
 	for _, a := range e.inOrder() {
 		activity := partition.Activity{Quota: quota}
 		if a.call != nil {

@@ -241,9 +241,12 @@ func (h *host) setFault(err error) {
 // report stores the host's status for other processes, until ctx ends.
 func (h *host) report(ctx context.Context) {
 	pages := reporter.New(h.book, h.keeper.ID, h.config.sessionTimeout)
+	var progress []Progress
 	for retry.Wait(ctx, min(h.config.sessionTimeout/10, time.Second), h.reportNow) {
+		syncs := h.syncs.Report(time.Now())
+		progress = h.progress(progress)
 		attempt, cancel := context.WithTimeout(ctx, h.config.sessionTimeout)
-		err := pages.Publish(attempt, h.syncs.Report(time.Now()), h.progress(), h.keeper.Peek().Snapshot)
+		err := pages.Publish(attempt, syncs, progress, h.keeper.Peek().Snapshot)
 		if cancel(); err != nil {
 			err = fmt.Errorf("storing the host's status: %w", err)
 		}
@@ -251,15 +254,20 @@ func (h *host) report(ctx context.Context) {
 	}
 }
 
-// progress lists the host's own partitions in order.
-func (h *host) progress() []Progress {
+// progress lists the host's own partitions in order. It may overwrite spare, which can be nil.
+func (h *host) progress(spare []Progress) []Progress {
 	h.mu.Lock()
 	worker := h.worker
 	h.mu.Unlock()
 	if worker == nil {
 		return nil
 	}
-	progress := worker.pool.Progress()
+	var progress []Progress
+	if pool, reuses := worker.pool.(interface{ AppendProgress([]Progress) []Progress }); reuses {
+		progress = pool.AppendProgress(spare[:0])
+	} else {
+		progress = worker.pool.Progress()
+	}
 	order := func(a, b TopicPartition) int {
 		return cmp.Or(cmp.Compare(a.Topic, b.Topic), cmp.Compare(a.Partition, b.Partition))
 	}

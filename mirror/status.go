@@ -112,7 +112,7 @@ func (m *Mirror) currentView() (view ownership.View, fault string) {
 	if keeper != nil {
 		view = keeper.Peek()
 		own := h.syncs.Report(time.Now())
-		own.At, own.Partitions = time.Now(), h.progress()
+		own.At, own.Partitions = time.Now(), h.progress(nil)
 		view.Snapshot, err = view.WithOwnReport(keeper.ID, own), cmp.Or(keeper.Fault(), err)
 	}
 	if err != nil {

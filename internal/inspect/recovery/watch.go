@@ -124,9 +124,11 @@ func (w *Watch[T]) Check(ctx context.Context, m Mirror) (map[string]Copy, ledger
 		return nil, w.snapshot, err
 	}
 	w.snapshot = snapshot
-	seen := sighting{snapshot: snapshot, destination: destination, ends: ends, reported: snapshot.Reported(time.Now()), vouching: m.Reported != nil}
+	seen := sighting{snapshot: snapshot, destination: destination, ends: ends, vouching: m.Reported != nil}
 	if seen.vouching {
 		seen.reported = m.Reported()
+	} else {
+		seen.reported = snapshot.Reported(time.Now())
 	}
 	copies, doubts := w.copies(seen, m.Topics)
 	if len(doubts) > 0 {
