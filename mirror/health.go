@@ -70,6 +70,11 @@ func (m *Mirror) WaitCaughtUp(ctx context.Context) error {
 		return err
 	}
 	defer source.Close()
+	destination, err := cluster.Dial(cluster.Destination, m.destination.options)
+	if err != nil {
+		return err
+	}
+	defer destination.Close()
 	var targets cluster.Offsets
 	var waiting error
 	if err := retry.Forever(ctx, func() (err error) {
@@ -85,12 +90,16 @@ func (m *Mirror) WaitCaughtUp(ctx context.Context) error {
 	}, func(err error) { waiting = err }); err != nil {
 		return multierr.Append(waiting, err)
 	}
+	var recheck status.Recheck
 	for {
 		if err := m.runError(); err != nil {
 			return err
 		}
 		view, _ := m.currentView()
-		waiting = status.Behind(status.Partitions(view.Snapshot, time.Now()), targets)
+		partitions := status.Partitions(view.Snapshot, time.Now())
+		if waiting = status.Behind(partitions, targets); waiting == nil {
+			waiting = recheckEnds(ctx, destination, &recheck, partitions)
+		}
 		if _, failed := errors.AsType[*Failure](waiting); failed || waiting == nil {
 			return waiting
 		}
@@ -98,6 +107,19 @@ func (m *Mirror) WaitCaughtUp(ctx context.Context) error {
 			return multierr.Append(waiting, ctx.Err())
 		}
 	}
+}
+
+// recheckEnds reads the destination's ends afresh, since a host may have last looked at an idle partition some seconds ago.
+func recheckEnds(ctx context.Context, destination cluster.Client, recheck *status.Recheck, partitions []status.Partition) error {
+	topics := recheck.Topics(partitions)
+	if len(topics) == 0 {
+		return nil
+	}
+	metadata, err := destination.Describe(ctx, cluster.OnDestination(topics...)...)
+	if err != nil {
+		return fmt.Errorf("reaching the destination: %w", err)
+	}
+	return recheck.Compare(destination.Ends(ctx, metadata.Logs(topics...)...))
 }
 
 // WaitSynced returns once the destination has the metadata that the source had when it was called: each kind of sync has had a good

@@ -2,6 +2,7 @@ package mirror_test
 
 import (
 	"context"
+	"errors"
 	"flag"
 	"strconv"
 	"sync/atomic"
@@ -86,7 +87,10 @@ func TestIdlePartitionsCostTheStoreLittleAndStayWatched(t *testing.T) {
 			t.Errorf("another process sees %+v", p)
 		}
 		r.destination.Append(brokermodel.TopicPartition{Topic: "idle0"}, brokermodel.Record{Value: []byte("foreign")})
-		time.Sleep(2 * time.Second)
+		if err := m.WaitCaughtUp(ctx); !errors.Is(err, mirror.ErrForeignWrite) {
+			t.Errorf("a wait right after a foreign write gives %v", err)
+		}
+		time.Sleep(time.Second)
 		if status = describe(); status.CaughtUp() {
 			t.Errorf("after a foreign write: %+v", status.Partitions[0])
 		}
