@@ -12,6 +12,8 @@ import (
 
 // endWatch holds what is reused from one reading of a broker's ends to the next.
 type endWatch struct {
+	// asked is when the last reading began.
+	asked    time.Time
 	streams  []*stream
 	readings []endReading
 	logs     []cluster.Log
@@ -37,6 +39,12 @@ func (b *broker) readEnds() {
 	client, asked := b.env.clients.On(b.side), time.Now()
 	underQuota, readings, logs := client.Throttles.Binding(b.id) != "", b.ends.readings[:0], b.ends.logs[:0]
 	b.env.mu.Lock()
+	// This is called once in each EndsInterval, so half of that picks the nearest call.
+	if b.side == cluster.Destination && asked.Sub(b.ends.asked) < partition.IdleEndsInterval(len(b.streams))-partition.EndsInterval/2 {
+		b.env.mu.Unlock()
+		return
+	}
+	b.ends.asked = asked
 	for _, s := range b.ends.inOrder(b.streams) {
 		if before, due := s.owner.machine.EndToRead(b.side, underQuota, asked); due {
 			readings, logs = append(readings, endReading{s, before}), append(logs, *s.logs.On(b.side))

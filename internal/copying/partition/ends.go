@@ -11,15 +11,22 @@ import (
 // EndsInterval is how often the ends of logs are read where the copy's own requests do not show them.
 const EndsInterval = time.Second
 
+// IdleEndsInterval is how often the ends are read on a destination broker that leads so many of the host's partitions. Each costs
+// the host and the broker a little, so thousands are read less often, though in good time before a reading goes stale.
+func IdleEndsInterval(partitions int) time.Duration {
+	const partitionsPerInterval, mostIntervals = 1000, 3
+	return EndsInterval * time.Duration(min(1+(partitions-1)/partitionsPerInterval, mostIntervals))
+}
+
 // EndToRead reports whether the end of one of a stream's logs is due to be read, and gives the reading so far.
 //
 // The source's end is read while a full queue keeps the stream out of the fetches, so that its lag stays known.
 // The destination's is read while nothing is written, so that a foreign write or a lost tail cannot pass for "caught up".
 func (m *Machine) EndToRead(side cluster.Side, underQuota bool, now time.Time) (before lifecycle.Reading, due bool) {
-	s, source, destination := m.stream(), m.offsets.source, m.offsets.destination
-	if side == cluster.Source {
+	if source := m.offsets.source; side == cluster.Source {
 		return source, source.Known() && now.Sub(source.At) > EndsInterval
 	}
+	s, destination := m.stream(), m.offsets.destination
 	// A stream that has asked for a writer is about to be written, unless a quota makes it wait.
 	idle := s != nil && !s.busy() && (s.offeredAt.IsZero() || underQuota)
 	return destination, idle && now.Sub(destination.At) > EndsInterval/2
