@@ -187,17 +187,11 @@ func fromLeader(led []Log, askLeader func(led []Log, set setAnswer) error) Offse
 			keys[log.NameOnCluster] = log.Topic
 		}
 	}
-	// A reply that follows its request from first to last has just one answer for each log, and needs no checking.
-	followed := 0
 	err := askLeader(led, func(name string, partition int32, answer Offset) {
-		if followed >= 0 && followed < len(led) && led[followed].Partition == partition && led[followed].NameOnCluster == name {
-			answers[led[followed].TopicPartition] = answer
-			followed++
-		} else {
-			answers[lifecycle.TopicPartition{Topic: keys[name], Partition: partition}], followed = answer, -1
-		}
+		answers[lifecycle.TopicPartition{Topic: keys[name], Partition: partition}] = answer
 	})
-	if followed == len(led) {
+	// Most replies answer for just the logs that were asked about, and need no second map.
+	if len(answers) == len(led) && !slices.ContainsFunc(led, func(log Log) bool { _, answered := answers[log.TopicPartition]; return !answered }) {
 		return answers
 	}
 	return complete(led, answers, err)
