@@ -25,6 +25,14 @@ func (f faultyStore) List(ctx context.Context, prefix string) ([]coordinator.Ent
 	})
 }
 
+func (f faultyStore) ListChanges(ctx context.Context, prefix string, since coordinator.Cursor) (coordinator.Changes, error) {
+	return callStore(ctx, f.process, otherStep, "lists "+prefix, nil, func(ctx context.Context) (coordinator.Changes, error) {
+		return f.leg.store.ListChanges(ctx, prefix, since)
+	})
+}
+
+func (f faultyStore) ListsChangesOf(store coordinator.Store) bool { return store == f }
+
 func (f faultyStore) Swap(ctx context.Context, key string, expected coordinator.Version, value []byte) (coordinator.Version, error) {
 	own := string(value)
 	return callStore(ctx, f.process, storeWrite, "swaps "+key, []byte(own), func(ctx context.Context) (coordinator.Version, error) {
