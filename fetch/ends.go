@@ -46,6 +46,9 @@ func (b *broker) readEnds() {
 	}
 	b.ends.asked = asked
 	for _, s := range b.ends.inOrder(b.streams) {
+		if b.side == cluster.Source && s.reader.watchesEnds(asked) {
+			continue
+		}
 		if before, due := s.owner.machine.EndToRead(b.side, underQuota, asked); due {
 			readings, logs = append(readings, endReading{s, before}), append(logs, *s.logs.On(b.side))
 		}

@@ -35,6 +35,8 @@ type reader struct {
 	behind  int
 	// unchanged is set while the next fetch is the same as the last, as it is for idle streams. It needs env.mu too.
 	unchanged bool
+	// confirmed is when such a fetch was last answered, and told is when the machines last heard of one. Both need env.mu.
+	confirmed, told time.Time
 
 	session cluster.Session
 	poll    time.Duration
@@ -124,7 +126,13 @@ func (r *reader) fetchOnce() (*partition.Reply, error) {
 	if took := answered.Sub(reply.Asked); reply.Bytes > 0 && !r.quiet {
 		r.broker.roundTrip = min(cmp.Or(r.broker.roundTrip, took), took)
 	}
-	r.unchanged = r.unchanged && len(parts) == 0
+	if r.unchanged = r.unchanged && len(parts) == 0 && !reply.Throttled; r.unchanged {
+		// Telling thousands of machines that nothing has happened is most of what an idle host does.
+		if r.confirmed = answered; answered.Sub(r.told) < partition.IdleEndsInterval(len(streams))-partition.EndsInterval {
+			return reply, nil
+		}
+	}
+	r.told = answered
 	// Thousands of idle streams share one event, which saves an allocation for each.
 	var shared partition.Event
 	for i, s := range streams {
@@ -145,6 +153,11 @@ func (r *reader) fetchOnce() (*partition.Reply, error) {
 		s.handle(shared, answered)
 	}
 	return reply, nil
+}
+
+// watchesEnds reports whether the reader's own fetches show that its streams' ends stand still. It needs env.mu.
+func (r *reader) watchesEnds(now time.Time) bool {
+	return r.unchanged && now.Sub(r.confirmed) < partition.EndsInterval
 }
 
 // scan gives a delivery for each want that the reply answers, by its index, and the reply's size.

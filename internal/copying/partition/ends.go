@@ -11,7 +11,7 @@ import (
 // EndsInterval is how often the ends of logs are read where the copy's own requests do not show them.
 const EndsInterval = time.Second
 
-// IdleEndsInterval is how often the ends are read on a destination broker that leads so many of the host's partitions. Each costs
+// IdleEndsInterval is how often the ends are taken up from a broker that leads so many of the host's partitions. Each costs
 // the host and the broker a little, so thousands are read less often, though in good time before a reading goes stale.
 func IdleEndsInterval(partitions int) time.Duration {
 	const partitionsPerInterval, mostIntervals = 1000, 3
