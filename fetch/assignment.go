@@ -139,8 +139,9 @@ type stream struct {
 	inSession bool
 	chunks    []chunk
 	heldBytes int64
-	// lastWrite is the size of the last batch that was sent.
+	// lastWrite is the size of the last batch that was sent, and pipelined says that it went with others.
 	lastWrite int
+	pipelined bool
 }
 
 func (s *stream) open() bool { return s.owner.stream == s }

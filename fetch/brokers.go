@@ -180,6 +180,9 @@ func (all *destinations) add(s *stream) {
 // sharing counts the streams that have something to write.
 func (b *destinationBroker) sharing() int { return len(b.ready) + b.taken }
 
+// window needs env.mu.
+func (b *destinationBroker) window() int64 { return b.allowance.Window(b.times.RoundTrip()) }
+
 func (b *destinationBroker) offer(s *stream) {
 	b.ready = append(b.ready, s)
 	b.wake.Fire()

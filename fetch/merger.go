@@ -8,6 +8,7 @@ import (
 	"github.com/clustermirror/clustermirror/internal/copying/pacing"
 	"github.com/clustermirror/clustermirror/internal/copying/partition"
 	"github.com/clustermirror/clustermirror/internal/copying/route"
+	"github.com/clustermirror/clustermirror/internal/kafka/batch"
 )
 
 // memoryPerMerger keeps the mergers' codecs, at about 4 MiB each, to a quarter of buffer.memory.
@@ -39,7 +40,12 @@ func (m *mergers) spareCores() float64 {
 }
 
 func (m *mergers) add(s *stream, run route.Span) {
-	if m.queue = append(m.queue, mergeJob{s, run}); m.running < m.most() {
+	most := m.most()
+	if run.Batch.Codec() == batch.None {
+		// These take less time than their requests, which would wait if every core were merging.
+		most = min(most, max(1, runtime.GOMAXPROCS(0)-1))
+	}
+	if m.queue = append(m.queue, mergeJob{s, run}); m.running < most {
 		m.running++
 		m.env.running.Go(m.run)
 	}
@@ -96,7 +102,7 @@ func (b *destinationBroker) mergeBelow(depth int, now time.Time) route.MergeBelo
 		all += other.sharing()
 	}
 	load := pacing.Load{
-		Sharing: sharing, Cores: mergers.spareCores() * float64(sharing) / float64(max(sharing, all)), Depth: depth, RoundBytes: b.allowance.Bytes(),
+		Sharing: sharing, Cores: mergers.spareCores() * float64(sharing) / float64(max(sharing, all)), Depth: depth, RoundBytes: b.window(),
 	}
 	return pacing.MergeBelow(&mergers.times, &b.times, load, now)
 }

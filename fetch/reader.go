@@ -202,12 +202,11 @@ func (r *reader) plan() (again bool) {
 	for _, reader := range r.broker.readers {
 		behind += reader.behind
 	}
-	readAhead := pacing.ReadAheadFor(r.sources.memoryPerBroker(), behind, r.broker.roundTrip)
 	streams, wants := make([]*stream, 0, len(r.streams)), slices.Grow(r.wants[:0], len(r.streams))
 	r.turn++
 	for i := range r.streams {
 		s := r.streams[(i+r.turn)%len(r.streams)]
-		bytes := readAhead.Next(s.heldBytes)
+		bytes := pacing.ReadAheadFor(r.sources.memoryPerBroker(), behind, r.broker.roundTrip, s.destination.window()).Next(s.heldBytes)
 		want, slow, ok := s.owner.machine.NextFetch(bytes)
 		if !ok || bytes == 0 {
 			continue

@@ -25,8 +25,6 @@ import (
 const (
 	// roundStreams is the most streams in one round. They share one request's markers, and each needs at least one.
 	roundStreams = min(500, cluster.MaxMarkers)
-	// worthARequest is the size below which a broker spends more on a request than on its batches.
-	worthARequest = 16 << 10
 	// largeRequest is a size that no broker's socket.request.max.bytes is expected to lie below.
 	largeRequest = 64 << 10
 )
@@ -43,6 +41,8 @@ type writer struct {
 	call           call
 	// gathered is set if this writer's round counts in the broker's gathered.
 	gathered bool
+	// window is what this round may have in flight.
+	window int
 	// acknowledged is set from a round's last answer until it is reported, if that round shows how fast the broker is.
 	acknowledged *timedRound
 }
@@ -134,15 +134,15 @@ func (w *writer) take() (round []turn) {
 		return nil
 	}
 	smallest := slices.MinFunc(b.ready, func(x, y *stream) int { return cmp.Compare(x.lastWrite, y.lastWrite) })
-	rounds := b.allowance.Rounds(sharing, int64(smallest.lastWrite))
+	rounds := b.allowance.Rounds(sharing, int64(smallest.lastWrite), smallest.pipelined)
 	if b.gathered >= rounds {
 		// The next writer to finish takes these streams along with its own.
 		return nil
 	}
 	share := (sharing + rounds - 1) / rounds
-	round = make([]turn, 0, share)
+	round, w.window = make([]turn, 0, share), int(b.window())
 	byDepth := make(map[int]*route.MergeBelow, 2)
-	for bytes := 0; len(b.ready) > 0 && len(round) < roundStreams && (len(round) < share || bytes < worthARequest); {
+	for bytes := 0; len(b.ready) > 0 && len(round) < roundStreams && (len(round) < share || bytes < pacing.WorthARequest); {
 		s := b.ready[0]
 		b.ready[0], b.ready = nil, b.ready[1:]
 		if shape := s.handle(partition.WriterReady{}, now); shape != nil {
@@ -191,15 +191,13 @@ func (w *writer) shape(round []turn) (shaped int) {
 	rules := route.Rules{BuiltBytes: full, MaxBatchBytes: w.broker.largestRequest() - partition.RequestOverhead}
 	limits := appender.Limits{Markers: markersEach(len(round)), Budget: w.env.config.PaddingBudget}
 	if w.broker.requestLimit.Load() == 0 {
-		limits.PipelinedBytes = full / len(round)
+		limits.PipelinedBytes, limits.BuiltBytes = w.window/len(round), full/len(round)
 	}
 	for bytes := 0; shaped < len(round) && bytes < full; shaped++ {
 		rules.MergeBelow = *round[shaped].mergeBelow
 		event := round[shaped].action.(*partition.Shape).Next(w.shaper, rules, limits, now)
 		round[shaped].event, bytes = event, bytes+len(event.Step.Batch)
-		for _, step := range event.Behind {
-			bytes += len(step.Batch)
-		}
+		round[shaped].stream.pipelined = len(event.Behind) > 0
 	}
 	return shaped
 }

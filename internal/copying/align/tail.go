@@ -18,7 +18,7 @@ import (
 const maxWindow = 1 << 14
 
 // mostDisplaced is far more batches than are ever in flight. If more disagree with the anchor, it is the anchor that is out of date.
-const mostDisplaced = 512
+const mostDisplaced = 2048
 
 // tail is the end of the destination's log. Only the mirror's last writes can have landed in the wrong place unnoticed, so the tail
 // reaches back over the last data batch, and any that disagree with the record's anchor, to the end of the one before. "Ours" means written by the mirror.

@@ -53,8 +53,8 @@ type Limits struct {
 	Markers int64
 	// Budget is padding.max.offsets.
 	Budget int64
-	// PipelinedBytes is the partition's share of what a writer may have in flight.
-	PipelinedBytes int
+	// PipelinedBytes is the partition's share of what a writer may have in flight, and BuiltBytes of what it may build for that.
+	PipelinedBytes, BuiltBytes int
 }
 
 // Step is a write that is ready to be sent.

@@ -8,19 +8,21 @@ import (
 	"github.com/clustermirror/clustermirror/internal/kafka/batch"
 )
 
-// A batch is merged with its neighbours if opening it takes the host less time than it would take the destination as a batch of its
-// own. Both times are measured. Say a broker spends 40 µs on each batch, and the host 10 ns on each byte of lz4, with two cores
+// A batch is merged with its neighbours if opening it takes the host at most half the time that it would take the destination as a batch of its
+// own. Both times are measured. Say a broker spends 40 µs on each batch, and the host 10 ns on each byte of lz4, with four cores
 // to spare. Then lz4 batches under 8 KB are merged, and larger ones pass through.
 
 const (
 	// believedFor is how long a measurement counts if no later one confirms it.
 	believedFor = 5 * time.Second
 	// A batch costs a broker about as much as brokerBatchBytes of records, and the host as much as hostBatchBytes.
-	brokerBatchBytes, hostBatchBytes = 16 << 10, 200
+	brokerBatchBytes, hostBatchBytes = 64 << 10, 200
 	// Batches from these sizes on are nearly as large as a merged one.
 	fullPlainBytes, fullCompressedBytes = 512 << 10, 128 << 10
 	// usualHandling stands in for a broker's time for a batch until that is measured.
-	usualHandling = 50 * time.Microsecond
+	usualHandling = 100 * time.Microsecond
+	// leastGain keeps the host from spending much CPU to save the destination little.
+	leastGain = 2
 )
 
 // usualOpening stands in for the nanoseconds that it takes to merge a byte, until that is measured.
@@ -66,13 +68,13 @@ type BrokerTimes struct {
 
 // Acknowledged takes the time from a round's first request to its last answer.
 func (b *BrokerTimes) Acknowledged(batches, bytes int, took time.Duration, now time.Time) {
-	if now.Sub(b.period) > believedFor {
+	// A small round shows the round trip, and a large one the broker's work.
+	const smallUnits = 4
+	units := float64(batches) + float64(bytes)/brokerBatchBytes
+	if b.period.IsZero() || units < smallUnits && now.Sub(b.period) > believedFor {
 		b.quickest, b.period = [2]time.Duration{took, b.quickest[0]}, now
 	}
-	b.quickest[0] = min(b.quickest[0], took)
-	// In a small round the broker's work is lost in the noise of the round trip.
-	const leastUnits = 8
-	if units := float64(batches) + float64(bytes)/brokerBatchBytes; units >= leastUnits {
+	if b.quickest[0] = min(b.quickest[0], took); units >= 2*smallUnits {
 		b.handling.add(took-b.RoundTrip(), units, float64(usualHandling), now)
 	}
 }
@@ -101,7 +103,7 @@ func MergeBelow(host *HostTimes, broker *BrokerTimes, load Load, now time.Time) 
 	// Batches of this size fill the rounds as they are, so larger ones would save no round trip.
 	filling := rounds * float64(load.RoundBytes) / batchesInFlight
 	for codec := range below {
-		bytesPerNanosecond, full := load.Cores/host.opening[codec].or(usualOpening[codec], now), fullCompressedBytes
+		bytesPerNanosecond, full := load.Cores/leastGain/host.opening[codec].or(usualOpening[codec], now), fullCompressedBytes
 		if batch.Codec(codec) == batch.None {
 			full = fullPlainBytes
 		}

@@ -26,13 +26,13 @@ func TestMergingFollowsWhatBinds(t *testing.T) {
 		load                Load
 		from, to            int
 	}{
-		"a quick broker":                 {near, quick, Load{Sharing: 1, Cores: 2, Depth: 64}, 7900, 8500},
-		"a slow broker":                  {near, slow, Load{Sharing: 1, Cores: 2, Depth: 64}, 79_000, 85_000},
-		"a slow broker, and little CPU":  {near, slow, Load{Sharing: 1, Cores: 0.2, Depth: 64}, 7900, 8500},
-		"three requests at a time":       {near, slow, Load{Sharing: 12, Cores: 2, Depth: 64}, 26_000, 27_000},
-		"far, one batch a round":         {far, quick, Load{Sharing: 1, Cores: 2, Depth: 1}, fullCompressedBytes, fullCompressedBytes},
-		"far, until the rounds are full": {far, quick, Load{Sharing: 1, Cores: 8, Depth: 64}, 64 << 10, 64 << 10},
-		"far, with many streams":         {far, quick, Load{Sharing: 300, Cores: 2, Depth: 64}, 2600, 2700},
+		"a quick broker":                 {near, quick, Load{Sharing: 1, Cores: 4, Depth: 64}, 7900, 8500},
+		"a slow broker":                  {near, slow, Load{Sharing: 1, Cores: 4, Depth: 64}, 79_000, 85_000},
+		"a slow broker, and little CPU":  {near, slow, Load{Sharing: 1, Cores: 0.4, Depth: 64}, 7900, 8500},
+		"three requests at a time":       {near, slow, Load{Sharing: 12, Cores: 4, Depth: 64}, 26_000, 27_000},
+		"far, one batch a round":         {far, quick, Load{Sharing: 1, Cores: 4, Depth: 1}, fullCompressedBytes, fullCompressedBytes},
+		"far, until the rounds are full": {far, quick, Load{Sharing: 1, Cores: 16, Depth: 64}, 64 << 10, 64 << 10},
+		"far, with many streams":         {far, quick, Load{Sharing: 300, Cores: 4, Depth: 64}, 2600, 2700},
 	} {
 		host, broker := measured(c.roundTrip, c.handling, now)
 		c.load.RoundBytes = 4 << 20
@@ -62,6 +62,9 @@ func TestABadMomentIsForgotten(t *testing.T) {
 func TestTheRoundTripFollowsABrokerThatHasSlowed(t *testing.T) {
 	now, broker := time.Unix(1_700_000_000, 0), new(BrokerTimes)
 	broker.Acknowledged(1, 0, time.Millisecond, now)
+	if broker.Acknowledged(100, 4<<20, time.Second, now.Add(time.Minute)); broker.RoundTrip() != time.Millisecond {
+		t.Errorf("a large round has made it %v", broker.RoundTrip())
+	}
 	for second := range time.Duration(30) {
 		if broker.Acknowledged(1, 0, 9*time.Millisecond, now.Add(second*time.Second)); second == 3 && broker.RoundTrip() != time.Millisecond {
 			t.Errorf("a few slow rounds have made it %v", broker.RoundTrip())

@@ -25,6 +25,9 @@ const (
 	busyPoll     = 25 * time.Millisecond
 
 	maxFetchBytes, maxWriteBytes, maxUnmeteredBytes, leastAllowance = 16 << 20, 2 << 20, 4 << 20, 16 << 10
+	maxWindowBytes                                                  = 16 << 20
+	// WorthARequest is the size below which a broker spends more on a request than on its batches.
+	WorthARequest = 16 << 10
 )
 
 // Allowance is the size of the requests to one broker. It halves when one is throttled, and grows with those that are not.
@@ -60,6 +63,16 @@ func (a *Allowance) Bytes() int64 {
 	return a.bytes.Load()
 }
 
+// Window gives the bytes that one round may have in flight, as batches behind batches. Nothing is sent during
+// a round's last round trip, so the longer that is, the more a round must hold. A quota leaves no room for that.
+func (a *Allowance) Window(roundTrip time.Duration) int64 {
+	const bytesPerMillisecond = 800 << 10
+	if !a.unmetered.Load() || a.shrunk.Load() {
+		return a.Bytes()
+	}
+	return min(max(roundTrip.Milliseconds()*bytesPerMillisecond, a.Bytes()), maxWindowBytes)
+}
+
 // Shrink follows a request whose size was too much.
 func (a *Allowance) Shrink(size int64) {
 	a.bytes.Store(max(leastAllowance, min(a.bytes.Load(), size)/2))
@@ -87,8 +100,12 @@ func (a *Allowance) AfterWrite(bytes int64, quota Quota) {
 
 // Rounds gives how many requests to one broker should be in flight, for streams whose writes each have at least so many bytes.
 // Each request costs every follower a fetch or two. Large writes show a backlog, which is better served by full requests than by prompt ones.
-func (a *Allowance) Rounds(streams int, writeBytes int64) int {
+// So do batches behind batches, of which a request takes only one for each stream.
+func (a *Allowance) Rounds(streams int, writeBytes int64, pipelined bool) int {
 	const largeWrite = 512 << 10
+	if pipelined && int64(streams)*writeBytes < Writers*WorthARequest {
+		return Writers - 1
+	}
 	if writeBytes < largeWrite {
 		return Writers
 	}
@@ -152,19 +169,21 @@ type ReadAhead struct {
 }
 
 // ReadAheadFor has the streams that are behind hold at most two thirds of the memory between them, so that a slow one leaves room for the rest.
-func ReadAheadFor(memory int64, behind int, roundTrip time.Duration) ReadAhead {
+// Window is that of the destination's rounds, the next of which should be ready when one ends.
+func ReadAheadFor(memory int64, behind int, roundTrip time.Duration, window int64) ReadAhead {
 	const bytesPerMillisecond, leastEach, leastInAll = 50 << 10, 1 << 20, 6 << 20
 	streams := int64(max(1, behind))
 	wanted := min(max(roundTrip.Milliseconds()*bytesPerMillisecond, leastEach, leastInAll/streams), maxFetchBytes/2)
-	return ReadAhead{wanted, min(max(memory/(3*streams), 128<<10), wanted)}
+	return ReadAhead{wanted, min(max(memory/(3*streams), 128<<10), max(wanted, window*3/2/streams))}
 }
 
 // Next gives what to fetch for a stream that holds so many bytes, or 0 if it must write some first. It then holds at most twice its share.
 func (r ReadAhead) Next(held int64) int64 {
-	if held >= r.share {
+	room := 2*r.share - held
+	if room < min(r.wanted, r.share)/2 {
 		return 0
 	}
-	bytes := min(r.wanted, 2*r.share-held)
+	bytes := min(r.wanted, room)
 	// Rounding leaves few distinct values, which keeps a fetch session's requests short.
 	dropped := bits.Len64(uint64(bytes)) - 4
 	return bytes >> dropped << dropped

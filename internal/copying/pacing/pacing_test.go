@@ -40,12 +40,12 @@ func TestOnlyABusyStreamLeavesTheQuietFetch(t *testing.T) {
 
 func TestReadAheadFollowsTheLinkInsideTheBudget(t *testing.T) {
 	const memory = 84 << 20
-	if near, far := ReadAheadFor(memory, 12, time.Millisecond).Next(0), ReadAheadFor(memory, 12, 100*time.Millisecond).Next(0); near != 1<<20 || far < 4*near {
+	if near, far := ReadAheadFor(memory, 12, time.Millisecond, 0).Next(0), ReadAheadFor(memory, 12, 100*time.Millisecond, 0).Next(0); near != 1<<20 || far < 4*near {
 		t.Errorf("%d bytes on a short link and %d on a long one", near, far)
 	}
 	for behind := 1; behind < 200; behind++ {
 		for held := int64(0); held < memory; held += 50 << 10 {
-			if next := ReadAheadFor(memory, behind, time.Second).Next(held); next > 0 && int64(behind)*(held+next) > memory*2/3 {
+			if next := ReadAheadFor(memory, behind, time.Second, maxWindowBytes).Next(held); next > 0 && int64(behind)*(held+next) > memory*2/3 {
 				t.Fatalf("%d streams can each hold %d bytes and fetch %d", behind, held, next)
 			}
 		}
@@ -94,7 +94,7 @@ func TestFewLargeWritesShareARequest(t *testing.T) {
 		bytes   int64
 		want    int
 	}{{1, 1 << 20, 1}, {4, 1 << 20, 1}, {8, 1 << 20, 2}, {500, 1 << 20, Writers}, {2, 8 << 20, Writers}, {4, 256 << 10, Writers}, {4, 0, Writers}} {
-		if got := a.Rounds(test.streams, test.bytes); got != test.want {
+		if got := a.Rounds(test.streams, test.bytes, false); got != test.want {
 			t.Errorf("%d streams with writes of %d bytes get %d requests, want %d", test.streams, test.bytes, got, test.want)
 		}
 	}
@@ -141,5 +141,25 @@ func TestTheSizeAndTheWaitOfAFetch(t *testing.T) {
 		if polls[0] != polls[1] {
 			t.Errorf("poll %d is %v, want %v", i, polls[0], polls[1])
 		}
+	}
+}
+
+func TestTheWindowGrowsWithTheRoundTripUnlessAQuotaMayBind(t *testing.T) {
+	a := ForWrites()
+	if got := a.Window(time.Second); got != leastAllowance {
+		t.Errorf("a broker that may have a quota gets %d bytes", got)
+	}
+	a.Unmeter()
+	for roundTrip, want := range map[time.Duration]int64{time.Millisecond: 4 << 20, 10 * time.Millisecond: 8000 << 10, time.Second: 16 << 20} {
+		if got := a.Window(roundTrip); got != want {
+			t.Errorf("%v gives %d bytes, want %d", roundTrip, got, want)
+		}
+	}
+}
+
+func TestABacklogOfSmallBatchesGoesInWiderRequests(t *testing.T) {
+	a := ForWrites()
+	if live, backlog, large := a.Rounds(12, 3000, false), a.Rounds(12, 3000, true), a.Rounds(12, 70_000, true); live != 3 || backlog != 2 || large != 3 {
+		t.Errorf("got %d, %d and %d rounds", live, backlog, large)
 	}
 }

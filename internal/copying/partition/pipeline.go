@@ -9,7 +9,7 @@ import (
 )
 
 // maxInFlight bounds one partition's writes in flight. The writer bounds their bytes.
-const maxInFlight = 128
+const maxInFlight = 512
 
 // inFlight is the writes that one writer has sent together, in order, and the answers so far.
 type inFlight struct {
@@ -21,15 +21,20 @@ type inFlight struct {
 
 func (q *inFlight) unanswered() bool { return len(q.answers) < len(q.steps) }
 
-// behind makes the batches that can follow a first one at once, for as long as all stay within so many bytes.
-func (s *Shape) behind(first *appender.Step, shaper *route.Shaper, rules route.Rules, bytes int) (steps []appender.Step) {
+// behind makes the batches that can follow a first one at once, for as long as all stay within the limits.
+func (s *Shape) behind(first *appender.Step, shaper *route.Shaper, rules route.Rules, limits appender.Limits) (steps []appender.Step) {
 	if !s.task.Pipelined || first.From.Source < s.narrowing.until || !s.appender.MayPipeline(*first) {
 		return nil
 	}
 	for last, spans := *first, s.queue; len(steps)+1 < maxInFlight; {
 		// The next batch is taken to be as large as the last, since building it would be wasted if it were not sent.
-		if bytes -= len(last.Batch); bytes < len(last.Batch) {
+		if limits.PipelinedBytes -= len(last.Batch); limits.PipelinedBytes < len(last.Batch) {
 			break
+		}
+		if last.Built {
+			if limits.BuiltBytes -= len(last.Batch); limits.BuiltBytes < len(last.Batch) {
+				break
+			}
 		}
 		if spans = route.From(spans, last.To.Source); len(spans) == 0 || spans[0].Kind != route.Data {
 			break

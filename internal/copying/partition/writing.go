@@ -132,7 +132,7 @@ func (s *Shape) Next(shaper *route.Shaper, rules route.Rules, limits appender.Li
 			if markers, follow := s.markersBehind(step, shaper, rules, limits); follow {
 				return Shaped{Step: step, markers: &markers, send: true}
 			}
-			behind := s.behind(&step, shaper, rules, limits.PipelinedBytes)
+			behind := s.behind(&step, shaper, rules, limits)
 			return Shaped{Step: step, Behind: behind, send: true}
 		}
 		if err := s.appender.Acknowledge(step, at.Destination); err != nil {

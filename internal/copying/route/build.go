@@ -36,7 +36,7 @@ func (s *Shaper) build(spans []Span, at Cursor, rules Rules) (Write, error) {
 			break
 		}
 	}
-	write.Batch = s.finish(codec, rules)
+	write.Batch, write.Built = s.finish(codec, rules), true
 	return write, nil
 }
 

@@ -56,6 +56,8 @@ type Write struct {
 	From, To Cursor
 	// Batch is nil for Padding and Skip.
 	Batch batch.Batch
+	// Built says that the batch is in memory of the shaper's.
+	Built bool
 	// Indivisible marks a batch that is over the size limit and too large to open, so it can only go whole.
 	Indivisible bool
 	// Transactional says that the write crosses a transaction's marker, or has opened one of its batches.
@@ -224,7 +226,7 @@ func (s *Shaper) fill(span Span, at Cursor, rules Rules) Write {
 	buffer := s.borrow()
 	*buffer = append((*buffer)[:0], s.filler...)
 	return Write{
-		Route: Filler, Kind: Trimmed, Epoch: batch.NoEpoch, Batch: *buffer,
+		Route: Filler, Kind: Trimmed, Epoch: batch.NoEpoch, Batch: *buffer, Built: true,
 		From: at, To: Cursor{at.Source + count, at.Destination + count},
 	}
 }

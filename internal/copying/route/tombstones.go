@@ -67,7 +67,7 @@ func (s *Shaper) withTombstones(spans []Span, at Cursor, rules Rules) (Write, er
 		// A tombstone takes less than a byte in zstd, and over four in the other codecs.
 		f.write.Route, codec = Tombstones, batch.Zstd
 	}
-	f.write.Batch = s.finish(codec, rules)
+	f.write.Batch, f.write.Built = s.finish(codec, rules), true
 	return f.write, nil
 }
 

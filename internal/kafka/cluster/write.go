@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"slices"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -53,7 +54,15 @@ type ownProduce struct {
 
 func (r ownProduce) AppendTo(dst []byte) []byte {
 	r.begin()
-	return r.ProduceRequest.AppendTo(dst)
+	// Growing once saves copying the earlier batches again for each later one.
+	const framing = 512
+	size := 0
+	for _, topic := range r.Topics {
+		for _, p := range topic.Partitions {
+			size += framing + len(p.Records)
+		}
+	}
+	return r.ProduceRequest.AppendTo(slices.Grow(dst, size))
 }
 
 func produceRequest(appends []Append, acks Acks) *kmsg.ProduceRequest {
