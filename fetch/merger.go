@@ -93,18 +93,22 @@ func (s *stream) largestMerged() int {
 }
 
 // mergeBelow gives the sizes up to which it pays to merge a stream's batches. It needs env.mu.
-func (b *destinationBroker) mergeBelow(depth int, now time.Time) route.MergeBelow {
+func (s *stream) mergeBelow(hasBacklog bool, now time.Time) route.MergeBelow {
+	b := s.destination
 	if b.env.config.PassThrough {
 		return route.MergeBelow{}
 	}
-	mergers, sharing, all := b.all.mergers, max(1, b.sharing()), 0
-	for _, other := range b.all.brokers {
-		all += other.sharing()
+	// A stream that keeps up shares its further batches' requests with hardly any other, and its records would wait for them.
+	load := pacing.Load{Sharing: 1, Depth: 1, Cores: b.all.mergers.spareCores(), RoundBytes: b.window()}
+	if hasBacklog {
+		all := 0
+		for _, other := range b.all.brokers {
+			all += other.sharing()
+		}
+		load.Sharing, load.Depth = max(1, b.sharing()), s.owner.machine.Batching().Depth
+		load.Cores *= float64(load.Sharing) / float64(max(load.Sharing, all))
 	}
-	load := pacing.Load{
-		Sharing: sharing, Cores: mergers.spareCores() * float64(sharing) / float64(max(sharing, all)), Depth: depth, RoundBytes: b.window(),
-	}
-	return pacing.MergeBelow(&mergers.times, &b.times, load, now)
+	return pacing.MergeBelow(&b.all.mergers.times, &b.times, load, now)
 }
 
 // merging says which of a stream's batches are to be merged before a writer has them. It needs env.mu.
@@ -112,5 +116,5 @@ func (s *stream) merging(now time.Time) route.Merging {
 	if !s.open() || !s.owner.machine.Batching().Ahead {
 		return route.Merging{}
 	}
-	return route.Merging{Below: s.destination.mergeBelow(s.owner.machine.Batching().Depth, now), BatchBytes: s.largestMerged()}
+	return route.Merging{Below: s.mergeBelow(true, now), BatchBytes: s.largestMerged()}
 }

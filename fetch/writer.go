@@ -60,7 +60,7 @@ type turn struct {
 	// earlier holds the answers to the batches before the last.
 	earlier []partition.Event
 	// mergeBelow is for the stream's Shape.
-	mergeBelow *route.MergeBelow
+	mergeBelow route.MergeBelow
 }
 
 // wanting gives the turns whose next action is an A.
@@ -141,17 +141,13 @@ func (w *writer) take() (round []turn) {
 	}
 	share := (sharing + rounds - 1) / rounds
 	round, w.window = make([]turn, 0, share), int(b.window())
-	byDepth := make(map[int]*route.MergeBelow, 2)
 	for bytes := 0; len(b.ready) > 0 && len(round) < roundStreams && (len(round) < share || bytes < pacing.WorthARequest); {
 		s := b.ready[0]
 		b.ready[0], b.ready = nil, b.ready[1:]
 		if shape := s.handle(partition.WriterReady{}, now); shape != nil {
 			s.owner.call = &w.call
-			depth := s.owner.machine.Batching().Depth
-			if byDepth[depth] == nil {
-				byDepth[depth] = new(b.mergeBelow(depth, now))
-			}
-			round, bytes = append(round, turn{stream: s, action: shape, mergeBelow: byDepth[depth]}), bytes+s.lastWrite
+			mergeBelow := s.mergeBelow(s.heldBytes >= route.LeastRunBytes, now)
+			round, bytes = append(round, turn{stream: s, action: shape, mergeBelow: mergeBelow}), bytes+s.lastWrite
 		}
 	}
 	if w.gathered = len(round) > 0 && rounds < pacing.Writers; w.gathered {
@@ -194,7 +190,7 @@ func (w *writer) shape(round []turn) (shaped int) {
 		limits.PipelinedBytes, limits.BuiltBytes = w.window/len(round), full/len(round)
 	}
 	for bytes := 0; shaped < len(round) && bytes < full; shaped++ {
-		rules.MergeBelow = *round[shaped].mergeBelow
+		rules.MergeBelow = round[shaped].mergeBelow
 		event := round[shaped].action.(*partition.Shape).Next(w.shaper, rules, limits, now)
 		round[shaped].event, bytes = event, bytes+len(event.Step.Batch)
 		round[shaped].stream.pipelined = len(event.Behind) > 0

@@ -179,8 +179,9 @@ func ReadAheadFor(memory int64, behind int, roundTrip time.Duration, window int6
 
 // Next gives what to fetch for a stream that holds so many bytes, or 0 if it must write some first. It then holds at most twice its share.
 func (r ReadAhead) Next(held int64) int64 {
+	const worthAFetch = 3 << 20
 	room := 2*r.share - held
-	if room < min(r.wanted, r.share)/2 {
+	if room <= min(r.share, worthAFetch) {
 		return 0
 	}
 	bytes := min(r.wanted, room)

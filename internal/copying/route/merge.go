@@ -6,8 +6,8 @@ import (
 	"github.com/clustermirror/clustermirror/internal/kafka/batch"
 )
 
-// leastRunBytes is what makes small batches in a row worth another goroutine's while. The writer merges fewer by itself.
-const leastRunBytes = 32 << 10
+// LeastRunBytes is what makes small batches in a row worth another goroutine's while. The writer merges fewer by itself.
+const LeastRunBytes = 32 << 10
 
 // MergeBelow gives, for each codec, the size below which a batch is opened to be merged. The zero value merges nothing.
 type MergeBelow [batch.Zstd + 1]int
@@ -51,7 +51,7 @@ func (r *row) add(spans []Span, span Span, rest []byte, rules *Merging) []Span {
 		*r = row{bytes: rest[:len(b)], spans: 1}
 		return append(spans, span)
 	}
-	if r.bytes = r.bytes[:len(r.bytes)+len(b)]; len(r.bytes) < leastRunBytes {
+	if r.bytes = r.bytes[:len(r.bytes)+len(b)]; len(r.bytes) < LeastRunBytes {
 		r.spans++
 		return append(spans, span)
 	}

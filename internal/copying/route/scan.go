@@ -114,7 +114,7 @@ func (m *Merging) Scan(offset int64, fetched cluster.Fetched) ([]Span, error) {
 func (m *Merging) expectedSpans(batches []byte) (count int) {
 	for afterMarker, inRow := false, 0; ; {
 		size, ok := batch.DeclaredSize(batches)
-		if !ok || size > len(batches) || inRow > leastRunBytes {
+		if !ok || size > len(batches) || inRow > LeastRunBytes {
 			return count
 		}
 		if inRow += size; size == cluster.MarkerBytes || size >= m.Below[batch.None] {

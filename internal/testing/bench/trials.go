@@ -109,7 +109,10 @@ const (
 	mostMiB     = bufferBytes>>20 + 100
 )
 
-var twiceMirrorMaker = target{speed, ours, mirrorMaker, atLeast(2)}
+var (
+	twiceMirrorMaker = target{speed, ours, mirrorMaker, atLeast(2)}
+	againstRelease   = []target{{speed, command, release, atLeast(1.7)}, {figure: afterWrite, of: release, against: command}}
+)
 
 // with gives the trial with more entrants and targets.
 func (t trial) with(entrants []entrant, targets ...target) trial {
@@ -210,13 +213,17 @@ var trials = []trial{
 		Name: "atomic-delay", Replicas: 1, Live: true, Overlapping: true, Log: workload{Partitions: 12, Records: 7200, LaidBatch: 24, ValueBytes: 300, BatchBytes: 256 << 10, Transactional: true},
 		entrants: []entrant{farPlain, farAtomic}, targets: []target{{medianDelay, farAtomic, farPlain, atMostMore(4 * 80)}, {tailDelay, farAtomic, farPlain, atMostMore(4 * 80)}},
 	},
-	padded(3, 6000).with([]entrant{command, release}, target{speed, command, release, atLeast(1.7)}, target{figure: afterWrite, of: release, against: command}),
+	padded(3, 6000).with([]entrant{command, release}, againstRelease...),
 	translated(3, 300_000),
 	{
 		Name: "packed", Replicas: 3, Packed: true, Log: workload{Partitions: 1, Records: 2_000_000, LaidBatch: 2, Transactional: true, ValueBytes: 300},
 		entrants: []entrant{ours, padding}, targets: []target{{speed, ours, padding, atLeast(50)}, {figure: exactLookups, of: ours, bound: atLeast(100)}},
 	},
 	race(trial{Name: "slow-replicas", Replicas: 3, ReplicationTime: 5 * time.Millisecond, Log: orders(1, 2_000_000, lz4, 128<<10)}, atLeast(1.2)),
+	{
+		Name: "transactions-slow", Replicas: 3, ReplicationTime: 5 * time.Millisecond, Log: padded(3, 800).Log,
+		entrants: []entrant{command, release}, targets: againstRelease,
+	},
 	{
 		// The last two entrants tell the effect of cold brokers from those of the command and of the loop's settings.
 		Name: "command", Replicas: 1, Fresh: true, Log: largeBatches, entrants: []entrant{command, untunedLoop, oursOnce, loopOnce},

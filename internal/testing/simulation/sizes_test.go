@@ -18,7 +18,7 @@ var smallSizes = []replayable.Edit{
 	{File: "../../copying/appender/checkpoints.go", Old: "= 20, 32 << 10", New: "= 20, 2 << 10"},
 	{File: "../../copying/appender/pipeline.go", Old: "pipelineAfter = 8", New: "pipelineAfter = 1"},
 	{File: "../../copying/pacing/merging.go", Old: "= 512 << 10, 128 << 10", New: "= 100, 1024"},
-	{File: "../../copying/route/merge.go", Old: "leastRunBytes = 32 << 10", New: "leastRunBytes = 200"},
+	{File: "../../copying/route/merge.go", Old: "LeastRunBytes = 32 << 10", New: "LeastRunBytes = 200"},
 	{File: "../../copying/align/refine.go", Old: "windowRecords = 50_000", New: "windowRecords = 100"},
 	{File: "../../copying/route/tombstones.go", Old: "batchTombstones = 100_000", New: "batchTombstones = 30"},
 	{File: "../../state/ledger/partition_tombstones.go", Old: "progressInterval = 10_000_000", New: "progressInterval = 25"},
