@@ -12,7 +12,7 @@ import (
 
 // A version makes no cursor, since a write can commit after one with a higher version, and would be missed. So a trigger notes the
 // transaction that last changed each key, and a cursor is a snapshot, which tells the transactions that had committed from the rest.
-// The trigger also notes deletions, and the writes of programs that know nothing of it.
+// The trigger also notes deletions, and the writes of programs that know nothing of it, whatever their rights.
 //
 // After a crash or a failover, transaction IDs can be used again. Both empty an unlogged table, so the random ID in one shows that.
 const changesSchema = `
@@ -26,7 +26,7 @@ IF to_regclass('clustermirror_changes') IS NULL THEN
 	CREATE INDEX ON clustermirror_changes (changed_by);
 END IF;
 IF NOT EXISTS (SELECT FROM pg_trigger WHERE tgrelid = 'clustermirror_state'::regclass AND tgname = 'note_change') THEN
-	CREATE OR REPLACE FUNCTION clustermirror_note_change() RETURNS trigger LANGUAGE plpgsql AS $note$ BEGIN
+	CREATE OR REPLACE FUNCTION clustermirror_note_change() RETURNS trigger LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT AS $note$ BEGIN
 		INSERT INTO clustermirror_changes VALUES (coalesce(NEW.id, OLD.id), coalesce(NEW.key, OLD.key), pg_current_xact_id())
 			ON CONFLICT (id) DO UPDATE SET changed_by = excluded.changed_by;
 		RETURN NULL;
@@ -35,8 +35,11 @@ IF NOT EXISTS (SELECT FROM pg_trigger WHERE tgrelid = 'clustermirror_state'::reg
 END IF;
 END $do$`
 
-// A cursor is a history and a snapshot. The table's file is part of the history, since TRUNCATE and a restore give it a new one.
-const cursorQuery = `SELECT id || '/' || pg_relation_filenode('clustermirror_state') || ' ' || pg_current_snapshot() FROM clustermirror_history`
+// A cursor is a history and a snapshot. The table's file is part of the history, since TRUNCATE and a restored dump give
+// it a new one. So is the server's start, since its files may have been replaced by older ones while it was down.
+const cursorQuery = `
+SELECT concat_ws('/', id, pg_relation_filenode('clustermirror_state'), extract(epoch FROM pg_postmaster_start_time())) || ' ' || pg_current_snapshot()
+FROM clustermirror_history`
 
 const changesQuery = `
 SELECT c.key, s.value, coalesce(s.version, 0) FROM clustermirror_changes c LEFT JOIN clustermirror_state s USING (id)
@@ -80,4 +83,4 @@ func (s *Store) ListChanges(ctx context.Context, prefix string, since coordinato
 }
 
 // ListsChangesOf implements coordinator.ChangeLister.
-func (s *Store) ListsChangesOf(store coordinator.Store) bool { return store == s }
+func (s *Store) ListsChangesOf(store coordinator.Store) bool { return store == s && s.notesChanges }

@@ -25,7 +25,11 @@ CREATE TABLE IF NOT EXISTS clustermirror_state (
 
 // Store is a coordinator.Store in one PostgreSQL table. Each call here is one statement,
 // which makes it atomic. Connect to the primary: a replica may give old data.
-type Store struct{ pool *pgxpool.Pool }
+type Store struct {
+	pool *pgxpool.Pool
+	// notesChanges says that the database has what ListChanges needs.
+	notesChanges bool
+}
 
 var _ coordinator.Store = (*Store)(nil)
 
@@ -35,11 +39,14 @@ func Open(ctx context.Context, url string) (*Store, error) {
 	if err != nil {
 		return nil, err
 	}
-	if _, err := pool.Exec(ctx, schema+";"+changesSchema); err != nil {
+	if _, err := pool.Exec(ctx, schema); err != nil {
 		pool.Close()
 		return nil, fmt.Errorf("creating the state table: %w", err)
 	}
-	return &Store{pool}, nil
+	// Before PostgreSQL 13, or for a role that may use only the state table, this fails. Hosts then list everything.
+	_, err = pool.Exec(ctx, schema+";"+changesSchema+`; INSERT INTO clustermirror_history DEFAULT VALUES ON CONFLICT DO NOTHING;
+		SELECT FROM clustermirror_changes, clustermirror_history LIMIT 0`)
+	return &Store{pool: pool, notesChanges: err == nil}, nil
 }
 
 // Close waits for the calls that are under way.

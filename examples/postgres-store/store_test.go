@@ -133,6 +133,24 @@ func TestChangesThatTheSuiteCannotCause(t *testing.T) {
 	}
 }
 
+func TestARoleThatMayUseOnlyTheStateTableStillWorks(t *testing.T) {
+	url := startPostgres(t)
+	ctx, owner := t.Context(), open(t, url)
+	_, err := owner.pool.Exec(ctx, `CREATE ROLE host LOGIN; GRANT CREATE ON SCHEMA public TO host; GRANT ALL ON clustermirror_state, clustermirror_versions TO host`)
+	mirrortest.Must(t, "make the role", err)
+	before, err := owner.ListChanges(ctx, "", "")
+	mirrortest.Must(t, "list", err)
+
+	host := open(t, strings.Replace(url, "test@", "host@", 1))
+	_, err = host.Swap(ctx, "key", coordinator.Absent, nil)
+	mirrortest.Must(t, "write", err)
+
+	changes, err := owner.ListChanges(ctx, "", before.Cursor)
+	if err != nil || len(changes.Entries) != 1 || host.ListsChangesOf(host) || !owner.ListsChangesOf(owner) {
+		t.Errorf("the changes are %v, with error %v, and the role lists them: %t", changes.Entries, err, host.ListsChangesOf(host))
+	}
+}
+
 func TestMirrorAndFailOver(t *testing.T) {
 	east, west := kafkatest.NewPair(t, kafkatest.Options{})
 	a, b := mirrortest.NewSite(t, east.ClientOpts()...), mirrortest.NewSite(t, west.ClientOpts()...)
