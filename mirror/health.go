@@ -97,13 +97,15 @@ func (m *Mirror) WaitCaughtUp(ctx context.Context) error {
 		}
 		view, _ := m.currentView()
 		partitions := status.Partitions(view.Snapshot, time.Now())
+		pause := 20 * time.Millisecond
 		if waiting = status.Behind(partitions, targets); waiting == nil {
-			waiting = recheckEnds(ctx, destination, &recheck, partitions)
+			// Unlike a look at the view, this costs the destination requests.
+			waiting, pause = recheckEnds(ctx, destination, &recheck, partitions), 200*time.Millisecond
 		}
 		if _, failed := errors.AsType[*Failure](waiting); failed || waiting == nil {
 			return waiting
 		}
-		if !retry.Wait(ctx, 20*time.Millisecond, nil) {
+		if !retry.Wait(ctx, pause, nil) {
 			return multierr.Append(waiting, ctx.Err())
 		}
 	}

@@ -274,8 +274,10 @@ func (s Snapshot) ObsoleteReports() []string {
 		return nil
 	}
 	for _, reported := range s.Reported(time.Now()) {
-		if !reported.Source.At.IsZero() {
+		if !reported.Source.At.IsZero() && orphans[reported.measured] {
+			// Page 0 says when the host last confirmed the figures.
 			delete(orphans, reported.measured)
+			delete(orphans, ReportName(reportHost(reported.measured), 0))
 		}
 	}
 	syncs := s.Syncs()

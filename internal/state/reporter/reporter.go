@@ -2,6 +2,7 @@
 package reporter
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -42,7 +43,8 @@ func (r *Reporter) Publish(ctx context.Context, syncs ledger.Report, progress []
 	// A page that is not needed any more is emptied, or it would go on vouching for its partitions.
 	pages = append(pages, make([][]lifecycle.Progress, max(0, len(r.written)-1-len(pages)))...)
 	r.written = append(r.written, make([]ledger.Row[ledger.Report], 1+len(pages)-len(r.written))...)
-	sequence, confirming := state.NextSequence(), len(progress) > fewPartitions && state.HostsAreCurrent()
+	sequence, confirming := state.NextSequence(), len(progress) > fewPartitions && state.HostsAreCurrent() && !shuttingOut(state)
+	var failed error
 	for i, partitions := range pages {
 		number, last := i+1, r.written[i+1]
 		news := !last.Exists() || !sameProgress(partitions, last.Value.Partitions)
@@ -51,19 +53,28 @@ func (r *Reporter) Publish(ctx context.Context, syncs ledger.Report, progress []
 		switch {
 		case !news && confirming && intact && !lagging(partitions):
 			syncs.Confirmed.Add(number, last.Version, partitions)
-		case news || r.due(number):
-			if err := r.write(ctx, number, ledger.Report{Partitions: slices.Clone(partitions), Sequence: sequence}); err != nil {
-				return err
-			}
+		case failed == nil && (news || r.due(number)):
+			failed = r.write(ctx, number, ledger.Report{Partitions: slices.Clone(partitions), Sequence: sequence})
 		}
 	}
 	// Page 0 goes last, since it ends the confirmation of the pages that were replaced.
 	if syncs.Sequence = sequence; r.due(0) || !sameSyncs(syncs, r.written[0].Value) || r.awaitsConfirmation(syncs.Confirmed) {
-		if err := r.write(ctx, 0, syncs); err != nil {
-			return err
-		}
+		failed = cmp.Or(failed, r.write(ctx, 0, syncs))
+	}
+	if failed != nil {
+		return failed
 	}
 	return r.recordFailures(ctx, progress)
+}
+
+// shuttingOut reports whether a promotion keeps the source's producers waiting. If it is the first release's, it goes on only with fresh pages.
+func shuttingOut(state ledger.Snapshot) bool {
+	for _, topic := range state.Topics {
+		if len(topic.Value.ShutOut) > 0 && !topic.Value.Ended() {
+			return true
+		}
+	}
+	return false
 }
 
 func (r *Reporter) due(page int) bool { return time.Since(r.written[page].Value.At) >= r.lease/2 }

@@ -105,6 +105,11 @@ func TestWhichPagesAreWritten(t *testing.T) {
 			}, []int{0, 1, 2}},
 			{"a sync fails", func() { r.renew(lease / 4); r.syncs.Syncs = nil }, []int{0}},
 			{"the old host leaves as the pages fall due", func() { r.must(nil, r.book.Hosts.Drop(ctx, "old", nil)); r.renew(lease / 4) }, []int{0}},
+			{"a promotion shuts producers out", func() {
+				r.must(r.book.Topics.Set(ctx, "t", ledger.Topic{State: lifecycle.Mirroring, ShutOut: []string{"User:app"}}))
+				halfALease()
+			}, []int{0, 1, 2}},
+			{"it ends", func() { r.must(r.book.Topics.Set(ctx, "t", ledger.Topic{State: lifecycle.Mirroring})); halfALease() }, []int{0}},
 			{"a page is left empty", func() { r.progress = r.progress[:pagePartitions] }, []int{2}},
 			{"few partitions are left", func() { r.progress = r.progress[:fewPartitions] }, []int{1}},
 			{"those are written again", halfALease, []int{0, 1, 2}},
@@ -172,4 +177,19 @@ func TestTheHistoryHasEachFailureAndItsEndOnce(t *testing.T) {
 	if err != nil || !slices.Equal(states, []lifecycle.State{lifecycle.Failed, lifecycle.Failed, lifecycle.Mirroring}) {
 		t.Errorf("the history has %v, %v", states, err)
 	}
+}
+
+func TestADeadHostsFiguresKeepTheTimeOfTheirLastConfirmation(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, pagePartitions)
+		for range 6 {
+			r.renew(lease / 2)
+			r.readEnds()
+			r.publish()
+		}
+		r.must(nil, r.book.Hosts.Drop(t.Context(), "h", nil))
+		if r.read(); len(r.state.ObsoleteReports()) > 0 || time.Since(r.reported(1).Source.At) != 0 {
+			t.Errorf("obsolete are %v, and the figure is %+v", r.state.ObsoleteReports(), r.reported(1).Source)
+		}
+	})
 }
