@@ -37,10 +37,13 @@ func (d *delivery) scan(offset int64, merging *route.Merging, reply *buffer, tas
 		bytes += int64(cap(d.Spans)) * int64(unsafe.Sizeof(route.Span{}))
 		return chunk{to: to, bytes: bytes, buffer: &buffer{budget: reply.budget, bytes: bytes}}
 	}
+	// Copying would then free next to nothing.
+	nearlyAll := bytes >= reply.bytes-reply.bytes/4
 	switch {
-	case bytes >= reply.bytes-reply.bytes/4:
-		// Copying would free next to nothing.
-		d.chunks = append(d.chunks, own(reply.bytes))
+	case nearlyAll && d.chunks != nil:
+		d.chunks = append(d.chunks, chunk{to: to, bytes: bytes, buffer: reply})
+	case nearlyAll:
+		d.chunks = []chunk{own(reply.bytes)}
 	case d.chunks == nil && !padded && bytes >= int64(len(d.Spans))*tinyBytes && bytes*smallShare >= reply.bytes && reply.budget.mayPin(reply.bytes):
 		d.chunks = []chunk{{to: to, bytes: bytes, buffer: reply}}
 	default:

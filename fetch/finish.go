@@ -104,7 +104,10 @@ func (f finisher) attempt(ctx context.Context) error {
 		}
 		return err
 	}
-	rules := route.Rules{Translated: f.task.Translated, MaxBatchBytes: f.task.BatchLimit(), MergeBelow: pacing.UsualMergeBelow(1)}
+	rules := route.Rules{Translated: f.task.Translated, MaxBatchBytes: f.task.BatchLimit()}
+	if !f.env.config.PassThrough {
+		rules.MergeBelow = pacing.UsualMergeBelow(1)
+	}
 	limits := appender.Limits{Markers: cluster.MaxMarkers, Budget: f.env.config.PaddingBudget}
 	for ; len(spans) > 0; spans = route.Consume(spans, a.Cursor.Source) {
 		var step appender.Step

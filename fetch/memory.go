@@ -23,8 +23,8 @@ type budget struct {
 // newBudget uses about half of a large allowance, since Go's collector lets as much garbage pile up as there is in use.
 func newBudget(allowed int64) *budget { return &budget{limit: min(allowed, allowed/2+20<<20)} }
 
-// mayPin keeps whole replies to half of the budget, since one slow partition can keep a whole reply alive for long.
-func (b *budget) mayPin(bytes int64) bool { return b.pinned.Load()+bytes <= b.limit/2 }
+// mayPin keeps whole replies to a third of the budget, since one slow partition can keep a whole reply alive for long.
+func (b *budget) mayPin(bytes int64) bool { return b.pinned.Load()+bytes <= b.limit/3 }
 
 // reserve waits until the bytes fit, and is false if ctx ends first.
 func (b *budget) reserve(ctx context.Context, bytes int64) bool {

@@ -80,9 +80,7 @@ func (m *mergers) merge(job mergeJob, shaper *route.Shaper) {
 	if !s.open() {
 		return
 	}
-	if merged.Opened > 0 {
-		m.times.Merged(job.run.Batch.Codec(), merged.Opened, len(job.run.Batch), now.Sub(began), now)
-	}
+	m.times.Merged(job.run.Batch.Codec(), merged.Batches, merged.OpenedBytes, now.Sub(began), now)
 	s.exchange(merged)
 	s.handle(partition.Merged{Spans: merged.Spans}, now)
 }

@@ -174,7 +174,7 @@ func ReadAheadFor(memory int64, behind int, roundTrip time.Duration, window int6
 	const bytesPerMillisecond, leastEach, leastInAll = 50 << 10, 1 << 20, 6 << 20
 	streams := int64(max(1, behind))
 	wanted := min(max(roundTrip.Milliseconds()*bytesPerMillisecond, leastEach, leastInAll/streams), maxFetchBytes/2)
-	return ReadAhead{wanted, min(max(memory/(3*streams), 128<<10), max(wanted, window*3/2/streams))}
+	return ReadAhead{wanted, min(max(memory/(3*streams), 128<<10), max(wanted, min(window*3/2, memory/4)/streams))}
 }
 
 // Next gives what to fetch for a stream that holds so many bytes, or 0 if it must write some first. It then holds at most twice its share.

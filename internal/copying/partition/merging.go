@@ -34,6 +34,8 @@ func (m *Machine) queue(s *stream, spans []route.Span) {
 		if spans[i].Kind == route.Run {
 			s.runs = append(s.runs, spans[i].From)
 			m.do(Merge{Run: spans[i]})
+			// The queue must not keep the reply alive once the run is merged.
+			spans[i].Batch = nil
 		}
 	}
 	s.arrived = join(s.arrived, spans)

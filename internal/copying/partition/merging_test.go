@@ -11,7 +11,7 @@ func run(from, to int64) route.Span { return route.Span{Kind: route.Run, From: f
 
 func mergedInto(spans ...route.Span) Merged {
 	for i := range spans {
-		spans[i].Merged = true
+		spans[i].Merged, spans[i].Final = true, true
 	}
 	return Merged{Spans: spans}
 }

@@ -67,6 +67,9 @@ func (n *notes) afterRefusal(tp lifecycle.TopicPartition, step appender.Step, e 
 	case step.Route == route.Padding && cluster.MarkersRefused(err):
 		n.markersRefused = true
 		return setback{fault: failure.MarkersRefused(tp, offset, err)}
+	case oneOf(err, kerr.NotEnoughReplicas, kerr.NotEnoughReplicasAfterAppend):
+		n.lateWrite.possible = true
+		return faultf("the partition has fewer replicas in sync than its min.insync.replicas: %w", err)
 	case step.Route == route.Padding:
 		// A part of the run may have been written.
 		n.lateWrite.possible = true
@@ -85,9 +88,6 @@ func (n *notes) afterRefusal(tp lifecycle.TopicPartition, step appender.Step, e 
 		return setback{fault: failure.RecordRefused(tp, offset, err)}
 	case oneOf(err, kerr.TopicAuthorizationFailed, kerr.UnsupportedVersion):
 		return setback{fault: explain(tp, offset, fmt.Errorf("writing to the destination: %w", err))}
-	case oneOf(err, kerr.NotEnoughReplicas, kerr.NotEnoughReplicasAfterAppend):
-		n.lateWrite.possible = true
-		return faultf("the partition has fewer replicas in sync than its min.insync.replicas: %w", err)
 	default:
 		n.lateWrite.possible = true
 	}

@@ -65,17 +65,21 @@ type Merged struct {
 	// Spans covers the run's offsets, in memory of their own, which has so many Bytes.
 	Spans []Span
 	Bytes int64
-	// Opened counts the batches that were merged. It is 0 if Spans has the run's batches as they were.
-	Opened int
+	// Batches and OpenedBytes are how much of the run was worked on.
+	Batches, OpenedBytes int
 }
+
+// mostInflated ends the work on a run, so that one that is compressed a thousandfold holds up no other partition's.
+const mostInflated = 16 << 20
 
 // Merge makes a run's batches into fewer, of at most batchBytes before compression. It leaves them as they are if one cannot be
 // opened, or if they compress far worse than their producer made them. Whatever is wrong with a batch is then found at its own offset.
-func (s *Shaper) Merge(run Span, batchBytes int) Merged {
-	var merged Merged
-	codec, limit, from := run.Batch.Codec(), min(batchBytes, maxBuiltBytes), run.From
+func (s *Shaper) Merge(run Span, batchBytes int) (merged Merged) {
+	codec, limit, from, inflated := run.Batch.Codec(), min(batchBytes, maxBuiltBytes), run.From, 0
 	finish := func() (ok bool) {
-		span := Span{Merged: true, Epoch: run.Epoch, From: from, To: from + int64(s.builder.Count()), Batch: s.takeMerged(codec)}
+		inflated += s.builder.Size()
+		span := Span{Merged: true, Final: true, Epoch: run.Epoch, From: from, To: from + int64(s.builder.Count())}
+		span.Batch = s.takeMerged(codec)
 		span.Batch.SetBaseOffset(from)
 		merged.Spans, merged.Bytes, from = append(merged.Spans, span), merged.Bytes+int64(cap(span.Batch)), span.To
 		return len(span.Batch) <= limit && merged.Bytes <= 4*int64(len(run.Batch))
@@ -83,24 +87,34 @@ func (s *Shaper) Merge(run Span, batchBytes int) Merged {
 	if s.builder.Reset(); codec == batch.None {
 		s.builder.Use(s.shared.plainBuffer(len(run.Batch)))
 	}
-	for rest := run.Batch; len(rest) > 0; merged.Opened++ {
+	rest, ok := run.Batch, true
+	for ok && len(rest) > 0 && inflated < mostInflated {
 		size, _ := batch.DeclaredSize(rest)
 		// reader.Err returns the same error below.
 		_ = s.reader.Reset(rest[:size])
 		for record, more := s.reader.Next(); more; record, more = s.reader.Next() {
-			if !s.builder.Fits(record.Timestamp, record.Body, limit) && !finish() {
-				return unmerged(run)
+			if ok = s.builder.Fits(record.Timestamp, record.Body, limit) || finish(); !ok {
+				break
 			}
 			s.builder.Add(record.Timestamp, record.Body)
 		}
-		if rest = rest[size:]; s.reader.Err() != nil {
-			return unmerged(run)
-		}
+		merged.Batches, merged.OpenedBytes, rest, ok = merged.Batches+1, merged.OpenedBytes+size, rest[size:], ok && s.reader.Err() == nil
 	}
-	if !finish() {
-		return unmerged(run)
+	if !ok || !finish() {
+		merged.Spans, merged.Bytes, rest = nil, 0, run.Batch
 	}
+	merged.addAsTheyAre(rest, run.Epoch, s.reader.Err() == nil)
 	return merged
+}
+
+// addAsTheyAre copies batches that were not merged. Final keeps a writer from trying again.
+func (m *Merged) addAsTheyAre(batches batch.Batch, epoch int32, final bool) {
+	m.Bytes += int64(len(batches))
+	for rest := slices.Clone(batches); len(rest) > 0; {
+		size, _ := batch.DeclaredSize(rest)
+		b := rest[:size:size]
+		m.Spans, rest = append(m.Spans, Span{Final: final, Epoch: epoch, From: b.BaseOffset(), To: b.LastOffset() + 1, Batch: b}), rest[size:]
+	}
 }
 
 func (s *Shaper) takeMerged(codec batch.Codec) batch.Batch {
@@ -110,16 +124,6 @@ func (s *Shaper) takeMerged(codec batch.Codec) batch.Batch {
 	defer s.builder.Reset()
 	s.compressed = s.builder.Finish(s.compressed, codec)
 	return slices.Clone(s.compressed)
-}
-
-func unmerged(run Span) Merged {
-	as := Merged{Bytes: int64(len(run.Batch))}
-	for rest := slices.Clone(run.Batch); len(rest) > 0; {
-		size, _ := batch.DeclaredSize(rest)
-		b := rest[:size:size]
-		as.Spans, rest = append(as.Spans, Span{Epoch: run.Epoch, From: b.BaseOffset(), To: b.LastOffset() + 1, Batch: b}), rest[size:]
-	}
-	return as
 }
 
 // fullBuffer holds one merged batch. Uncompressed records are merged so fast that clearing new memory for them would show.

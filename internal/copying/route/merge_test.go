@@ -88,7 +88,7 @@ func TestMergingKeepsEveryRecordAtItsOffset(t *testing.T) {
 			if slices.ContainsFunc(merged.Spans, func(s Span) bool { return !s.Merged || len(s.Batch) > rules.BatchBytes }) {
 				t.Errorf("seed %d: the run at %d was not merged within the limit", seed, span.From)
 			}
-			spans, opened = append(spans, merged.Spans...), opened+merged.Opened
+			spans, opened = append(spans, merged.Spans...), opened+merged.Batches
 		}
 		if !reflect.DeepEqual(recordsOf(t, spans), recordsOf(t, plain)) {
 			t.Errorf("seed %d: the records differ", seed)
@@ -111,10 +111,22 @@ func TestARunThatCannotBeMergedStaysAsItIs(t *testing.T) {
 		"a record over the limit": {encode(zstd, 9, 0), encode(zstd, 5000, 1)},
 	} {
 		merged := NewShaper(new(Shared)).Merge(Span{Kind: Run, To: 2, Batch: slices.Concat(batches...)}, 4000)
-		want := []Span{{To: 1, Batch: batches[0]}, {From: 1, To: 2, Batch: batches[1]}}
-		if merged.Opened != 0 || !reflect.DeepEqual(merged.Spans, want) {
-			t.Errorf("%s: %d batches were opened, into %d spans", name, merged.Opened, len(merged.Spans))
+		final := name == "a record over the limit"
+		if want := []Span{{Final: final, To: 1, Batch: batches[0]}, {Final: final, From: 1, To: 2, Batch: batches[1]}}; !reflect.DeepEqual(merged.Spans, want) {
+			t.Errorf("%s: got %d spans, or others", name, len(merged.Spans))
 		}
+	}
+}
+
+func TestTheWorkOnARunIsBounded(t *testing.T) {
+	run := Span{Kind: Run, To: 100}
+	for offset := range run.To {
+		records := []batchtest.Record{{Offset: offset, Value: make([]byte, 500_000)}}
+		run.Batch = append(run.Batch, batchtest.Encode(batchtest.Spec{Magic: 2, Codec: batch.Zstd, Records: records})...)
+	}
+	merged := NewShaper(new(Shared)).Merge(run, 1<<20)
+	if records := recordsOf(t, merged.Spans); merged.Batches > 40 || len(records) != 100 || records[99].Offset != 99 {
+		t.Errorf("%d batches were opened, and there are %d records", merged.Batches, len(records))
 	}
 }
 

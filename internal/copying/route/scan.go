@@ -34,10 +34,10 @@ const (
 // Span is the source offsets from From up to To.
 type Span struct {
 	Kind Kind
-	// Merged marks a batch that was made from a Run.
-	Merged   bool
-	Epoch    int32
-	From, To int64
+	// Merged marks a batch that was made from a Run, and Final one that is not to be merged any further.
+	Merged, Final bool
+	Epoch         int32
+	From, To      int64
 	// Batch is set for Data, and may start before From. For a Run it has all of the batches.
 	Batch batch.Batch
 }

@@ -86,7 +86,7 @@ type Rules struct {
 	MergeBelow MergeBelow
 }
 
-func (r *Rules) small(span Span) bool { return !span.Merged && r.MergeBelow.holds(span.Batch) }
+func (r *Rules) small(span Span) bool { return !span.Final && r.MergeBelow.holds(span.Batch) }
 
 // Shaper makes writes. It keeps buffers, and nothing about any partition.
 type Shaper struct {
