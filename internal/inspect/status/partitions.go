@@ -52,7 +52,7 @@ func Of(snapshot ledger.Snapshot, tp lifecycle.TopicPartition, reported ledger.R
 	}
 	// A packed partition's offset map is empty until its first alignment has planned the shift.
 	unplanned := topic.Value.Packed && len(stored.Value.ProducerIDs) == 0
-	if from, known := stored.Value.Segments.IdenticalFrom(); known && !topic.Value.Translated && !unplanned && topic.Err == nil && stored.Err == nil {
+	if from, known := stored.Value.IdenticalFrom(); known && !topic.Value.Translated && !unplanned && topic.Err == nil && stored.Err == nil {
 		status.IdenticalFrom, status.OffsetsIdentical = from, from == 0
 	}
 	status.TopicPartition = tp

@@ -10,6 +10,7 @@ import (
 
 	"github.com/clustermirror/clustermirror/coordinator"
 	"github.com/clustermirror/clustermirror/coordinator/lifecycle"
+	"github.com/clustermirror/clustermirror/internal/state/offsetmap"
 	"github.com/clustermirror/clustermirror/internal/kafka/cluster"
 )
 
@@ -102,5 +103,16 @@ func TestAReadSharesOnlyRecordsThatAreStillTheSame(t *testing.T) {
 	set(2)
 	if second, err := book.Read(ctx, first); err != nil || second.Partitions["orders/0"].Value.ProducerIDs[0] != 2 || second.Revision == first.Revision {
 		t.Errorf("after a change it reads %+v: %v", second.Partitions, err)
+	}
+}
+
+func TestUnpairedRecordsOfAPackedHistoryDoNotPassForIdentical(t *testing.T) {
+	// The destination's offsets 179 to 182 hold records that the source no longer shows.
+	segments := offsetmap.Map{{Source: 0, Destination: 175}, {Source: 30, Destination: 179}, {Source: 30, Destination: 183}, {Source: 183, Destination: 183}}
+	if from, known := (Partition{Segments: segments, Packing: Packing{Horizon: 200, First: 175}}).IdenticalFrom(); !known || from != 200 {
+		t.Errorf("offsets are said to be identical from %d", from)
+	}
+	if from, known := (Partition{Packing: Packing{Horizon: 200}}).IdenticalFrom(); !known || from != 0 {
+		t.Errorf("a history without gaps is identical only from %d", from)
 	}
 }

@@ -99,6 +99,15 @@ type Packing struct {
 	First int64 `json:"first"`
 }
 
+// IdenticalFrom gives the source offset from which on every record has the same offset on both sides. In a packed history the map
+// can lack records that the source cleaned away before they were paired, so it proves nothing below the horizon.
+func (p Partition) IdenticalFrom() (source int64, known bool) {
+	if source, known = p.Segments.IdenticalFrom(); known && len(p.Segments) > 0 {
+		source = max(source, p.Packing.Horizon)
+	}
+	return source, known
+}
+
 // Producer is a producer ID and the highest epoch that it may have sent.
 type Producer struct {
 	ID    int64 `json:"id"`
