@@ -80,6 +80,7 @@ var pinnedSeeds = []uint64{
 	5368,   // ledger.TestOnlyAForkBelowTheStartLowersIt
 	6383,   // ledger.TestAnEstimatedPositionKeepsTheLaterEpochs
 	2695,   // mirror.TestRecordsThatReplaceALeftOutTailAreNotLeftOut
+	1413,   // ledger.TestUnpairedRecordsOfAPackedHistoryDoNotPassForIdentical
 }
 
 func TestPinnedSeeds(t *testing.T) {
