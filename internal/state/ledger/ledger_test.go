@@ -10,8 +10,8 @@ import (
 
 	"github.com/clustermirror/clustermirror/coordinator"
 	"github.com/clustermirror/clustermirror/coordinator/lifecycle"
-	"github.com/clustermirror/clustermirror/internal/state/offsetmap"
 	"github.com/clustermirror/clustermirror/internal/kafka/cluster"
+	"github.com/clustermirror/clustermirror/internal/state/offsetmap"
 )
 
 func TestAnUnreadableRecordIsRefusedKeptAndBlocksNoOther(t *testing.T) {
