@@ -55,7 +55,9 @@ func (l *leg) checkNoLag(viewer string, p mirror.PartitionStatus) {
 		if !e.since.Before(sourceAt) || copied != nil && (!copied.isDropped() || !copied.dropped.Before(destinationAt)) || !l.needs(c, e) {
 			continue
 		}
-		deposed := copied == nil && !sourceAt.After(c.source.staleUntil) || copied != nil && !destinationAt.After(c.destination.staleUntil)
+		// A record that a rebuild has dropped is missing on the source's word too, if it lies beyond the end that the source gave.
+		unseen := copied == nil || e.Offset >= p.Source.Offset
+		deposed := unseen && !sourceAt.After(c.source.staleUntil) || copied != nil && !destinationAt.After(c.destination.staleUntil)
 		l.judge(c, fmt.Sprintf("%s says that it had no lag (source %d at %.4f s, destination %d at %.4f s), but it lacked record %s of offset %d",
 			viewer, p.Source.Offset, l.seconds(sourceAt), p.Destination.Offset, l.seconds(destinationAt), e.id, e.Offset),
 			staleClaim.when(deposed), claimOnWrongLog.when(c.wrong != ""))

@@ -21,8 +21,8 @@ func (l *leg) checkRecoveryPoints(viewer string, status mirror.Status) {
 			at := l.trueTime(point.At)
 			// A status cannot know of what the destination has lost since it was measured.
 			l.checkRecoveryPoint(viewer, l.copyOf(p), point.At, at)
-			// An age can fall short by the time that the host's last renewal took to reach the store.
-			if age := l.trueTime(status.At).Sub(at); point.AgeKnown && point.Age < age-age*greatestDrift/1_000_000-max(l.plan.lease, l.longestHold) {
+			// An age can fall short by the time that the host's last renewal took to reach the store. That is a read and a write.
+			if age := l.trueTime(status.At).Sub(at); point.AgeKnown && point.Age < age-age*greatestDrift/1_000_000-max(l.plan.lease, 2*l.longestHold) {
 				l.violated("%s says that a recovery point is %v old, and it is %v", viewer, point.Age, age)
 			}
 		}
