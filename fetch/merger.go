@@ -103,7 +103,9 @@ func (s *stream) mergeBelow(hasBacklog bool, now time.Time) route.MergeBelow {
 		for _, other := range b.all.brokers {
 			all += other.sharing()
 		}
-		load.Sharing, load.Depth = max(1, b.sharing()), s.owner.machine.Batching().Depth
+		if load.Sharing = max(1, b.sharing()); s.owner.machine.Batching().Pipelined {
+			load.Depth = pacing.Depth(load.Sharing / pacing.Writers)
+		}
 		load.Cores *= float64(load.Sharing) / float64(max(load.Sharing, all))
 	}
 	return pacing.MergeBelow(&b.all.mergers.times, &b.times, load, now)

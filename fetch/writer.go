@@ -187,7 +187,7 @@ func (w *writer) shape(round []turn) (shaped int) {
 	rules := route.Rules{BuiltBytes: full, MaxBatchBytes: w.broker.largestRequest() - partition.RequestOverhead}
 	limits := appender.Limits{Markers: markersEach(len(round)), Budget: w.env.config.PaddingBudget}
 	if w.broker.requestLimit.Load() == 0 {
-		limits.PipelinedBytes, limits.BuiltBytes = w.window/len(round), full/len(round)
+		limits.PipelinedBytes, limits.BuiltBytes, limits.Depth = w.window/len(round), full/len(round), pacing.Depth(len(round))
 	}
 	for bytes := 0; shaped < len(round) && bytes < full; shaped++ {
 		rules.MergeBelow = round[shaped].mergeBelow

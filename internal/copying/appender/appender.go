@@ -55,6 +55,8 @@ type Limits struct {
 	Budget int64
 	// PipelinedBytes is the partition's share of what a writer may have in flight, and BuiltBytes of what it may build for that.
 	PipelinedBytes, BuiltBytes int
+	// Depth bounds the partition's batches in flight.
+	Depth int
 }
 
 // Step is a write that is ready to be sent.

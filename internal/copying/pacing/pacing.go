@@ -113,6 +113,13 @@ func (a *Allowance) Rounds(streams int, writeBytes int64, pipelined bool) int {
 	return int(min(max((int64(streams)*writeBytes+full/2)/full, 1), Writers))
 }
 
+// Depth gives how many batches each of a round's streams may have in flight. A request takes one batch of each, so if some
+// streams went on far beyond the others' queues, the round would end in many requests that hold little.
+func Depth(streams int) int {
+	const mostInAll, leastEach = 512, 64
+	return max(mostInAll/max(1, streams), leastEach)
+}
+
 // WriterPause gives how long a writer must rest. While a quota on bytes binds, one
 // writer can fill it, and the spare ones would only overshoot it further.
 func WriterPause(spare bool, quota Quota) time.Duration {

@@ -163,3 +163,11 @@ func TestABacklogOfSmallBatchesGoesInWiderRequests(t *testing.T) {
 		t.Errorf("got %d, %d and %d rounds", live, backlog, large)
 	}
 }
+
+func TestTheStreamsOfARoundShareItsDepth(t *testing.T) {
+	for streams, want := range map[int]int{0: 512, 1: 512, 4: 128, 500: 64} {
+		if got := Depth(streams); got != want {
+			t.Errorf("%d streams get %d batches each, want %d", streams, got, want)
+		}
+	}
+}

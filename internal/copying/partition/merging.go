@@ -12,8 +12,8 @@ import (
 
 // Batching is what merging can do for a stream.
 type Batching struct {
-	// Depth is how many batches the stream may send in one round.
-	Depth int
+	// Pipelined says that the stream may send several batches in one round.
+	Pipelined bool
 	// Ahead says that batches may be merged before a writer has them. Those of a planned history may not: a stage can end between two.
 	Ahead bool
 }
@@ -21,11 +21,8 @@ type Batching struct {
 // Batching describes the stream, which must be open.
 func (m *Machine) Batching() Batching {
 	s := m.stream()
-	b := Batching{Depth: 1, Ahead: s.stage == "" && !s.packing}
-	if b.Ahead && m.task.Pipelined && !m.task.Translated && s.recentPadding == 0 {
-		b.Depth = maxInFlight
-	}
-	return b
+	ahead := s.stage == "" && !s.packing
+	return Batching{Ahead: ahead, Pipelined: ahead && m.task.Pipelined && !m.task.Translated && s.recentPadding == 0}
 }
 
 // queue takes the spans of a fetch.

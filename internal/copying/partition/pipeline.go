@@ -8,9 +8,6 @@ import (
 	"github.com/clustermirror/clustermirror/internal/copying/route"
 )
 
-// maxInFlight bounds one partition's writes in flight. The writer bounds their bytes.
-const maxInFlight = 512
-
 // inFlight is the writes that one writer has sent together, in order, and the answers so far.
 type inFlight struct {
 	steps   []appender.Step
@@ -26,7 +23,7 @@ func (s *Shape) behind(first *appender.Step, shaper *route.Shaper, rules route.R
 	if !s.task.Pipelined || first.From.Source < s.narrowing.until || !s.appender.MayPipeline(*first) {
 		return nil
 	}
-	for last, spans := *first, s.queue; len(steps)+1 < maxInFlight; {
+	for last, spans := *first, s.queue; len(steps)+1 < limits.Depth; {
 		// The next batch is taken to be as large as the last, since building it would be wasted if it were not sent.
 		if limits.PipelinedBytes -= len(last.Batch); limits.PipelinedBytes < len(last.Batch) {
 			break

@@ -33,7 +33,7 @@ func singles(from, to int64) (spans []route.Span) {
 // sendAll is send for a writer that allows so many bytes in flight. It reports whether the record was stored first.
 func (s *script) sendAll(bytes int) (stored bool) {
 	s.t.Helper()
-	limits := appender.Limits{Markers: 1000, Budget: 50, PipelinedBytes: bytes}
+	limits := appender.Limits{Markers: 1000, Budget: 50, PipelinedBytes: bytes, Depth: 64}
 	s.on(must[*Shape](s.on(WriterReady{})).Next(route.NewShaper(new(route.Shared)), route.Rules{MaxBatchBytes: 1 << 30}, limits, s.clock))
 	if _, ok := find[CheckMarkers](s); ok {
 		s.on(MarkersChecked{})
@@ -56,7 +56,7 @@ func TestWhatGoesBehindABatch(t *testing.T) {
 		behind int
 	}{
 		"all that is queued":   {Task{Pipelined: true}, 0, singles(52, 57), 1 << 20, 4},
-		"up to the count":      {Task{Pipelined: true}, 0, singles(52, 1000), 1 << 20, maxInFlight - 1},
+		"up to the count":      {Task{Pipelined: true}, 0, singles(52, 200), 1 << 20, 63},
 		"up to the bytes":      {Task{Pipelined: true}, 0, singles(52, 57), 3 * size, 2},
 		"up to a gap":          {Task{Pipelined: true}, 0, append(singles(52, 54), gap(route.Transactional, 54, 55), data(55, 56)), 1 << 20, 1},
 		"up to the next epoch": {Task{Pipelined: true}, 0, append(singles(52, 54), later), 1 << 20, 1},

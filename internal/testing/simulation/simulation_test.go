@@ -27,15 +27,22 @@ type run struct {
 	excuses    Tally
 	violations []string
 	cpu        time.Duration
+	// excusedSeeds lists the seeds that needed each excuse.
+	excusedSeeds map[string][]uint64
 }
 
-func newRun() *run { return &run{totals: make(map[string]int)} }
+func newRun() *run {
+	return &run{totals: make(map[string]int), excusedSeeds: make(map[string][]uint64)}
+}
 
 func (r *run) add(o outcome) bool {
 	for name, count := range o.Counts {
 		r.totals[name] += count
 	}
 	r.excuses.Add(o.Result)
+	for name := range o.Excused {
+		r.excusedSeeds[name] = append(r.excusedSeeds[name], o.seed)
+	}
 	if r.cpu += o.cpu; o.Violation != "" {
 		r.violations = append(r.violations, fmt.Sprintf("seed %d %s", o.seed, o.Violation))
 	}
@@ -53,6 +60,12 @@ func TestSeeds(t *testing.T) {
 	}
 	fmt.Printf("%10d  seeds, at %v of CPU each\n", *seeds, (r.cpu / time.Duration(max(1, *seeds))).Round(time.Millisecond))
 	fmt.Printf("%10d  failures\n\n%s", len(r.violations), &r.excuses)
+	const fewEnoughToReplay = 20
+	for _, name := range slices.Sorted(maps.Keys(r.excusedSeeds)) {
+		if seeds := r.excusedSeeds[name]; len(seeds) <= fewEnoughToReplay {
+			t.Logf("%s: seeds %v", name, seeds)
+		}
+	}
 	for _, failure := range r.failures() {
 		t.Error(failure)
 	}
@@ -61,6 +74,7 @@ func TestSeeds(t *testing.T) {
 	}
 	expected := []string{"claims of no lag checked", "records compared at the end", "failovers by stop", "failovers by promotion", "failbacks"}
 	expected = append(expected, "tombstones written as filler", "packed histories", "inexact translations", "records left out")
+	expected = append(expected, "batches in flight behind another", "markers that share a batch's wait")
 	for _, kind := range faultKinds {
 		expected = append(expected, "fault: "+kind.name)
 	}
