@@ -46,8 +46,10 @@ func (c *command) destination() (mirror.ClusterConfig, error) {
 	if err != nil {
 		return mirror.ClusterConfig{}, err
 	}
-	if servers, _, err := client.Lookup("bootstrap.servers"); c.bootstrapServer == "" && (servers != "" || err != nil) {
-		return client.Cluster()
+	for _, key := range []string{"bootstrap.servers", "metadata.broker.list"} {
+		if servers, _, err := client.Lookup(key); c.bootstrapServer == "" && (servers != "" || err != nil) {
+			return client.Cluster()
+		}
 	}
 	destination, err := client.Cluster(c.bootstrapServer)
 	if errors.Is(err, properties.ErrBootstrap) {

@@ -40,6 +40,7 @@ const (
 func TestSecuredKafka(t *testing.T) {
 	e := newEstate(t)
 	t.Run("Mirrors", e.testMirrors)
+	t.Run("TakesKcatsFiles", e.testKcatFiles)
 	t.Run("KnowsItsPrincipal", e.testPrincipals)
 	t.Run("Refuses", e.testRefusals)
 	t.Run("KeepsSecrets", e.testSecrets)

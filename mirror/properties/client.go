@@ -25,7 +25,7 @@ const (
 var ErrBootstrap = errors.New("must be a comma list of HOST:PORT, with an IPv6 address in brackets")
 
 // clientKeys lists the keys that [File.Cluster] reads.
-var clientKeys = append([]string{bootstrapKey, clientIDKey}, credentials.Keys()...)
+var clientKeys = append([]string{bootstrapKey, brokerListKey, clientIDKey}, credentials.Keys()...)
 
 // Cluster says how to reach the cluster of the file's client keys. See [File.ClientOptions].
 func (f *File) Cluster(bootstrap ...string) (mirror.ClusterConfig, error) {
@@ -64,18 +64,24 @@ func (f *File) ClientOptions(bootstrap ...string) ([]kgo.Opt, error) {
 }
 
 func (f *File) seeds(bootstrap []string) (seeds, error) {
-	list, set, err := f.Lookup(bootstrapKey)
-	own, ownErr := parseSeeds(list)
+	key, defaultPort := bootstrapKey, ""
+	if content := f.document(); content.isLibrdkafkas() {
+		if defaultPort = "9092"; content.has(brokerListKey) && content.winnerOver(brokerListKey) == "" {
+			key = brokerListKey
+		}
+	}
+	list, set, err := f.Lookup(key)
+	own, ownErr := parseSeeds(list, defaultPort)
 	if !set {
 		ownErr = fmt.Errorf("is not set, and %w", ownErr)
 	}
 	if len(bootstrap) == 0 {
 		if err == nil && ownErr != nil {
-			err = f.refuse(bootstrapKey, "%v", ownErr)
+			err = f.refuse(key, "%v", ownErr)
 		}
 		return own, err
 	}
-	given, err := parseSeeds(strings.Join(bootstrap, ","))
+	given, err := parseSeeds(strings.Join(bootstrap, ","), "")
 	if err != nil {
 		return seeds{}, fmt.Errorf("%w: the bootstrap servers %w", mirror.ErrInvalid, err)
 	}
@@ -162,13 +168,17 @@ var (
 	legalHost = regexp.MustCompile(`^[\w.%:-]+$`)
 )
 
-func parseSeeds(list string) (s seeds, _ error) {
+// parseSeeds needs a port in each address, unless there is a default one.
+func parseSeeds(list, defaultPort string) (s seeds, _ error) {
 	for _, address := range strings.Fields(strings.ReplaceAll(list, ",", " ")) {
 		if prefix := listenerPrefix.FindStringSubmatch(address); prefix != nil {
 			address = address[len(prefix[0]):]
 			if named := protocol(strings.ToUpper(prefix[1])); slices.Contains(secureProtocols, named) {
 				s.protocols = append(s.protocols, named)
 			}
+		}
+		if !strings.Contains(address, ":") || strings.HasSuffix(address, "]") {
+			address += ":" + defaultPort
 		}
 		host, port, err := net.SplitHostPort(address)
 		number, portErr := strconv.ParseUint(port, 10, 16)

@@ -66,7 +66,8 @@ func splitEntries(text string) (entries []entry) {
 			}
 			entries = append(entries, entry{line: number})
 		}
-		if continued = endsInEscape(line); continued {
+		_, _, literal := literalEntry(line)
+		if continued = endsInEscape(line) && (continued || !literal); continued {
 			line = line[:len(line)-1]
 		}
 		last := &entries[len(entries)-1]
@@ -81,6 +82,9 @@ func endsInEscape(line string) bool {
 
 // parseEntry splits one logical line and undoes its escapes. It gives no key for a ruler such as "=====".
 func parseEntry(line string) (key, value string, _ error) {
+	if key, value, is := literalEntry(line); is {
+		return key, value, nil
+	}
 	if line[0] == '=' || line[0] == ':' {
 		if strings.ContainsFunc(line, func(r rune) bool { return unicode.IsLetter(r) || unicode.IsDigit(r) || r == '*' }) {
 			return "", "", errors.New("has a value and no key: join it to its key, or begin it with #")

@@ -52,6 +52,8 @@ func (f *File) warnings(forMirror bool) (warnings []Warning) {
 		switch {
 		case !forMirror && isMirrorKey(meant) && !slices.Contains(alsoClientKeys, meant):
 			warn(e.key, "ignoring a key that belongs in the mirror's file, as "+meant)
+		case content.winnerOver(key) != "":
+			warn(key, "ignoring a key of librdkafka's, since "+content.winnerOver(key)+" is set")
 		case known:
 			warn(key, valueMistake(e, content.byKey[key]))
 		case meant != "":
@@ -114,27 +116,15 @@ func continuationMistake(e entry) string {
 	return ""
 }
 
-// otherSpellings has the names that librdkafka, MirrorMaker and Kafka's tools give to our keys.
+// otherSpellings has the names that MirrorMaker and Kafka's tools give to our keys.
 var otherSpellings = map[string]string{
-	"metadata.broker.list":                "bootstrap.servers",
-	"broker.list":                         "bootstrap.servers",
-	"sasl.username":                       "sasl.jaas.config",
-	"sasl.password":                       "sasl.jaas.config",
-	"sasl.oauthbearer.client.id":          "sasl.jaas.config",
-	"sasl.oauthbearer.client.secret":      "sasl.jaas.config",
-	"ssl.ca.location":                     "ssl.truststore.location",
-	"ssl.ca.pem":                          "ssl.truststore.certificates",
-	"ssl.certificate.location":            "ssl.keystore.location",
-	"ssl.certificate.pem":                 "ssl.keystore.certificate.chain",
-	"ssl.key.location":                    "ssl.keystore.location",
-	"ssl.key.pem":                         "ssl.keystore.key",
-	"enable.ssl.certificate.verification": "ssl.truststore.location",
-	"topics":                              "topics.include",
-	"topics.whitelist":                    "topics.include",
-	"topics.blacklist":                    "topics.exclude",
-	"groups":                              "groups.include",
-	"groups.blacklist":                    "groups.exclude",
-	"config.properties.exclude":           "topic.properties.exclude",
+	"broker.list":               "bootstrap.servers",
+	"topics":                    "topics.include",
+	"topics.whitelist":          "topics.include",
+	"topics.blacklist":          "topics.exclude",
+	"groups":                    "groups.include",
+	"groups.blacklist":          "groups.exclude",
+	"config.properties.exclude": "topic.properties.exclude",
 }
 
 // scope matches the prefixes that other programs put before a key, such as "spring.kafka.".

@@ -17,11 +17,12 @@ func TestNearMisses(t *testing.T) {
 	for meant, typed := range map[string][]string{
 		"topics.exclude":          {"topics.exlude", "topic.exclude", "Topics.Exclude", "mirror.topics.exclude", "topics.blacklist"},
 		"topics.include":          {"topics.includes", "topics", "topics.incldue", "topics.include\u00a0"},
-		"bootstrap.servers":       {"bootstrap.server", "bootstrap-servers", "KAFKA_BOOTSTRAP_SERVERS", "metadata.broker.list"},
+		"bootstrap.servers":       {"bootstrap.server", "bootstrap-servers", "KAFKA_BOOTSTRAP_SERVERS", "broker.list"},
 		"security.protocol":       {"security_protocol", "securityProtocol", "consumer.security.protocol"},
-		"sasl.mechanism":          {"sasl.mechanisms"},
-		"sasl.jaas.config":        {"sasl.username", "sasl.password", "sasl.jass.config"},
-		"ssl.truststore.location": {"ssl.ca.location", "ssl.trustore.location"},
+		"sasl.mechanism":          {"sasl.mechansm"},
+		"sasl.jaas.config":        {"sasl.jass.config"},
+		"ssl.truststore.location": {"ssl.trustore.location"},
+		"ssl.ca.location":         {"ssl.ca.locaton", "KAFKA_SSL_CA_LOCATION"},
 	} {
 		for _, key := range typed {
 			expectWarning(t, parse(t, key+"="+secret).Warnings(), fmt.Sprintf("dr.properties:1: %+q: ignoring an unknown key: did you mean %s?", key, meant))

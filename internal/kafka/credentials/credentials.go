@@ -1,4 +1,4 @@
-// Package credentials turns the security keys of a Kafka Java client's file into franz-go options. Start at [Options].
+// Package credentials turns the security keys of a Kafka client's file, Java's or librdkafka's, into franz-go options. Start at [Options].
 // TLS goes on in tls.go and stores.go, passwords in sasl.go, and OAuth in oauth.go.
 //
 // No error or log line of this package quotes a value, because one misplaced backslash in a properties file
@@ -38,6 +38,7 @@ func Options(s Settings, logger *slog.Logger) ([]kgo.Opt, error) {
 		return nil, s.Refuse(keyProtocol, "must be one of PLAINTEXT, SSL, SASL_PLAINTEXT, SASL_SSL")
 	}
 	// Without security.protocol, Java ignores these keys and connects in the clear. A misspelt line must not do that here.
+	// librdkafka's keys get only the warning below, since a file with them and no protocol has always been accepted.
 	if key, found := firstSet(s, slices.Concat(tlsKeys, saslKeys)); found && !set {
 		return nil, s.Refuse(keyProtocol, "is not set, though %s is: set it, to PLAINTEXT if connections are to have no protection", key)
 	}
@@ -46,7 +47,7 @@ func Options(s Settings, logger *slog.Logger) ([]kgo.Opt, error) {
 		dial    dialer
 	)
 	if !chosen.tls {
-		warnIfSet(s, logger, tlsKeys, "has no effect and connections are not encrypted, because security.protocol is not SSL or SASL_SSL")
+		warnIfSet(s, logger, slices.Concat(tlsKeys, sortedKeys(librdkafkaTLSKeys)), "has no effect and connections are not encrypted, because security.protocol is not SSL or SASL_SSL")
 	} else {
 		if dial.tls, err = newTLSClient(s, logger); err != nil {
 			return nil, err
@@ -54,7 +55,7 @@ func Options(s Settings, logger *slog.Logger) ([]kgo.Opt, error) {
 		options = append(options, kgo.WithHooks(tlsHook{dial.tls}))
 	}
 	if !chosen.sasl {
-		warnIfSet(s, logger, saslKeys, "has no effect and there is no SASL login, because security.protocol is not SASL_PLAINTEXT or SASL_SSL")
+		warnIfSet(s, logger, slices.Concat(saslKeys, sortedKeys(librdkafkaSASLKeys)), "has no effect and there is no SASL login, because security.protocol is not SASL_PLAINTEXT or SASL_SSL")
 	} else {
 		if dial.login, err = newLogin(s, logger); err != nil {
 			return nil, err
@@ -68,7 +69,9 @@ func Options(s Settings, logger *slog.Logger) ([]kgo.Opt, error) {
 }
 
 // Keys lists the keys that Options reads.
-func Keys() []string { return slices.Concat([]string{keyProtocol}, tlsKeys, saslKeys) }
+func Keys() []string {
+	return slices.Concat([]string{keyProtocol}, tlsKeys, saslKeys, LibrdkafkaKeys())
+}
 
 func warnIfSet(s Settings, logger *slog.Logger, keys []string, consequence string) {
 	if key, found := firstSet(s, keys); found {

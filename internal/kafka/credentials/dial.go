@@ -60,7 +60,7 @@ func (c tlsConn) Read(into []byte) (int, error) {
 func (c *tlsClient) explainAlert(err error) error {
 	// Only the text tells which alert came, since crypto/tls does not export the type of a received one.
 	if alert, ok := errors.AsType[*net.OpError](err); ok && alert.Op == "remote error" && strings.Contains(alert.Err.Error(), "certificate") {
-		return fmt.Errorf("%w: %w", failure(c.settings, c.keyInUse(keyStoreChain, keyStoreLocation), "gives no client certificate that the server accepts"), err)
+		return fmt.Errorf("%w: %w", failure(c.settings, c.certificateKey(), "gives no client certificate that the server accepts"), err)
 	}
 	return err
 }

@@ -73,16 +73,20 @@ func newOAuthLogin(s Settings, logger *slog.Logger) (*login, error) {
 }
 
 func readExtensions(r *reader) map[string]string {
-	extensions := make(map[string]string)
+	extensions := listedExtensions(r)
 	for option, value := range r.jaas(oauthModule) {
 		if name, ok := strings.CutPrefix(option, "extension_"); ok {
-			if name == "auth" || !extensionName.MatchString(name) || !extensionValue.MatchString(value) {
-				r.refuse(keyJAAS, "has an invalid extension: its name must be letters and not auth, and its value printable ASCII")
-			}
+			checkExtension(r, keyJAAS, name, value)
 			extensions[name] = value
 		}
 	}
 	return extensions
+}
+
+func checkExtension(r *reader, key, name, value string) {
+	if name == "auth" || !extensionName.MatchString(name) || !extensionValue.MatchString(value) {
+		r.refuse(key, "has an invalid extension: its name must be letters and not auth, and its value printable ASCII")
+	}
 }
 
 func readTokenFile(r *reader, path string) string {

@@ -36,7 +36,8 @@ type login struct {
 func newLogin(s Settings, logger *slog.Logger) (*login, error) {
 	const supported = "PLAIN, SCRAM-SHA-256, SCRAM-SHA-512 or OAUTHBEARER"
 	r := &reader{Settings: s}
-	name := strings.ToUpper(r.get(keyMechanism))
+	key := keyInUse(s, keyMechanism, keyMechanisms)
+	name := strings.ToUpper(r.get(key))
 	switch name {
 	case "PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512":
 		r.class(keyLoginHandler, securityPackage+"authenticator.AbstractLogin$DefaultLoginCallbackHandler")
@@ -46,11 +47,11 @@ func newLogin(s Settings, logger *slog.Logger) (*login, error) {
 		r.class(keyClientHandler, oauthPackage+"internals.OAuthBearerSaslClientCallbackHandler")
 		r.class(keyRetriever, oauthPackage+"DefaultJwtRetriever", oauthPackage+"ClientCredentialsJwtRetriever", oauthPackage+"FileJwtRetriever")
 	case "":
-		r.refuse(keyMechanism, "is not set, and Java's default, GSSAPI, is not supported; set it to %s", supported)
+		r.refuse(key, "is not set, and Java's default, GSSAPI, is not supported; set it to %s", supported)
 	case "GSSAPI", "AWS_MSK_IAM":
-		r.refuse(keyMechanism, "is %s, which is not supported; use %s", name, supported)
+		r.refuse(key, "is %s, which is not supported; use %s", name, supported)
 	default:
-		r.refuse(keyMechanism, "must be %s", supported)
+		r.refuse(key, "must be %s", supported)
 	}
 	r.class(keyLoginClass, securityPackage+"authenticator.DefaultLogin", oauthPackage+"internals.OAuthBearerRefreshingLogin")
 	if r.err != nil {
@@ -69,6 +70,13 @@ type account struct {
 }
 
 func readAccount(r *reader) account {
+	if keyInUse(r, keyJAAS, keyUsername, keyPassword) != keyJAAS {
+		given := account{user: r.get(keyUsername), password: r.get(keyPassword)}
+		if given.user == "" || given.password == "" {
+			r.refuse(keyInUse(r, keyUsername, keyPassword), "is not enough: both %s and %s are needed", keyUsername, keyPassword)
+		}
+		return given
+	}
 	// Java takes either module for either mechanism.
 	options := r.jaas("PlainLoginModule", "ScramLoginModule")
 	if options["username"] == "" || options["password"] == "" {
@@ -94,6 +102,11 @@ func newPasswordLogin(s Settings, name string, logger *slog.Logger) (*login, err
 			return plain.Auth{User: account.user, Pass: account.password}, nil
 		}),
 	}
-	rejected := func() error { return failure(s, keyJAAS, "has a username or password that the broker rejects") }
+	rejected := func() error {
+		if keyInUse(s, keyJAAS, keyPassword) == keyPassword {
+			return failure(s, keyPassword, "or %s is rejected by the broker", keyUsername)
+		}
+		return failure(s, keyJAAS, "has a username or password that the broker rejects")
+	}
 	return &login{settings: s, mechanism: mechanisms[name], rejected: rejected}, nil
 }

@@ -91,7 +91,7 @@ func TestRefusals(t *testing.T) {
 		{password, keyTLSProtocol, "TLSv1.1", "must be TLSv1.2"},
 		{password, keyEnabledProtocols, "TLSv1,TLSv1.1", "must list"},
 		{password, keyCipherSuites, "TLS_RSA_WITH_RC4_128_SHA", "lists no secure suite"},
-		{password, keyIdentification, "none", "must be https"},
+		{password, keyIdentification, "ldaps", "must be https"},
 		{oauth, keyLoginHandler, "io.strimzi.kafka.oauth.client.JaasClientOauthLoginCallbackHandler", "names a Java class"},
 		{oauth, keyRetriever, oauthPackage + "JwtBearerJwtRetriever", "names a Java class"},
 		{oauth, keyTokenURL, "file://run/token", "must have the form"},

@@ -43,6 +43,12 @@ func (r *reader) get(key string) string {
 	return value
 }
 
+// keyInUse gives the first of the keys that has a value, or else the first of them all, for a message to name.
+func keyInUse(s Settings, keys ...string) string {
+	key, _ := firstSet(s, keys)
+	return cmp.Or(key, keys[0])
+}
+
 func (r *reader) refuse(key, format string, args ...any) {
 	r.err = cmp.Or(r.err, r.Refuse(key, format, args...))
 }

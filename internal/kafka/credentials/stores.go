@@ -66,7 +66,8 @@ func openStore(content, password string) (store, error) {
 type storeSource struct {
 	key                            string // the key of the client file from which content came
 	content, password, keyPassword string
-	inlineChain                    string
+	// chain is set if the certificates come apart from the private key, from chainKey.
+	chainKey, chain string
 }
 
 // stores opens the trust store and the key store of a file.
@@ -93,14 +94,20 @@ func readStore(r *reader, typeKey, locationKey, passwordKey, inlineKey string) s
 }
 
 func readTrust(r *reader) storeSource {
-	return readStore(r, keyTrustType, keyTrustLocation, keyTrustPassword, keyTrustCertificates)
+	if source := readStore(r, keyTrustType, keyTrustLocation, keyTrustPassword, keyTrustCertificates); source.key != "" {
+		return source
+	}
+	return readAuthorities(r)
 }
 
 func readKeys(r *reader) storeSource {
 	source := readStore(r, keyStoreType, keyStoreLocation, keyStorePassword, keyStoreKey)
-	source.inlineChain = r.get(keyStoreChain)
-	if (source.key == keyStoreKey) != (source.inlineChain != "") {
+	source.chainKey, source.chain = keyStoreChain, r.get(keyStoreChain)
+	if (source.key == keyStoreKey) != (source.chain != "") {
 		r.refuse(keyStoreChain, "and %s must be set together", keyStoreKey)
+	}
+	if source.key == "" {
+		source = readKeyAndCertificate(r)
 	}
 	if source.key != "" {
 		source.keyPassword = r.get(keyKeyPassword)
@@ -153,11 +160,12 @@ func (s stores) parseKeys(source storeSource) ([]tls.Certificate, error) {
 	if source.key == "" {
 		return nil, nil
 	}
-	if source.inlineChain != "" {
-		if chain, err := openPEM(source.inlineChain); err != nil || len(chain.certificates) == 0 {
-			return nil, s.Refuse(keyStoreChain, "must hold whole PEM certificates")
+	// One file may hold both the key and its certificates.
+	if source.chain != "" && source.chain != source.content {
+		if chain, err := openPEM(source.chain); err != nil || len(chain.certificates) == 0 {
+			return nil, s.Refuse(source.chainKey, "must hold whole PEM certificates")
 		}
-		source.content += "\n" + source.inlineChain
+		source.content += "\n" + source.chain
 	}
 	opened, err := openStore(source.content, source.password)
 	if err != nil {

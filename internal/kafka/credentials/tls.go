@@ -24,32 +24,39 @@ var tlsKeys = []string{
 
 // tlsClient makes the TLS configuration of each new connection.
 type tlsClient struct {
-	settings   Settings
-	logger     *slog.Logger
-	policy     tlsPolicy
-	checkHost  bool
-	roots      func() *x509.CertPool // nil stands for the system's
-	identities func() []tls.Certificate
-	warnOnce   sync.Once // for a client certificate that the server would not accept
+	settings              Settings
+	logger                *slog.Logger
+	policy                tlsPolicy
+	checkChain, checkHost bool
+	revocations           func() []*x509.RevocationList
+	roots                 func() *x509.CertPool // nil stands for the system's
+	identities            func() []tls.Certificate
+	warnOnce              sync.Once // for a client certificate that the server would not accept
 }
 
 func newTLSClient(s Settings, logger *slog.Logger) (_ *tlsClient, err error) {
 	r := &reader{Settings: s}
 	r.class(keyEngineFactory, "org.apache.kafka.common.security.ssl.DefaultSslEngineFactory")
-	client := &tlsClient{settings: s, logger: logger, policy: readTLSPolicy(r)}
+	client := &tlsClient{settings: s, logger: logger, policy: readTLSPolicy(r), checkChain: readVerification(r)}
 	algorithm, set, err := s.Lookup(keyIdentification)
 	if err = cmp.Or(r.err, err); err != nil {
 		return nil, err
 	}
-	client.checkHost = !set || algorithm != ""
-	if algorithm != "" && !strings.EqualFold(algorithm, "https") {
-		return nil, s.Refuse(keyIdentification, "must be https, or empty to switch host name checking off")
+	client.checkHost = !set || algorithm != "" && !strings.EqualFold(algorithm, "none")
+	if set && client.checkHost && !strings.EqualFold(algorithm, "https") {
+		return nil, s.Refuse(keyIdentification, "must be https, or empty or none to switch host name checking off")
+	}
+	if !client.checkChain {
+		logger.Warn("anyone can pass for the brokers", "reason", failure(s, keyVerification, "switches off the check of their certificates"))
 	}
 	stores := stores{s, logger}
 	if client.roots, err = newRenewable(s, logger, readTrust, stores.parseTrust); err != nil {
 		return nil, err
 	}
 	if client.identities, err = newRenewable(s, logger, readKeys, stores.parseKeys); err != nil {
+		return nil, err
+	}
+	if client.revocations, err = newRenewable(s, logger, readRevocations, stores.parseRevocations); err != nil {
 		return nil, err
 	}
 	return client, nil
@@ -73,6 +80,9 @@ func (c *tlsClient) verify(state tls.ConnectionState, host string) error {
 	if c.policy.suites != nil && !slices.Contains(c.policy.suites, state.CipherSuite) {
 		return failure(c.settings, keyCipherSuites, "does not list %s, which the server chose", tls.CipherSuiteName(state.CipherSuite))
 	}
+	if !c.checkChain {
+		return nil
+	}
 	// There is a first certificate, because crypto/tls refuses a server that sends none.
 	leaf := state.PeerCertificates[0]
 	options := x509.VerifyOptions{Roots: c.roots(), Intermediates: poolOf(state.PeerCertificates[1:])}
@@ -84,7 +94,12 @@ func (c *tlsClient) verify(state tls.ConnectionState, host string) error {
 		if options.Roots == nil {
 			return refuse(keyTrustLocation, "is not set, and the system's authorities do not vouch for the server", err)
 		}
-		return refuse(c.keyInUse(keyTrustCertificates, keyTrustLocation), "does not vouch for the server", err)
+		return refuse(keyInUse(c.settings, keyTrustLocation, keyTrustCertificates, keyCALocation, keyCAPEM), "does not vouch for the server", err)
+	}
+	if lists := c.revocations(); lists != nil {
+		if err := checkRevocation(lists, chains[0]); err != nil {
+			return failure(c.settings, keyCRLLocation, "%v", err)
+		}
 	}
 	if err := verifyHost(chains[0], host); c.checkHost && err != nil {
 		return refuse(keyIdentification, "checks host names, and the server's certificate is for another host", err)
@@ -113,18 +128,14 @@ func (c *tlsClient) certificate(request *tls.CertificateRequestInfo) (*tls.Certi
 	}
 	if len(identities) > 0 {
 		c.warnOnce.Do(func() {
-			key := c.keyInUse(keyStoreChain, keyStoreLocation)
-			c.logger.Warn("connecting without a client certificate", "reason", failure(c.settings, key, "has no certificate of an authority and a key type that the server accepts"))
+			c.logger.Warn("connecting without a client certificate", "reason", failure(c.settings, c.certificateKey(), "has no certificate of an authority and a key type that the server accepts"))
 		})
 	}
 	return &tls.Certificate{}, nil
 }
 
-func (c *tlsClient) keyInUse(inline, location string) string {
-	if value, _, _ := c.settings.Lookup(inline); value != "" {
-		return inline
-	}
-	return location
+func (c *tlsClient) certificateKey() string {
+	return keyInUse(c.settings, keyStoreLocation, keyStoreChain, keyCertificatePEM, keyCertificateLocation)
 }
 
 func poolOf(certificates []*x509.Certificate) *x509.CertPool {

@@ -39,7 +39,7 @@ type oauthClient struct {
 func readOAuthClient(r *reader) oauthClient {
 	options := r.jaas(oauthModule)
 	client := oauthClient{
-		id:        cmp.Or(r.get(keyClientID), strings.TrimSpace(options["clientId"])),
+		id:        cmp.Or(r.get(keyClientID), strings.TrimSpace(options["clientId"]), r.get(keyOIDCID)),
 		scope:     cmp.Or(r.get(keyScope), options["scope"]),
 		secret:    r.get(keyClientSecret),
 		secretKey: keyClientSecret,
@@ -48,8 +48,18 @@ func readOAuthClient(r *reader) oauthClient {
 	if client.secret == "" {
 		client.secret, client.secretKey = strings.TrimSpace(options["clientSecret"]), keyJAAS
 	}
-	if client.id == "" || client.secret == "" {
-		r.refuse(keyJAAS, "needs clientId and clientSecret, unless %s and %s are set", keyClientID, keyClientSecret)
+	if client.secret == "" {
+		client.secret, client.secretKey = r.get(keyOIDCSecret), keyOIDCSecret
+	}
+	if grant := r.get(keyGrantType); grant != "" && grant != "client_credentials" {
+		r.refuse(keyGrantType, "must be client_credentials")
+	}
+	switch key := keyInUse(r, keyJAAS, keyOIDCID, keyOIDCSecret); {
+	case client.id != "" && client.secret != "":
+	case key == keyJAAS:
+		r.refuse(key, "needs clientId and clientSecret, unless %s and %s are set", keyClientID, keyClientSecret)
+	default:
+		r.refuse(key, "is not enough: both %s and %s are needed", keyOIDCID, keyOIDCSecret)
 	}
 	return client
 }
@@ -165,12 +175,26 @@ func (h kafkaHeaders) RoundTrip(request *http.Request) (*http.Response, error) {
 // jaasSettings are the options inside sasl.jaas.config, whose ssl.* keys are for the token server.
 type jaasSettings struct{ file Settings }
 
+// httpsKeys has librdkafka's keys for the token server's authorities, by its keys for the brokers'.
+var httpsKeys = map[string]string{keyCALocation: keyHTTPSCAPlace, keyCAPEM: keyHTTPSCAPEM}
+
 func (s jaasSettings) Lookup(key string) (string, bool, error) {
+	if _, ofLibrdkafka := librdkafkaTLSKeys[key]; httpsKeys[key] != "" {
+		return s.file.Lookup(httpsKeys[key])
+	} else if ofLibrdkafka {
+		return "", false, nil
+	}
 	r := &reader{Settings: s.file}
 	value, set := r.jaas(oauthModule)[key]
 	return strings.TrimSpace(value), set, r.err
 }
 
 func (s jaasSettings) Refuse(key, format string, args ...any) error {
+	if own := httpsKeys[key]; own != "" {
+		return s.file.Refuse(own, format, args...)
+	}
+	if key == keyTrustLocation && keyInUse(s.file, keyJAAS, keyOIDCID) == keyOIDCID {
+		return s.file.Refuse(keyHTTPSCAPlace, format, args...)
+	}
 	return s.file.Refuse(keyJAAS, "option "+key+" "+format, args...)
 }
