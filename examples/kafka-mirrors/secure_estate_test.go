@@ -85,6 +85,7 @@ func newEstate(t *testing.T) *estate {
 		return securetest.OAuthClient{ID: id, Secret: secret, Subject: "service", Lifetime: lifetime, URLEncoded: encoded}
 	}
 	e.oauth, e.encodingOAuth, e.briefOAuth = client("usual", time.Hour, false), client("encoding", time.Hour, true), client("brief", 3*time.Second, false)
+	e.oauth.Certificate = e.rsaClient.Certificate
 	e.limitedOAuth = client("limited", time.Hour, false)
 	e.limitedOAuth.Subject = "no-super-user"
 
@@ -95,7 +96,7 @@ func newEstate(t *testing.T) *estate {
 		e.files.PEMStore("misnamed.pem", e.files.Server("misnamed", "DNS:elsewhere.invalid", issuer)))
 	e.east, e.west = kafkatest.NewPair(t, options)
 	t.Setenv(passwordVariable, e.storePassword)
-	e.java = startJavaClient(t, e.east.Classpath(), e.tokens.HTTP, e.tokens.HTTPS)
+	e.java = startJavaClient(t, e.east.Classpath(), e.rsaClient.Key, e.tokens.HTTP, e.tokens.HTTPS)
 	for _, cluster := range []*kafkatest.Cluster{e.east, e.west} {
 		e.addSCRAMUser(t, cluster, "scram256", kadm.ScramSha256)
 		e.addSCRAMUser(t, cluster, "scram512", kadm.ScramSha512)
@@ -144,9 +145,10 @@ type javaClient struct {
 	answers *bufio.Reader
 }
 
-func startJavaClient(t *testing.T, classpath string, tokenURLs ...string) *javaClient {
+func startJavaClient(t *testing.T, classpath, signingKey string, tokenURLs ...string) *javaClient {
 	ctx, cancel := context.WithCancel(t.Context())
 	java := exec.CommandContext(ctx, "java", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-Dorg.slf4j.simpleLogger.defaultLogLevel=off",
+		"-Dorg.apache.kafka.sasl.oauthbearer.allowed.files="+signingKey,
 		"-Dorg.apache.kafka.sasl.oauthbearer.allowed.urls="+strings.Join(tokenURLs, ","), "-cp", classpath, "testdata/ClusterOf.java")
 	java.Stderr = os.Stderr
 	t.Cleanup(func() {

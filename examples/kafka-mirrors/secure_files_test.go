@@ -34,6 +34,15 @@ func (e *estate) testMirrors(t *testing.T) {
 		t.Parallel()
 		e.newLink(t, pbes2, pbes2).host().stop(os.Interrupt)
 	})
+	// Kafka's own client does not have this handler, so it is not asked either.
+	strimzi := e.overTLS(setting("sasl.login.callback.handler.class", "io.strimzi.kafka.oauth.client.JaasClientOauthLoginCallbackHandler"),
+		saslLogin("OAUTHBEARER", "oauthbearer.OAuthBearerLoginModule", fmt.Sprintf(
+			"oauth.token.endpoint.uri=%q\noauth.client.id=%q\noauth.client.secret=%q\noauth.scope=%q\noauth.ssl.truststore.location=%q",
+			e.tokens.HTTPS, e.oauth.ID, e.oauth.Secret, securetest.Scope, e.root.Certificate)))
+	t.Run("Strimzi's handler", func(t *testing.T) {
+		t.Parallel()
+		e.newLink(t, strimzi, strimzi).host().stop(os.Interrupt)
+	})
 }
 
 func (e *estate) tlsAccesses() map[string]access {
@@ -102,6 +111,12 @@ func (e *estate) saslAccesses() map[string]access {
 		setting("sasl.oauthbearer.client.credentials.client.id", e.encodingOAuth.ID),
 		setting("sasl.oauthbearer.client.credentials.client.secret", "${file:"+vault+":secret}"),
 		setting("sasl.oauthbearer.scope", securetest.Scope), setting("sasl.oauthbearer.header.urlencode", "true"))
+	asserting := slices.Concat(tokenLogin(e.tokens.HTTP, ""), setting("sasl.oauthbearer.scope", securetest.Scope),
+		setting("sasl.oauthbearer.assertion.private.key.file", e.rsaClient.Key), setting("sasl.oauthbearer.assertion.claim.iss", e.oauth.ID),
+		setting("sasl.oauthbearer.assertion.claim.sub", e.oauth.ID), setting("sasl.oauthbearer.assertion.claim.aud", e.tokens.HTTP))
+	rows["OAUTHBEARER with a client assertion"] = e.overTLS(asserting)
+	rows["OAUTHBEARER with the JWT bearer grant"] = e.overTLS(asserting,
+		setting("sasl.oauthbearer.jwt.retriever.class", "org.apache.kafka.common.security.oauthbearer.JwtBearerJwtRetriever"))
 	return rows
 }
 

@@ -3,14 +3,10 @@ package credentials
 import (
 	"cmp"
 	"context"
-	"encoding/base64"
-	"encoding/json"
 	"log/slog"
 	"net/url"
 	"regexp"
 	"strings"
-	"sync/atomic"
-	"time"
 
 	"github.com/twmb/franz-go/pkg/sasl/oauth"
 )
@@ -29,55 +25,80 @@ var (
 	extensionValue = regexp.MustCompile(`^[ -~\t\r\n]+$`)
 )
 
+// tokenSource is where a login's tokens come from.
+type tokenSource struct {
+	token func(context.Context) (string, error)
+	// distrust is called when a broker has rejected a token. It is nil if no other could be asked for.
+	distrust func()
+	// key is the key of settings to name then.
+	settings Settings
+	key      string
+}
+
 func newOAuthLogin(s Settings, logger *slog.Logger) (*login, error) {
-	r := &reader{Settings: s}
+	r, newTokens := &reader{Settings: s}, newKafkaTokens
 	extensions := readExtensions(r)
-	address, err := url.Parse(r.get(keyTokenURL))
-	switch {
-	case err != nil, address.Scheme != "file" && (address.Scheme != "https" && address.Scheme != "http" || address.Hostname() == ""):
-		r.refuse(keyTokenURL, "must be an https:, http: or file: URL; unsecured tokens are not supported")
-	case address.Scheme == "file" && address.Host != "" && address.Host != "localhost":
-		r.refuse(keyTokenURL, "must have the form file:///PATH")
-	case address.User != nil:
-		r.refuse(keyTokenURL, "must not hold a user or a password; set %s and %s", keyClientID, keyClientSecret)
+	if r.get(keyLoginHandler) == strimziHandler {
+		newTokens = newStrimziTokens
 	}
 	if r.err != nil {
 		return nil, r.err
 	}
-	var token func(context.Context) (string, error)
-	distrust := func() {}
-	if address.Scheme == "file" {
-		// Another program keeps the file fresh.
-		var current func() string
-		current, err = newRenewable(s, logger, func(r *reader) string { return readTokenFile(r, cmp.Or(address.Path, address.Opaque)) }, unchanged)
-		token = func(context.Context) (string, error) { return current(), nil }
-	} else {
-		var cache *tokenCache
-		cache, err = newTokenServer(s, address, logger)
-		token, distrust = cache.token, cache.distrust
-	}
+	source, err := newTokens(s, logger)
 	if err != nil {
 		return nil, err
 	}
 	return &login{
 		settings: s,
 		mechanism: oauth.Oauth(func(ctx context.Context) (oauth.Auth, error) {
-			value, err := token(ctx)
+			value, err := source.token(ctx)
 			return oauth.Auth{Token: value, Extensions: extensions}, err
 		}),
 		rejected: func() error {
-			distrust()
-			return failure(s, keyTokenURL, "gives a token that the broker rejects; check its audience, issuer, scope and expiry")
+			if source.distrust != nil {
+				source.distrust()
+			}
+			return failure(source.settings, source.key, "gives a token that the broker rejects; check its audience, issuer, scope and expiry")
 		},
 	}, nil
+}
+
+func newKafkaTokens(s Settings, logger *slog.Logger) (tokenSource, error) {
+	r := &reader{Settings: s}
+	address := readTokenURL(r, keyTokenURL)
+	if r.err == nil && address.Scheme == "file" {
+		// Another program keeps the file fresh.
+		current, err := newRenewable(s, logger, func(r *reader) string { return readTokenFile(r, keyTokenURL, cmp.Or(address.Path, address.Opaque)) }, unchanged)
+		return tokenSource{settings: s, key: keyTokenURL, token: func(context.Context) (string, error) { return current(), nil }}, err
+	}
+	server := tokenServer{settings: s, urlKey: keyTokenURL, address: address, timeout: readTimeout(r, keyConnectTimeout) + readTimeout(r, keyReadTimeout)}
+	if r.err != nil {
+		return tokenSource{}, r.err
+	}
+	return server.start(readGrant, jaasSettings{s}, logger)
+}
+
+func readTokenURL(r *reader, key string) *url.URL {
+	address, err := url.Parse(r.get(key))
+	switch {
+	case err != nil, address.Scheme != "file" && (address.Scheme != "https" && address.Scheme != "http" || address.Hostname() == ""):
+		r.refuse(key, "must be an https:, http: or file: URL; unsecured tokens are not supported")
+	case address.Scheme == "file" && address.Host != "" && address.Host != "localhost":
+		r.refuse(key, "must have the form file:///PATH")
+	case address.User != nil:
+		r.refuse(key, "must not hold a user or a password; give the client's ID and secret by their own keys")
+	}
+	return address
 }
 
 func readExtensions(r *reader) map[string]string {
 	extensions := listedExtensions(r)
 	for option, value := range r.jaas(oauthModule) {
-		if name, ok := strings.CutPrefix(option, "extension_"); ok {
-			checkExtension(r, keyJAAS, name, value)
-			extensions[name] = value
+		for _, prefix := range []string{"extension_", strimziExtensionPrefix} {
+			if name, ok := strings.CutPrefix(option, prefix); ok {
+				checkExtension(r, keyJAAS, name, value)
+				extensions[name] = value
+			}
 		}
 	}
 	return extensions
@@ -89,106 +110,12 @@ func checkExtension(r *reader, key, name, value string) {
 	}
 }
 
-func readTokenFile(r *reader, path string) string {
-	token := strings.TrimSpace(r.file(keyTokenURL, path))
+func readTokenFile(r *reader, key, path string) string {
+	token := strings.TrimSpace(r.file(key, path))
 	if !wellFormed(token) {
-		r.refuse(keyTokenURL, "names a file that does not hold one whole access token")
+		r.refuse(key, "names a file that does not hold one whole token")
 	}
 	return token
-}
-
-const (
-	// unknownLifetime is assumed for a token that says nothing of its expiry.
-	unknownLifetime = 5 * time.Minute
-	// requestPause keeps many connections from flooding a token server that fails.
-	requestPause = time.Second
-	// renewalPause keeps logins from waiting on a failing token server while the old token is still good.
-	renewalPause = 30 * time.Second
-)
-
-type accessToken struct {
-	value  string
-	expiry time.Time // zero if the server's reply names none
-}
-
-// tokenCache shares one token among all connections. The login that finds it due renews it, so there is no goroutine.
-type tokenCache struct {
-	fetch      func(context.Context) (accessToken, error)
-	logger     *slog.Logger
-	distrusted atomic.Bool
-
-	lock             chan struct{} // guards the fields below; a channel, so that a caller can give up when its context ends
-	held             accessToken
-	fetched, renewal time.Time
-	err              error // of the last fetch
-}
-
-func newTokenCache(fetch func(context.Context) (accessToken, error), logger *slog.Logger) *tokenCache {
-	return &tokenCache{fetch: fetch, logger: logger, lock: make(chan struct{}, 1)}
-}
-
-// distrust is called when a broker has rejected the token, so that the next login fetches a new one.
-func (c *tokenCache) distrust() { c.distrusted.Store(true) }
-
-func (c *tokenCache) token(ctx context.Context) (string, error) {
-	select {
-	case c.lock <- struct{}{}:
-		defer func() { <-c.lock }()
-	case <-ctx.Done():
-		return "", ctx.Err()
-	}
-	if !time.Now().Before(c.renewal) || c.distrusted.Load() && time.Since(c.fetched) >= requestPause {
-		token, err := c.fetch(ctx)
-		if err != nil && ctx.Err() != nil {
-			return "", ctx.Err()
-		}
-		c.record(token, err, time.Now())
-	}
-	if c.err != nil && !time.Now().Before(c.held.expiry) {
-		return "", c.err
-	}
-	return c.held.value, nil
-}
-
-func (c *tokenCache) record(token accessToken, err error, now time.Time) {
-	c.distrusted.Store(false)
-	pause := requestPause
-	if err == nil {
-		lifetime := lifetimeOf(token, now)
-		c.held, pause = accessToken{value: token.value, expiry: now.Add(lifetime)}, lifetime/5*4
-	} else if left := c.held.expiry.Sub(now); left > 0 {
-		pause = min(renewalPause, max(left/2, requestPause))
-		if c.err == nil {
-			c.logger.Warn("the access token cannot be renewed; keeping it until it expires", "expiry", c.held.expiry, "error", err)
-		}
-	}
-	c.fetched, c.renewal, c.err = now, now.Add(pause), err
-}
-
-// lifetimeOf takes the earlier of the expiries in the server's reply and in the token. One in the past is ignored as clock skew.
-func lifetimeOf(token accessToken, now time.Time) time.Duration {
-	var lifetime time.Duration
-	for _, expiry := range []time.Time{token.expiry, claimedExpiry(token.value)} {
-		if left := expiry.Sub(now); left > 0 && (lifetime == 0 || left < lifetime) {
-			lifetime = left
-		}
-	}
-	return cmp.Or(lifetime, unknownLifetime)
-}
-
-func claimedExpiry(token string) time.Time {
-	parts := strings.Split(token, ".")
-	if len(parts) != 3 {
-		return time.Time{}
-	}
-	var claims struct {
-		Expiry float64 `json:"exp"`
-	}
-	payload, err := base64.RawURLEncoding.DecodeString(strings.TrimRight(parts[1], "="))
-	if err != nil || json.Unmarshal(payload, &claims) != nil {
-		return time.Time{}
-	}
-	return time.Unix(int64(claims.Expiry), 0)
 }
 
 var bearerToken = regexp.MustCompile(`^[!-~]+$`)

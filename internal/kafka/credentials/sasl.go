@@ -20,10 +20,10 @@ const (
 	securityPackage = "org.apache.kafka.common.security."
 )
 
-var saslKeys = []string{
+var saslKeys = append([]string{
 	keyJAAS, keyMechanism, keyTokenURL, keyClientID, keyClientSecret, keyScope, keyURLEncode, keyRetriever,
 	keyConnectTimeout, keyReadTimeout, keyLoginHandler, keyClientHandler, keyLoginClass,
-}
+}, assertionKeys...)
 
 // login is how a client authenticates.
 type login struct {
@@ -43,9 +43,9 @@ func newLogin(s Settings, logger *slog.Logger) (*login, error) {
 		r.class(keyLoginHandler, securityPackage+"authenticator.AbstractLogin$DefaultLoginCallbackHandler")
 		r.class(keyClientHandler, securityPackage+"authenticator.SaslClientCallbackHandler")
 	case "OAUTHBEARER":
-		r.class(keyLoginHandler, oauthPackage+"OAuthBearerLoginCallbackHandler", oauthPackage+"secured.OAuthBearerLoginCallbackHandler")
+		r.class(keyLoginHandler, oauthPackage+"OAuthBearerLoginCallbackHandler", oauthPackage+"secured.OAuthBearerLoginCallbackHandler", strimziHandler)
 		r.class(keyClientHandler, oauthPackage+"internals.OAuthBearerSaslClientCallbackHandler")
-		r.class(keyRetriever, oauthPackage+"DefaultJwtRetriever", oauthPackage+"ClientCredentialsJwtRetriever", oauthPackage+"FileJwtRetriever")
+		r.class(keyRetriever, oauthPackage+"DefaultJwtRetriever", oauthPackage+"ClientCredentialsJwtRetriever", oauthPackage+"FileJwtRetriever", jwtBearerRetriever)
 	case "":
 		r.refuse(key, "is not set, and Java's default, GSSAPI, is not supported; set it to %s", supported)
 	case "GSSAPI", "AWS_MSK_IAM":

@@ -1,6 +1,7 @@
 package securetest
 
 import (
+	"cmp"
 	"crypto"
 	"crypto/rand"
 	"crypto/rsa"
@@ -14,10 +15,13 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"net/url"
+	"os"
 	"slices"
 	"sync"
 	"testing"
 	"time"
+
+	"github.com/golang-jwt/jwt/v5"
 
 	"github.com/clustermirror/clustermirror/internal/testing/kafkatest"
 	"github.com/clustermirror/clustermirror/internal/testing/mirrortest"
@@ -34,6 +38,8 @@ type OAuthClient struct {
 	Lifetime time.Duration
 	// URLEncoded says that the client encodes its secret in the header. By default Kafka's does not.
 	URLEncoded bool
+	// Certificate, unless it is empty, is a PEM file whose RSA key signs this client's assertions. Their issuer is the ID.
+	Certificate string
 }
 
 // Token is one that was handed out.
@@ -42,7 +48,7 @@ type Token struct {
 	Expiry time.Time
 }
 
-// TokenServer grants signed tokens for client credentials.
+// TokenServer grants signed tokens for client credentials and for assertions.
 type TokenServer struct {
 	// HTTP and HTTPS are the token endpoint's two URLs.
 	HTTP, HTTPS string
@@ -95,17 +101,24 @@ func (s *TokenServer) Issued(clientID string) []Token {
 func (s *TokenServer) grant(w http.ResponseWriter, r *http.Request) {
 	id, secret, _ := r.BasicAuth()
 	known := slices.IndexFunc(s.clients, func(c OAuthClient) bool {
+		if assertion := cmp.Or(r.PostFormValue("assertion"), r.PostFormValue("client_assertion")); assertion != "" {
+			return c.hasSigned(assertion)
+		}
 		if c.URLEncoded {
 			decoded, err := url.QueryUnescape(secret)
 			return err == nil && c.ID == id && c.Secret == decoded
 		}
 		return c.ID == id && c.Secret == secret
 	})
+	grantType := "client_credentials"
+	if r.PostFormValue("assertion") != "" {
+		grantType = "urn:ietf:params:oauth:grant-type:jwt-bearer"
+	}
 	switch {
 	case known < 0:
 		// Some servers repeat what they were sent, so a client must not pass their words on.
 		reply(w, http.StatusUnauthorized, `{"error":"invalid_client","error_description":%s}`, quoted("refused "+secret+" in "+r.Header.Get("Authorization")))
-	case r.PostFormValue("grant_type") != "client_credentials":
+	case r.PostFormValue("grant_type") != grantType:
 		reply(w, http.StatusBadRequest, `{"error":"unsupported_grant_type"}`)
 	case r.PostFormValue("scope") != Scope:
 		reply(w, http.StatusBadRequest, `{"error":"invalid_scope"}`)
@@ -118,6 +131,17 @@ func (s *TokenServer) grant(w http.ResponseWriter, r *http.Request) {
 		}
 		reply(w, http.StatusOK, `{"access_token":%q,"token_type":"Bearer","expires_in":%.0f}`, token, client.Lifetime.Seconds())
 	}
+}
+
+func (c OAuthClient) hasSigned(assertion string) bool {
+	_, err := jwt.Parse(assertion, func(*jwt.Token) (any, error) {
+		certificate, err := os.ReadFile(c.Certificate)
+		if err != nil {
+			return nil, err
+		}
+		return jwt.ParseRSAPublicKeyFromPEM(certificate)
+	}, jwt.WithIssuer(c.ID), jwt.WithExpirationRequired())
+	return err == nil
 }
 
 func (s *TokenServer) issue(client OAuthClient) (string, error) {
