@@ -184,7 +184,8 @@ func (p *process) request(to *site, call brokermodel.Call) brokermodel.Fate {
 		arrival = delivery{sent: ahead.sent, held: ahead.held || arrival.held}
 	}
 	if delete(to.lastBatch, call.Connection); s.class == batchWrite {
-		to.lastBatch[call.Connection] = arrival
+		// A broker reads the next request only once this one's reply has gone, so a late reply holds that up too.
+		to.lastBatch[call.Connection] = delivery{sent: arrival.sent, held: arrival.held || s.DelayReply > 0}
 	}
 	if s.partition != nil {
 		if s.class == markerWrite && to.leaderOnly[*s.partition] {
