@@ -62,6 +62,8 @@ func newOverlap(t *testing.T, options ...mirror.Option) overlap {
 	far, link := proxied(t, a)
 	o.host, o.heal = mirrortest.Start(t, name, far, b, append(atomicSet(name), options...)...), link.Heal
 	awaitWhole(o.host, true, "")
+	// A first commit goes no further than the copy has come, so it may take a second round to get there.
+	b.AwaitCommitted(name, o.in, 1)
 
 	record := func(value string) *kgo.Record { return &kgo.Record{Value: []byte(value)} }
 	o.open.Write(o.out, 0, record("open")).Consume(name, o.in, 1, 9)
