@@ -43,7 +43,7 @@ func (seen rollRequests) phaseOf(snapshot ledger.Snapshot, topic string, next ro
 	for partition, stage := range stages {
 		tp := lifecycle.TopicPartition{Topic: topic, Partition: partition}
 		record := snapshot.Partition(tp).Value
-		if stage == ledger.Filling || record.Failure != nil {
+		if stage == ledger.Filling || stage == ledger.Superseding || record.Failure != nil {
 			continue
 		}
 		phase = max(phase, topicconfig.Cleaning)

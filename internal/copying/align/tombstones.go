@@ -18,6 +18,27 @@ func (j Job) advanceTombstones(ctx context.Context, record *ledger.Partition, fo
 	if record.Tombstones.Stage == "" || record.FillTo > 0 {
 		return nil
 	}
+	if record.Tombstones.Stage != ledger.Superseding {
+		if err := j.advanceCleaning(ctx, record, found); err != nil || record.Tombstones.Stage != "" {
+			return err
+		}
+	}
+	var awaited bool
+	if last := found.tail.data; last != nil && found.position < found.source.To {
+		err := EachRecord(ctx, j.Destination, lifecycle.Range{From: last.LastOffset(), To: last.LastOffset() + 1}, func(record batch.Record) error {
+			awaited = record.Value() == nil
+			return nil
+		})
+		if err != nil && !EndsInHole(true, err) {
+			return fmt.Errorf("looking whether the copy ends in a tombstone: %w", err)
+		}
+	}
+	record.AwaitRecord(awaited)
+	return nil
+}
+
+// advanceCleaning takes a stretch of filler from filling to clean.
+func (j Job) advanceCleaning(ctx context.Context, record *ledger.Partition, found inspection) error {
 	if found.tail.data != nil {
 		record.SeeTimestamp(found.tail.data.MaxTimestamp())
 	}

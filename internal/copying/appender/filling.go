@@ -59,6 +59,9 @@ func (a *Appender) noteFilling(step Step) {
 	case t.Stage == ledger.Rolling && step.Batch != nil && step.Batch.MaxTimestamp() >= t.RollTimestamp() && (!t.NeedsMarker || a.Cursor.Source >= t.Below):
 		a.Record.SegmentClosed(step.Batch.MaxTimestamp())
 		a.stageEnded = true
+	case t.Stage == ledger.Superseding && step.Batch != nil:
+		a.Record.AwaitRecord(false)
+		a.stageEnded = true
 	case t.Stage == ledger.Rolling:
 		a.firstWrite = cmp.Or(a.firstWrite, step.prepared)
 		a.stageEnded = step.prepared.Sub(a.firstWrite) >= rollingFor

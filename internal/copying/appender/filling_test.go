@@ -99,3 +99,14 @@ func TestAStreamThatClosesNoSegmentEndsAllTheSame(t *testing.T) {
 		}
 	}
 }
+
+func TestTheRecordAfterTheLastTombstoneEndsTheFilling(t *testing.T) {
+	a := filling(1000)
+	a.Record.AwaitRecord(true)
+	if write(t, a, gap(a, route.Hole, 1)); a.Fill(100) != nil || a.StageEnded() || !a.Record.Unclean() {
+		t.Errorf("a marker leaves %+v", a.Record.Tombstones)
+	}
+	if write(t, a, filled(a, 0, 1000)); !a.StageEnded() || a.Record.Unclean() || !a.Rest(false, now).StoreFirst {
+		t.Errorf("a record leaves %+v", a.Record.Tombstones)
+	}
+}

@@ -53,6 +53,9 @@ const (
 	Rolling FillerStage = "rolling"
 	// Cleaning writes nothing until the cleaner has removed the tombstones.
 	Cleaning FillerStage = "cleaning"
+	// Superseding follows the last cleaning if the filling has ended inside a gap. The log's last record is then a tombstone
+	// that deletes a key which the source has, so the copy is not clean before the record after that gap is written.
+	Superseding FillerStage = "superseding"
 )
 
 // progressInterval is how many tombstones lie between two stores, and so how much filler a crash can leave uncounted.
@@ -62,7 +65,9 @@ const progressInterval = 10_000_000
 func (t Tombstones) RollTimestamp() int64 { return t.Newest + 2 }
 
 // Unclean reports whether the log may hold tombstones that the source does not have.
-func (p Partition) Unclean() bool { return p.Tombstones.Written > 0 || p.Tombstones.Dirty.Len() > 0 }
+func (p Partition) Unclean() bool {
+	return p.Tombstones.Written > 0 || p.Tombstones.Dirty.Len() > 0 || p.Tombstones.Stage == Superseding
+}
 
 // BeginTombstones has a history's gaps filled with tombstones, or a filling go on by a newer plan.
 func (p *Partition) BeginTombstones(plan TombstonePlan) {
@@ -140,5 +145,12 @@ func (p *Partition) TombstonesCleaned() {
 	t := &p.Tombstones
 	if t.Stage, t.Again, t.Dirty = Filling, false, (lifecycle.Range{}); t.Ended && t.Written == 0 {
 		*t = Tombstones{}
+	}
+}
+
+// AwaitRecord is for a filling that is over, and says whether its last tombstone has yet to be superseded.
+func (p *Partition) AwaitRecord(awaited bool) {
+	if p.Tombstones = (Tombstones{}); awaited {
+		p.Tombstones = Tombstones{Stage: Superseding, Ended: true}
 	}
 }

@@ -95,6 +95,7 @@ var pinnedSeeds = []uint64{
 	6383,   // ledger.TestAnEstimatedPositionKeepsTheLaterEpochs
 	2695,   // mirror.TestRecordsThatReplaceALeftOutTailAreNotLeftOut
 	1413,   // ledger.TestUnpairedRecordsOfAPackedHistoryDoNotPassForIdentical
+	7447,   // appender.TestTheRecordAfterTheLastTombstoneEndsTheFilling
 }
 
 func TestPinnedSeeds(t *testing.T) {
