@@ -67,7 +67,7 @@ func (s *stopping) noteAftermath(ctx context.Context, topics topicPasses) error 
 // from a repartition topic what it has processed, so those records are no loss once every group is past them.
 func (s *stopping) readUpTo(p *partitionPass, memory map[string]ledger.Row[ledger.GroupMemory]) int64 {
 	tp := p.log.TopicPartition
-	if !status.Repartitions(tp.Topic) || len(p.row.Value.Lost) == 0 {
+	if !status.Repartitions(p.topic.record.Names(tp.Topic).Source) || len(p.row.Value.Lost) == 0 {
 		return 0
 	}
 	positions := make(map[string]int64)
@@ -76,7 +76,7 @@ func (s *stopping) readUpTo(p *partitionPass, memory map[string]ledger.Row[ledge
 			positions[ledger.GroupOf(name)] = offset
 		}
 	}
-	for _, commit := range s.snapshot.Cut.Value.Commits {
+	for _, commit := range s.snapshot.CutCommits() {
 		if commit.TopicPartition == tp {
 			// The stop moves the group here, even if the sync had taken it further.
 			positions[commit.Group] = commit.Offset

@@ -138,7 +138,7 @@ func (s *stopping) commitCut(ctx context.Context, topics topicPasses) (torn stri
 		partitions[p.log.TopicPartition], metadata.Topics[p.topic.name] = p, p.topic.forCommits()
 	}
 	byGroup, asked := make(map[string][]ledger.CutCommit), make(map[string]groups.Group)
-	for _, commit := range s.snapshot.Cut.Value.Commits {
+	for _, commit := range s.snapshot.CutCommits() {
 		if topic := s.snapshot.Topics[commit.Topic]; partitions[commit.TopicPartition] != nil {
 			byGroup[commit.Group], asked[commit.Group] = append(byGroup[commit.Group], commit), groups.Group{}
 		} else if topic.Exists() && topic.Value.State != lifecycle.Stopped {
@@ -193,7 +193,7 @@ func planCut(group string, commits []ledger.CutCommit, have groups.Positions, me
 			target.Offset = present.Offset
 		case !exact:
 			obstacle = fmt.Sprintf("without the source, the offset of group %q in partition %s cannot be translated exactly", group, tp)
-		case status.Repartitions(tp.Topic) && source.Offset >= record.Origin && target.Offset < p.extent.From:
+		case status.Repartitions(p.topic.record.Names(tp.Topic).Source) && source.Offset >= record.Origin && target.Offset < p.extent.From:
 			obstacle = fmt.Sprintf("partition %s has been trimmed beyond group %q: raise destructive.sync.delay.ms", tp, group)
 		case !p.topic.record.Atomic && source.Offset > record.Stop.Source:
 			obstacle = fmt.Sprintf("group %q has read further in topic %s, which is not in the set, than that is copied", group, tp.Topic)

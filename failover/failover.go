@@ -98,7 +98,8 @@ type Report struct {
 
 // TopicReport is one topic's part of a [Report].
 type TopicReport struct {
-	Topic string
+	// Topic is the name on the destination, and SourceTopic that on the source.
+	Topic, SourceTopic string
 	// State is STOPPED once applications may write.
 	State lifecycle.State
 	// Incomplete says why the copy lacks more than its last moments, if it does.

@@ -148,7 +148,7 @@ func compareEnds(topic TopicReport, logs []cluster.Log, answers cluster.Offsets,
 func (p *promotion) copiedAll(ctx context.Context, source cluster.Log, end int64) (bool, error) {
 	tp := source.TopicPartition
 	record := p.snapshot.Partitions[ledger.PartitionName(tp)].Value
-	metadata, err := p.Client.Describe(ctx, cluster.Mirrored(tp.Topic))
+	metadata, err := p.Client.Describe(ctx, source.Names())
 	if err != nil || record.Stop == nil {
 		return false, err
 	}

@@ -57,7 +57,7 @@ func topicReport(snapshot ledger.Snapshot, name string) TopicReport {
 // describe makes a topic's report from its records. It leaves out the partitions that have no position.
 func describe(name string, topic ledger.Topic, records []ledger.Partition) TopicReport {
 	stop := cmp.Or(topic.Stop, &ledger.TopicStop{})
-	report := TopicReport{Topic: name, State: topic.State, Incomplete: stop.Incomplete, ShutOut: topic.ShutOut, Warnings: slices.Clone(stop.Warnings)}
+	report := TopicReport{Topic: name, SourceTopic: string(topic.Names(name).Source), State: topic.State, Incomplete: stop.Incomplete, ShutOut: topic.ShutOut, Warnings: slices.Clone(stop.Warnings)}
 	report.RecoveryPoint, report.Torn, report.aftermath = stop.RecoveryPoint.At, stop.Torn, stop.Aftermath
 	report.uncovered = stop.Uncovered
 	if slices.ContainsFunc(records, func(record ledger.Partition) bool { return record.Stop != nil && record.Stop.Unconfirmed }) {

@@ -74,19 +74,35 @@ func (p *promotion) startOpposite(ctx context.Context, opposite control.Run, top
 		return outcome, err
 	}
 	// The opposite mirror's key for a topic is the name that the topic has on the old source.
-	shutOut := make(map[string][]string)
+	byKey := make(map[string]TopicReport)
 	for _, topic := range topics {
-		shutOut[string(p.snapshot.Names(topic.Topic)[0].Source)] = topic.ShutOut
+		byKey[topic.SourceTopic] = topic
 	}
-	keys := slices.Sorted(maps.Keys(shutOut))
+	keys := slices.Sorted(maps.Keys(byKey))
 	if err := parallel.Each(keys, func(key string) error {
-		if _, err := opposite.Book().Topics.Create(ctx, key, ledger.Topic{State: lifecycle.Mirroring, Requested: true}); err != nil {
+		names := cluster.Names{Source: cluster.SourceTopic(byKey[key].Topic), Destination: cluster.DestinationTopic(key)}
+		if _, err := opposite.Book().Topics.Update(ctx, key, func(row *ledger.Row[ledger.Topic]) error { return handOver(row, names) }); err != nil {
 			return err
 		}
-		return acl.AdoptGuards(ctx, opposite.Book().ACLs, cluster.DestinationTopic(key), shutOut[key])
+		return acl.AdoptGuards(ctx, opposite.Book().ACLs, names.Destination, byKey[key].ShutOut)
 	}); err != nil {
 		return outcome, err
 	}
 	opposite.Topics = lists.Map(keys, regexp.QuoteMeta)
 	return opposite.Start(ctx)
+}
+
+// handOver gives the opposite mirror a record of a topic, unless it has one from an earlier time in that direction.
+func handOver(row *ledger.Row[ledger.Topic], names cluster.Names) error {
+	if has := row.Value.Names(names.Key()); row.Value.KeepsName() && has != names {
+		return fmt.Errorf("%w: the opposite mirror's topic %s is a copy of %s, not of %s", lifecycle.ErrTopicConflict, names.Destination, has.Source, names.Source)
+	} else if row.Value.KeepsName() {
+		return ledger.ErrUnchanged
+	}
+	if !row.Exists() {
+		row.Value.State = lifecycle.Mirroring
+	}
+	row.Value.SetNames(names)
+	row.Value.Requested, row.Value.Returns = true, row.Value.SourceName != ""
+	return nil
 }

@@ -44,7 +44,7 @@ func (p *promotion) sourceLogs(ctx context.Context) ([]cluster.Log, error) {
 			topic.Err = lifecycle.ErrTopicRecreated
 		}
 		if topic.Err != nil {
-			return nil, fmt.Errorf("topic %s on the source: %w", name, topic.Err)
+			return nil, fmt.Errorf("topic %s on the source: %w", p.snapshot.Names(name)[0].Source, topic.Err)
 		}
 		logs = append(logs, topic.Logs...)
 	}
@@ -114,13 +114,13 @@ func (p *promotion) groupWarnings(ctx context.Context) (warnings []string) {
 	if err != nil {
 		warnings = append(warnings, "not all of the source's groups could be listed: "+err.Error())
 	}
-	positions := groups.Fetch(ctx, p.source, listed)
+	positions, keys := groups.Fetch(ctx, p.source, listed), p.snapshot.Keys()
 	for _, name := range slices.Sorted(maps.Keys(positions)) {
 		reads, others := false, make(map[string]bool)
 		for tp := range positions[name].Commits {
-			if lists.Has(p.pending, tp.Topic) {
+			if key := string(keys[cluster.SourceTopic(tp.Topic)]); lists.Has(p.pending, key) {
 				reads = true
-			} else if !p.snapshot.Topics[tp.Topic].Value.Ended() {
+			} else if !p.snapshot.Topics[key].Value.Ended() {
 				others[tp.Topic] = true
 			}
 		}

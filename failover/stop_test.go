@@ -168,7 +168,7 @@ func TestATopicsReportComesFromItsRecords(t *testing.T) {
 	got := describe("t", ledger.Topic{State: lifecycle.Stopped, Stop: stop}, records)
 
 	want := TopicReport{
-		Topic: "t", State: lifecycle.Stopped,
+		Topic: "t", SourceTopic: "t", State: lifecycle.Stopped,
 		Partitions: []PartitionReport{{Partition: 1, Position: 20, End: 10, SourceEnd: stop.SourceEnds[1], KnownLost: 5 + 3, Missing: stop.Missing[1], Unfenced: true}},
 		Warnings: []string{
 			destinationUnconfirmed, sourceUnconfirmed, fmt.Sprintf("partition 1 has offsets %s that are not the source's", lifecycle.Range{From: 10, To: 12}),

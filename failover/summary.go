@@ -80,8 +80,9 @@ func groupReports(snapshot ledger.Snapshot, topics []TopicReport, memory map[str
 	for _, t := range topics {
 		byName[t.Topic] = t
 	}
+	cut := snapshot.CutCommits()
 	inSet := func(group string) bool {
-		return slices.ContainsFunc(snapshot.Cut.Value.Commits, func(commit ledger.CutCommit) bool { return commit.Group == group })
+		return slices.ContainsFunc(cut, func(commit ledger.CutCommit) bool { return commit.Group == group })
 	}
 	lacking := lists.Filter(topics, func(t TopicReport) bool { return !t.aftermath.HasOutputs })
 	for _, name := range slices.Sorted(maps.Keys(memory)) {

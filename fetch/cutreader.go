@@ -98,7 +98,7 @@ func (r *cutReader) close() {
 
 func (r *cutReader) follow(log cluster.Log, from int64) {
 	r.logs[log.TopicPartition] = &followedLog{Log: log}
-	r.cut.Follow(log.TopicPartition, from)
+	r.cut.Follow(log.TopicPartition, log.NameOnCluster, from)
 }
 
 func (r *cutReader) log(tp lifecycle.TopicPartition) cluster.Log { return r.logs[tp].Log }
@@ -113,7 +113,7 @@ func (r *cutReader) followGroups(inSet pattern.List, expressions []string) error
 	if len(expressions) == 0 {
 		return nil
 	}
-	metadata, err := r.client.Describe(r.ctx, cluster.Mirrored(cut.OffsetsTopic))
+	metadata, err := r.client.Describe(r.ctx, cluster.Alike(cut.OffsetsTopic))
 	logs := metadata.Logs(cut.OffsetsTopic)
 	if err == nil && len(logs) == 0 {
 		err = cluster.OrNoAnswer(metadata.Topics[cut.OffsetsTopic].Err)
@@ -336,9 +336,10 @@ func (r *cutReader) askLeaders() {
 	for tp, log := range r.logs {
 		before[tp] = log.Log
 	}
-	topics := lists.Union(lists.Map(r.allLogs(), func(log cluster.Log) string { return log.Topic }))
+	names := slices.Compact(lists.Map(r.allLogs(), cluster.Log.Names))
+	topics := lists.Map(names, cluster.Names.Key)
 	r.ask(func() func() error {
-		metadata, err := r.client.DescribeConfirmed(r.ctx, lists.Map(topics, cluster.Mirrored)...)
+		metadata, err := r.client.DescribeConfirmed(r.ctx, names...)
 		if err != nil || metadata.ClusterID != r.sources.env.config.SourceClusterID {
 			retry.Wait(r.ctx, afterFault, nil)
 			metadata = cluster.Metadata{}

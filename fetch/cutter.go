@@ -63,7 +63,7 @@ func comparePartitions(a, b lifecycle.TopicPartition) int {
 func runCutter(set *atomicSet, members []lifecycle.TopicPartition) error {
 	env := set.engine.env
 	ctx, cancel := context.WithCancel(env.ctx)
-	c := &cutter{set: set, env: env, cut: cut.New(set.groups.Match, env.clients.Source.KeyOf)}
+	c := &cutter{set: set, env: env, cut: cut.New(set.groups.Match)}
 	var err error
 	if c.reader, err = newCutReader(ctx, set, c.cut); err != nil {
 		cancel()

@@ -66,7 +66,7 @@ func (e *env) mayWrite() error {
 func (e *env) describe(side cluster.Side, partitions []*assignment) (cluster.Metadata, error) {
 	topics := make(map[cluster.Names]bool)
 	for _, a := range partitions {
-		topics[cluster.Mirrored(a.task.Topic)] = true
+		topics[a.task.Names()] = true
 	}
 	return e.clients.On(side).Describe(e.ctx, slices.Collect(maps.Keys(topics))...)
 }

@@ -135,7 +135,7 @@ func (f finisher) attempt(ctx context.Context) error {
 // settle finds the destination's leader, and waits until no late write is likely to move its log.
 func (f finisher) settle(ctx context.Context) (job align.Job, _ error) {
 	client, tp := f.env.clients.Destination, f.task.TopicPartition
-	metadata, err := client.Describe(ctx, cluster.Mirrored(tp.Topic))
+	metadata, err := client.Describe(ctx, f.task.Names())
 	if err != nil {
 		return job, err
 	}

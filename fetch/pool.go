@@ -95,7 +95,9 @@ const (
 
 // Task is one partition to copy. When a field changes, the mirror releases the partition and assigns it again.
 type Task struct {
+	// TopicPartition has the topic's name on the destination, and SourceTopic is its name on the source. If that is empty they are the same.
 	lifecycle.TopicPartition
+	SourceTopic string
 	// SourceTopicID and DestinationTopicID are the topics that the copy belongs to.
 	SourceTopicID, DestinationTopicID [16]byte
 	// Translated closes gaps, where other topics pad them to keep offsets identical.

@@ -1,6 +1,7 @@
 package metasync
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -13,6 +14,7 @@ import (
 	"github.com/clustermirror/clustermirror/coordinator"
 	"github.com/clustermirror/clustermirror/internal/kafka/cluster"
 	"github.com/clustermirror/clustermirror/internal/metadata/acl"
+	"github.com/clustermirror/clustermirror/internal/metadata/discovery"
 	"github.com/clustermirror/clustermirror/internal/plumbing/parallel"
 	"github.com/clustermirror/clustermirror/internal/state/ledger"
 )
@@ -84,7 +86,7 @@ func (s *aclSync) Sync(ctx context.Context, round Round) (report Report, err err
 	// If the source cannot be read, nothing is copied or revoked, but the topics are still guarded.
 	sourceErr := s.readSource(ctx, round, &facts)
 	keeper := round.aclKeeper()
-	if facts.Owned, err = keeper.Load(ctx); err == nil {
+	if err = loadOwned(ctx, round, keeper, &facts); err == nil {
 		err = keeper.FindPrivilege(ctx, &facts)
 	}
 	var plan acl.Plan
@@ -123,20 +125,20 @@ func (s *aclSync) readSource(ctx context.Context, round Round, facts *acl.Facts)
 		facts.Source = acl.Set{}
 		return nil
 	}
-	source, err := round.describeWholeSource(ctx)
+	source, err := round.listSource(ctx, s.topics, s.snapshot)
 	if err != nil {
 		return err
 	}
 	for _, name := range slices.Sorted(maps.Keys(source.Topics)) {
 		row := s.snapshot.Topics[name]
-		if row.Exists() && row.Value.Live() && !row.Value.Ready || !row.Exists() && s.topics.selection.Wants(source.Topics[name]) {
+		if row.Exists() && row.Value.Live() && !row.Value.Ready || !row.Exists() && source.Wants(name) {
 			facts.Unprepared = append(facts.Unprepared, name)
 		}
 	}
-	// An upstream mirror records a guard before it makes it, and forgets it after it is gone. Reading its record both before and after
-	// the listing therefore finds every guard that is listed.
-	guards := make(acl.Set)
-	if err := addUpstreamGuards(ctx, round, guards); err != nil {
+	// An upstream mirror records an ACL before it makes it, and forgets it after it is gone. Reading its record both before and after
+	// the listing therefore finds every one that is listed.
+	upstream := acl.NewOthers()
+	if err := addUpstreamACLs(ctx, round, upstream); err != nil {
 		return err
 	}
 	listed, err := acl.List(ctx, round.source())
@@ -146,38 +148,51 @@ func (s *aclSync) readSource(ctx context.Context, round Round, facts *acl.Facts)
 	if err != nil {
 		return fmt.Errorf("listing the source's ACLs: %w", err)
 	}
-	if err := addUpstreamGuards(ctx, round, guards); err != nil {
+	if err := addUpstreamACLs(ctx, round, upstream); err != nil {
 		return err
 	}
 	// A promotion's DENYs are not copied either. It waits for a barrier between recording and making them, so the snapshot has them.
 	for name, row := range s.snapshot.Topics {
-		for _, denial := range acl.ShutOut(s.snapshot.Names(name)[0].Source, row.Value.ShutOut) {
-			guards[denial] = true
+		for _, denial := range acl.ShutOut(row.Value.Names(name).Source, row.Value.ShutOut) {
+			upstream.Guards[denial] = true
+			delete(upstream.Copies, denial)
 		}
 	}
-	facts.SetSource(listed, guards)
+	facts.SetSource(listed, upstream, acl.NewNames(s.topics.selection.Naming, s.topics.GroupPrefix, s.snapshot, source))
 	return nil
 }
 
-// addUpstreamGuards adds the guards that mirrors into the source have made there.
-func addUpstreamGuards(ctx context.Context, round Round, guards acl.Set) error {
+// addUpstreamACLs adds the ACLs that mirrors into the source have made there.
+func addUpstreamACLs(ctx context.Context, round Round, upstream acl.Others) error {
 	ctx, cancel := context.WithTimeout(ctx, cluster.Timeout)
 	defer cancel()
 	records, err := round.sourceLedger().AllACLs.List(ctx)
-	if err != nil && !errors.Is(err, kerr.TopicAuthorizationFailed) {
+	if errors.Is(err, kerr.TopicAuthorizationFailed) || err == nil && len(records) == 0 {
+		return nil
+	} else if err != nil {
 		return fmt.Errorf("looking for mirrors into the source: %w", err)
 	}
-	for _, row := range records {
-		if row.Err != nil {
-			return row.Err
-		}
-		for _, entry := range row.Value.Entries {
-			if entry.Guard && !entry.Copy {
-				guards[acl.ACL{Resource: row.Value.Resource, Access: entry.Access}] = true
-			}
-		}
+	holders, err := discovery.Holders(ctx, round.sourceLedger())
+	if err != nil {
+		return err
 	}
-	return nil
+	opposite := make(map[string]bool)
+	for _, holder := range holders {
+		opposite[holder.Mirror] = opposite[holder.Mirror] || holder.Live() && holder.CameFrom(round.DestinationClusterID)
+	}
+	return upstream.Add(records, "", opposite)
+}
+
+// loadOwned adds to the facts what this mirror and the others into the destination have made there.
+func loadOwned(ctx context.Context, round Round, keeper *acl.Keeper, facts *acl.Facts) (err error) {
+	if facts.Owned, err = keeper.Load(ctx); err != nil {
+		return err
+	}
+	records, err := round.ledger().AllACLs.List(ctx)
+	// Another mirror's unreadable record is that mirror's failure.
+	maps.DeleteFunc(records, func(_ string, row ledger.Row[ledger.ACLs]) bool { return row.Err != nil })
+	facts.Neighbours = acl.NewOthers()
+	return cmp.Or(err, facts.Neighbours.Add(records, round.Mirror, nil))
 }
 
 // protectNone records that no topic is known to be read-only, and why.

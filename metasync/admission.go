@@ -16,6 +16,7 @@ import (
 	"github.com/clustermirror/clustermirror/internal/copying/failure"
 	"github.com/clustermirror/clustermirror/internal/kafka/cluster"
 	"github.com/clustermirror/clustermirror/internal/metadata/acl"
+	"github.com/clustermirror/clustermirror/internal/metadata/discovery"
 	"github.com/clustermirror/clustermirror/internal/plumbing/lists"
 	"github.com/clustermirror/clustermirror/internal/plumbing/parallel"
 	"github.com/clustermirror/clustermirror/internal/state/ledger"
@@ -32,6 +33,8 @@ type admitter struct {
 	// own is this mirror's state.
 	own         ledger.Snapshot
 	destination cluster.Metadata
+	// unnamed says, by key, why a topic can have no name on the destination.
+	unnamed map[string]string
 
 	// upstream holds the mirrors into the source by topic, and books their state by mirror. Hidden is set if neither may be read.
 	upstream map[cluster.SourceTopic]ledger.Holder
@@ -43,11 +46,18 @@ func (a *admitter) run(ctx context.Context) error {
 	// A topic is recorded before the checks, so that of two mirrors that want it at once, one sees the other.
 	a.update(ctx, func(job *topicJob, topic *ledger.Topic) {
 		job.failedBefore = topic.Failure != nil
+		topic.SetNames(job.Names)
 		topic.Partitions = cmp.Or(topic.Partitions, int32(len(job.from.Logs)))
 		// The lineage starts here, so that two mirrors that face each other see the loop and do not each wait for the other.
 		if len(topic.Lineage) == 0 {
 			topic.Lineage = []string{a.round.SourceClusterID}
 		}
+	})
+	a.jobs.each(func(job *topicJob) error {
+		if why, unnamed := a.unnamed[job.Key()]; unnamed {
+			return failure.Unnamed(job.Key(), why)
+		}
+		return nil
 	})
 	if err := a.check(ctx); err != nil {
 		return err
@@ -98,7 +108,7 @@ func (a *admitter) markReady(job *topicJob, topic *ledger.Topic) {
 	upstream := a.upstream[job.Source]
 	topic.SourceID, topic.DestinationID, topic.Partitions = job.from.ID, a.destination.Topics[job.Key()].ID, int32(len(job.from.Logs))
 	topic.Translated, topic.Generation = a.translated(job), max(topic.Generation, upstream.Generation)+1
-	topic.Starts, topic.Packed = job.starts, a.packed(job)
+	topic.Starts, topic.Packed, topic.Groups = job.starts, a.packed(job), a.groupNaming(job)
 	// A destination that has a cleanup.policy of its own would keep the tombstones for ever.
 	topic.Tombstones = job.tombstones && !slices.Contains(job.plan.Own, "cleanup.policy")
 	if topic.Lineage = []string{a.round.SourceClusterID}; upstream.Live() {
@@ -113,7 +123,7 @@ func (a *admitter) markReady(job *topicJob, topic *ledger.Topic) {
 // check claims each topic, reads what both clusters have under its name, and finds any obstacle.
 func (a *admitter) check(ctx context.Context) (err error) {
 	a.jobs.each(func(job *topicJob) error { return a.claim(ctx, job.Key(), false) })
-	if a.upstream, a.hidden = a.round.upstream(ctx); a.hidden != nil && !errors.Is(a.hidden, errSourceStateHidden) {
+	if a.upstream, a.hidden = discovery.Holders(ctx, a.round.sourceLedger()); a.hidden != nil && !errors.Is(a.hidden, discovery.ErrHidden) {
 		return a.hidden
 	}
 	if err := a.readUpstreamBooks(ctx); err != nil {

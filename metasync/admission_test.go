@@ -63,7 +63,7 @@ func TestWhatKeepsATopicOutOfTheDestination(t *testing.T) {
 		"hidden, related":   {func(c *candidate) { c.hidden, c.job.past.Kind = hidden, failback.OwnCopy }, refused, "a failback since the stop"},
 		"hidden, records":   {func(c *candidate) { hasRecords(c); c.hidden = hidden }, occupied, "no position to fail back from can be read (no right)"},
 	} {
-		c := candidate{job: topicJob{Names: cluster.Discovered("t"), from: topicWith(2)}, to: topicWith(2), ends: make(cluster.Offsets)}
+		c := candidate{job: topicJob{Names: cluster.Alike("t"), from: topicWith(2)}, to: topicWith(2), ends: make(cluster.Offsets)}
 		test.change(&c)
 		c.round.DestinationClusterID, c.destination.Topics = "west", map[string]cluster.Topic{"t": c.to}
 		err := c.obstacle(&c.job, c.ends)

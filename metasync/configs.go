@@ -15,6 +15,7 @@ import (
 
 	"github.com/clustermirror/clustermirror/internal/control/failback"
 	"github.com/clustermirror/clustermirror/internal/kafka/cluster"
+	"github.com/clustermirror/clustermirror/internal/metadata/discovery"
 	"github.com/clustermirror/clustermirror/internal/metadata/topicconfig"
 	"github.com/clustermirror/clustermirror/internal/plumbing/lists"
 	"github.com/clustermirror/clustermirror/internal/plumbing/parallel"
@@ -174,10 +175,10 @@ func (c *configs) nullKeysAhead(ctx context.Context, round Round, job *topicJob,
 func followSource(ctx context.Context, round Round, rules topicRules, jobs topicJobs) error {
 	// An upstream mirror records an override before it makes it, and forgets it after it has undone it.
 	// So each override that the configs show is in its record just before they are read, or just after.
-	before, beforeErr := round.upstream(ctx)
+	before, beforeErr := discovery.Holders(ctx, round.sourceLedger())
 	described := topicconfig.Describe(ctx, round.source(), lists.Map(jobs.live(), func(job *topicJob) cluster.Names { return job.Names }))
-	after, afterErr := round.upstream(ctx)
-	if err := cmp.Or(beforeErr, afterErr); err != nil && !errors.Is(err, errSourceStateHidden) {
+	after, afterErr := discovery.Holders(ctx, round.sourceLedger())
+	if err := cmp.Or(beforeErr, afterErr); err != nil && !errors.Is(err, discovery.ErrHidden) {
 		return err
 	}
 	jobs.each(func(job *topicJob) error {

@@ -62,21 +62,24 @@ func (g *groupSync) Sync(ctx context.Context, round Round) (report Report, err e
 	view, began := &groups.View{Watched: g.watched}, time.Now()
 	// If a broker is missing from a listing, the round fails, but only after it has served the other brokers' groups.
 	var sourceErr, destinationErr, holdErr error
-	if view.Source.Groups, sourceErr = g.list(ctx, round.source()); sourceErr != nil && len(view.Source.Groups) == 0 {
+	if view.Source.Groups, sourceErr = listGroups(ctx, round.source(), g.filter.Match); sourceErr != nil && len(view.Source.Groups) == 0 {
 		return report, sourceErr
 	}
 	// Read before the commits, so that a round sees a group's own progress either as saved or as restored.
 	if view.AwaitingOwn, err = groupsAwaitingOwnProgress(ctx, round); err != nil {
 		return report, err
 	}
-	view.Destination.Groups, destinationErr = g.list(ctx, round.destination())
 	if err := dropUnsupported(ctx, round, view.Source.Groups, &report); err != nil {
 		return report, err
 	}
 	if g.snapshot, err = round.book().Read(ctx, g.snapshot); err != nil {
 		return report, err
 	}
+	names := groups.NamesIn(g.snapshot)
+	follows := func(group string) bool { return names.Follows(group, g.filter) }
+	view.Destination.Groups, destinationErr = listGroups(ctx, round.destination(), follows)
 	view.BeforeCommits, view.Source.Positions = g.snapshot, g.fetchSource(ctx, round, view.Source.Groups)
+	view.Source = names.Listing(view.Source)
 	view.Release, holdErr = g.hold.release(ctx, round, g.snapshot, view.Source.Positions, began)
 	// Groups that only the destination has are read too, since any later commit of theirs must count as a consumer's progress.
 	both := maps.Clone(view.Source.Groups)
@@ -94,16 +97,16 @@ func (g *groupSync) Sync(ctx context.Context, round Round) (report Report, err e
 		g.hold.inStepAt = began
 	}
 	view.Watch(round.Topics)
-	kept, err := g.forget(ctx, round, both)
+	kept, err := g.forget(ctx, round, both, follows)
 	if err != nil {
 		return report, err
 	}
 	return report, g.hold.backOrphans(ctx, round, kept)
 }
 
-func (g *groupSync) list(ctx context.Context, client cluster.Client) (map[string]groups.Group, error) {
+func listGroups(ctx context.Context, client cluster.Client, wanted func(string) bool) (map[string]groups.Group, error) {
 	listed, err := groups.List(ctx, client)
-	maps.DeleteFunc(listed, func(name string, _ groups.Group) bool { return !g.filter.Match(name) })
+	maps.DeleteFunc(listed, func(name string, _ groups.Group) bool { return !wanted(name) })
 	if err != nil {
 		err = fmt.Errorf("listing the %s's groups: %w", client.Side, err)
 	}
@@ -184,10 +187,10 @@ func commitGroups(ctx context.Context, round Round, view *groups.View, listed ma
 }
 
 // forget removes the memory of groups that neither cluster has any more, and gives the rest.
-func (g *groupSync) forget(ctx context.Context, round Round, listed map[string]groups.Group) (map[string]ledger.Row[ledger.GroupMemory], error) {
+func (g *groupSync) forget(ctx context.Context, round Round, listed map[string]groups.Group, follows func(string) bool) (map[string]ledger.Row[ledger.GroupMemory], error) {
 	gone := lists.Keys(g.memory.Rows, func(name string, row ledger.Row[ledger.GroupMemory]) bool {
 		_, exists := listed[ledger.GroupOf(name)]
-		return !exists && row.Err == nil && g.filter.Match(ledger.GroupOf(name))
+		return !exists && row.Err == nil && follows(ledger.GroupOf(name))
 	})
 	kept := maps.Clone(g.memory.Rows)
 	maps.DeleteFunc(kept, func(name string, _ ledger.Row[ledger.GroupMemory]) bool { return lists.Has(gone, name) })

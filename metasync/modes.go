@@ -36,14 +36,26 @@ func (a *admitter) packed(job *topicJob) bool {
 	return job.past.Kind == failback.Unrelated && !a.translated(job) && a.rules.packed.Match(job.Source)
 }
 
-var errOlderHosts = errors.New("topics.packed and start.position wait until no host of an earlier release is running, since that could not copy the topic")
+// groupNaming is settled with the topic's name, since consumers come to rely on both. A failback undoes the opposite mirror's.
+func (a *admitter) groupNaming(job *topicJob) ledger.GroupNaming {
+	switch own, upstream := a.own.Topics[job.Key()].Value, a.upstream[job.Source]; {
+	case own.Generation > 0:
+		return own.Groups
+	case upstream.State == lifecycle.Stopped && upstream.CameFrom(a.round.DestinationClusterID):
+		return upstream.Groups.Reversed()
+	}
+	return ledger.GroupNaming{Prefix: a.rules.GroupPrefix}
+}
+
+var errOlderHosts = errors.New("prefixes, renames, topics.packed and start.position wait until no host of an earlier release is running, since that could not copy the topic")
 
 // chooseHistory settles how much of a topic's history is copied, and whether all hosts can do that.
 func (a *admitter) chooseHistory(ctx context.Context, job *topicJob) error {
 	if err := a.findStarts(ctx, job); err != nil {
 		return err
 	}
-	if (job.starts != nil || a.packed(job)) && !a.round.rehearsing && !a.own.HostsAreCurrent() {
+	renames := job.Names != cluster.Alike(job.Key()) || a.groupNaming(job) != ledger.GroupNaming{}
+	if (renames || job.starts != nil || a.packed(job)) && !a.round.rehearsing && !a.own.HostsAreCurrent() {
 		return errOlderHosts
 	}
 	return nil
@@ -53,7 +65,7 @@ func (a *admitter) chooseHistory(ctx context.Context, job *topicJob) error {
 // or it would drop all that was copied since. A compacted topic is copied whole, since its oldest record may hold a current value.
 func (a *admitter) findStarts(ctx context.Context, job *topicJob) (err error) {
 	switch before := a.own.Topics[job.Key()].Value; {
-	case before.Generation > 0 && !before.SourceID.Replaced(job.from.ID) && failback.CameFrom(before, a.round.SourceClusterID):
+	case before.Generation > 0 && !before.SourceID.Replaced(job.from.ID) && before.CameFrom(a.round.SourceClusterID):
 		job.starts = before.Starts
 	case job.past.Kind == failback.Unrelated && !job.sourceCompacts && !a.failsBack():
 		position := startposition.Position(a.rules.Start)
@@ -69,7 +81,7 @@ func (a *admitter) findStarts(ctx context.Context, job *topicJob) (err error) {
 // failsBack reports whether the source took over from the destination. A topic that only the source has was then created since.
 func (a *admitter) failsBack() bool {
 	return slices.ContainsFunc(slices.Collect(maps.Values(a.upstream)), func(holder ledger.Holder) bool {
-		return holder.State == lifecycle.Stopped && failback.CameFrom(holder.Topic, a.round.DestinationClusterID)
+		return holder.State == lifecycle.Stopped && holder.CameFrom(a.round.DestinationClusterID)
 	})
 }
 

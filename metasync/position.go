@@ -27,7 +27,7 @@ func (p *position) Sync(ctx context.Context, round Round) (report Report, err er
 	if err != nil {
 		return report, err
 	}
-	have := groups.Fetch(ctx, round.source(), map[string]groups.Group{p.group: {}})[p.group]
+	have := groups.NamesIn(p.snapshot).Keyed(groups.Fetch(ctx, round.source(), map[string]groups.Group{p.group: {}})[p.group])
 	update := &groups.Update{Name: p.group, Commits: make(map[lifecycle.TopicPartition]groups.Commit), Err: have.Err}
 	for tp, reported := range p.snapshot.Reported(time.Now()) {
 		commit, has := have.Commits[tp]

@@ -55,7 +55,7 @@ func (t *topics) Rehearse(ctx context.Context, stage rehearsal.Stage, notes rehe
 	if t.snapshot, err = round.book().Read(ctx, t.snapshot); err != nil {
 		return err
 	}
-	source, err := round.describeWholeSource(ctx)
+	source, err := round.listSource(ctx, t.rules, t.snapshot)
 	if err == nil {
 		err = t.takeRequests(ctx, round, source)
 	}
@@ -81,7 +81,7 @@ func (t *topics) Rehearse(ctx context.Context, stage rehearsal.Stage, notes rehe
 		return nil
 	}
 	var report Report
-	a := t.newAdmitter(round, wanted, &report)
+	a := t.newAdmitter(round, source, wanted, &report)
 	err = a.run(ctx)
 	noteConfigs(notes, report)
 	for _, job := range a.jobs {
@@ -149,7 +149,7 @@ func (s *aclSync) Rehearse(ctx context.Context, stage rehearsal.Stage, notes reh
 		return fmt.Errorf("listing the destination's ACLs: %w", err)
 	}
 	keeper := round.aclKeeper()
-	if facts.Owned, err = keeper.Load(ctx); multierr.AppendInto(&err, s.readSource(ctx, round, &facts)) || err != nil {
+	if err := multierr.Append(loadOwned(ctx, round, keeper, &facts), s.readSource(ctx, round, &facts)); err != nil {
 		return err
 	}
 	// The preflight tells the protection that each topic will have once all are prepared and filled.

@@ -7,11 +7,11 @@ import (
 	"fmt"
 	"reflect"
 
-	"github.com/twmb/franz-go/pkg/kerr"
-
 	"github.com/clustermirror/clustermirror/coordinator/lifecycle"
 	"github.com/clustermirror/clustermirror/internal/kafka/cluster"
+	"github.com/clustermirror/clustermirror/internal/metadata/discovery"
 	"github.com/clustermirror/clustermirror/internal/metadata/groups"
+	"github.com/clustermirror/clustermirror/internal/metadata/scope"
 	"github.com/clustermirror/clustermirror/internal/plumbing/lists"
 	"github.com/clustermirror/clustermirror/internal/plumbing/parallel"
 	"github.com/clustermirror/clustermirror/internal/state/ledger"
@@ -44,9 +44,13 @@ func checked(side cluster.Side, wantID string, metadata cluster.Metadata, err er
 	return metadata, nil
 }
 
-func (r Round) describeWholeSource(ctx context.Context) (cluster.Metadata, error) {
-	metadata, err := r.source().DescribeAll(ctx)
-	return checked(cluster.Source, r.SourceClusterID, metadata, err)
+// listSource gives all of the source's topics, under the keys that they have in a snapshot or are to get.
+func (r Round) listSource(ctx context.Context, rules topicRules, snapshot ledger.Snapshot) (scope.Source, error) {
+	listing, err := r.source().List(ctx)
+	if _, err := checked(cluster.Source, r.SourceClusterID, cluster.Metadata{ClusterID: listing.ClusterID}, err); err != nil {
+		return scope.Source{}, err
+	}
+	return discovery.Finder{Rules: rules.selection, SourceStore: r.SourceStore, DestinationClusterID: r.DestinationClusterID}.Name(ctx, listing, snapshot)
 }
 
 // describeIntact gives both clusters' metadata, and the keys of the topics that neither cluster has deleted or re-created.
@@ -78,23 +82,6 @@ func (r *Report) skip(subject, reason string) {
 func (r Round) describeDestination(ctx context.Context, topics ...string) (cluster.Metadata, error) {
 	metadata, err := r.destination().Describe(ctx, cluster.OnDestination(topics...)...)
 	return checked(cluster.Destination, r.DestinationClusterID, metadata, err)
-}
-
-// errSourceStateHidden means that the mirror cannot tell whether the source has mirrors into it.
-var errSourceStateHidden = errors.New("grant the mirror's principal Read on the source's state topic, whether or not it exists")
-
-// upstream gives the mirrors whose destination is this mirror's source, by topic.
-func (r Round) upstream(ctx context.Context) (map[cluster.SourceTopic]ledger.Holder, error) {
-	ctx, cancel := context.WithTimeout(ctx, cluster.Timeout)
-	defer cancel()
-	holders, err := r.sourceLedger().Holders(ctx)
-	if errors.Is(err, kerr.TopicAuthorizationFailed) {
-		return nil, errSourceStateHidden
-	}
-	if err != nil {
-		return nil, fmt.Errorf("looking for mirrors into the source: %w", err)
-	}
-	return holders, nil
 }
 
 // errInterrupted means that an operator paused or stopped a topic during the round.

@@ -11,6 +11,7 @@ import (
 	"github.com/clustermirror/clustermirror/internal/metadata/scope"
 	"github.com/clustermirror/clustermirror/internal/metadata/startposition"
 	"github.com/clustermirror/clustermirror/internal/metadata/topicconfig"
+	"github.com/clustermirror/clustermirror/internal/plumbing/lists"
 	"github.com/clustermirror/clustermirror/internal/plumbing/pattern"
 )
 
@@ -18,6 +19,11 @@ import (
 // whole of a name on the source, and exclusion wins. Start from [DefaultTopicRules].
 type TopicRules struct {
 	Include, Exclude []string
+	// Prefix is put before each new topic's name on the destination, unless one of Renames matches it.
+	Prefix  string
+	Renames []Rename
+	// GroupPrefix is put before the names of the groups that read a topic whose first copy begins under these rules.
+	GroupPrefix string
 	// Translated selects the topics that give up identical offsets.
 	Translated []string
 	// Packed selects the topics whose history is copied with its gaps closed. Translated wins over it.
@@ -36,6 +42,13 @@ type TopicRules struct {
 	FreezeConfigs bool
 	// DeleteCopies deletes the copy of a topic that the source has deleted, after DestructiveDelay.
 	DeleteCopies bool
+}
+
+// Rename gives the topics whose whole name on the source matches an RE2 expression another name on the destination.
+type Rename struct {
+	Pattern string
+	// Replacement can have $1 or ${name} for what a group of the expression has matched.
+	Replacement string
 }
 
 // StartPosition is where the first copy of a topic begins. Set at most one field. With none it is the start of the log.
@@ -80,8 +93,9 @@ func (r TopicRules) compile() (topicRules, error) {
 	excluded, excludedErr := pattern.Compile(r.ExcludeConfigs)
 	machine, _ := os.Hostname()
 	configs := topicconfig.Rules{Exclude: excluded, Delay: r.DestructiveDelay, Machine: machine}
-	topics := scope.Rules{Selected: selected, Translated: translated}
-	return topicRules{r, topics, packed, configs}, multierr.Combine(selectedErr, translatedErr, packedErr, excludedErr)
+	naming, namingErr := scope.NewNaming(r.Prefix, lists.Map(r.Renames, func(rename Rename) scope.Rename { return scope.Rename(rename) }))
+	topics := scope.Rules{Selected: selected, Translated: translated, Naming: naming}
+	return topicRules{r, topics, packed, configs}, multierr.Combine(selectedErr, translatedErr, packedErr, excludedErr, namingErr)
 }
 
 // within gives the rules with the mirror's exclusions added.

@@ -72,7 +72,7 @@ func TestAnObjectionToACreationIsAFailureOrAWait(t *testing.T) {
 		kerr.TopicAlreadyExists:      errNotShown,
 		kerr.NotController:           kerr.NotController,
 	} {
-		if got := explain(cluster.Topic{Names: cluster.Discovered("t")}, objection); !errors.Is(got, want) {
+		if got := explain(cluster.Topic{Names: cluster.Alike("t")}, objection); !errors.Is(got, want) {
 			t.Errorf("%v: got %v, want %v", objection, got, want)
 		}
 	}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/clustermirror/clustermirror/coordinator/lifecycle"
 	"github.com/clustermirror/clustermirror/internal/kafka/cluster"
+	"github.com/clustermirror/clustermirror/internal/metadata/scope"
 	"github.com/clustermirror/clustermirror/internal/plumbing/parallel"
 	"github.com/clustermirror/clustermirror/internal/state/ledger"
 )
@@ -38,13 +39,13 @@ func (t *topics) Sync(ctx context.Context, round Round) (report Report, err erro
 	if t.snapshot, err = book.Read(ctx, t.snapshot); err != nil || ledger.Dormant(t.snapshot.Topics) && len(t.snapshot.Control.Requests) == 0 {
 		return report, err
 	}
-	source, err := round.describeWholeSource(ctx)
+	source, err := round.listSource(ctx, t.rules, t.snapshot)
 	if err != nil {
 		return report, err
 	}
 	// Each of these steps can leave a topic to be admitted, so the state is read again after them.
 	errs := multierr.Combine(
-		t.deletions.follow(ctx, round, t.rules, source, t.snapshot, &report),
+		t.deletions.follow(ctx, round, t.rules, source.Metadata, t.snapshot, &report),
 		t.takeRequests(ctx, round, source),
 		rebuildTopics(ctx, round, t.rules.selection.Work(source, t.snapshot).Rebuild),
 	)
@@ -61,7 +62,7 @@ func (t *topics) Sync(ctx context.Context, round Round) (report Report, err erro
 		// With the rebuild called off, the hosts take these topics up again and report that the source has lost them.
 		round.updateTopics(ctx, work.Abandon, func(_ string, topic *ledger.Topic) { topic.Rebuild = nil }),
 		t.grow(ctx, round, work.Grow, &report),
-		t.admit(ctx, round, work.Admit, &report),
+		t.admit(ctx, round, source, work.Admit, &report),
 		restoreGroups(ctx, round, t.snapshot, &report),
 	)
 	return report, errs
@@ -70,7 +71,7 @@ func (t *topics) Sync(ctx context.Context, round Round) (report Report, err erro
 func translate(_ string, topic *ledger.Topic) { topic.Translated = true }
 
 // takeRequests records the topics that an operator has asked for, and then removes the requests.
-func (t *topics) takeRequests(ctx context.Context, round Round, source cluster.Metadata) error {
+func (t *topics) takeRequests(ctx context.Context, round Round, source scope.Source) error {
 	requests := t.snapshot.Control.Requests
 	if len(requests) == 0 {
 		return nil
@@ -80,6 +81,7 @@ func (t *topics) takeRequests(ctx context.Context, round Round, source cluster.M
 		return err
 	}
 	if err := round.updateTopics(ctx, slices.Collect(maps.Keys(byName)), func(key string, topic *ledger.Topic) {
+		topic.SetNames(source.Topics[key].Names)
 		if topic.Request(); byName[key] {
 			topic.RequestByName()
 		}
@@ -118,8 +120,8 @@ func (t *topics) grow(ctx context.Context, round Round, grown []cluster.Topic, r
 	return multierr.Append(errs, round.updateTopics(ctx, slices.Collect(maps.Keys(counts)), record))
 }
 
-func (t *topics) newAdmitter(round Round, wanted []cluster.Topic, report *Report) *admitter {
-	a := &admitter{round: round, rules: t.rules, applier: &t.applier, own: t.snapshot, report: report}
+func (t *topics) newAdmitter(round Round, source scope.Source, wanted []cluster.Topic, report *Report) *admitter {
+	a := &admitter{round: round, rules: t.rules, applier: &t.applier, own: t.snapshot, unnamed: source.Obstacles, report: report}
 	for _, from := range wanted {
 		settings := t.snapshot.Topics[from.Names.Key()].Value.Settings
 		a.jobs = append(a.jobs, &topicJob{Names: from.Names, from: from, stored: settings, settings: settings})
@@ -129,11 +131,11 @@ func (t *topics) newAdmitter(round Round, wanted []cluster.Topic, report *Report
 
 // admit takes new topics through the checks and their creation. A topic that needs a person is
 // stored as failed, and is tried again in the next round.
-func (t *topics) admit(ctx context.Context, round Round, wanted []cluster.Topic, report *Report) error {
+func (t *topics) admit(ctx context.Context, round Round, source scope.Source, wanted []cluster.Topic, report *Report) error {
 	if len(wanted) == 0 {
 		return nil
 	}
-	a := t.newAdmitter(round, wanted, report)
+	a := t.newAdmitter(round, source, wanted, report)
 	if err := a.run(ctx); err != nil {
 		return err
 	}

@@ -13,8 +13,8 @@ import (
 )
 
 // Check tells what running the mirror would meet, and changes nothing on either cluster or in the store.
-// It needs no host, and may run beside one. With [OnTopics] it covers the source's topics that
-// match, as [Admin.Start] would take them, and otherwise the mirror's. A paused or stopped topic is checked as if it were not.
+// It needs no host, and may run beside one. With [OnTopics] it covers the source's topics whose names on the
+// destination would match, as [Admin.Start] would take them, and otherwise the mirror's. A paused or stopped topic is checked as if it were not.
 //
 // What is wrong with the clusters is in the result. The error is for a bad option, or for ctx.
 func (m *Mirror) Check(ctx context.Context, options ...ActionOption) (Preflight, error) {
@@ -25,7 +25,7 @@ func (m *Mirror) Check(ctx context.Context, options ...ActionOption) (Preflight,
 	c := m.config
 	job := check.Job{
 		Mirror: m.name, Patterns: act.Topics, Source: new(check.Cluster), Destination: new(check.Cluster), Logger: c.logger,
-		IncludeTopics: c.topics.Include, ExcludeConfigs: c.topics.ExcludeConfigs, FreezeConfigs: c.switchedOff(SyncConfigs),
+		Selection: m.topics, IncludeTopics: c.topics.Include, ExcludeConfigs: c.topics.ExcludeConfigs, FreezeConfigs: c.switchedOff(SyncConfigs),
 		IncludeGroups: c.groups.Include, ExcludeGroups: c.groups.Exclude, PositionGroup: c.positionGroup,
 		ReplicationFactor: c.topics.ReplicationFactor, PaddingBudget: c.topics.PaddingBudget, Policy: c.policy,
 		PackedTopics: c.topics.Packed, TranslatedTopics: c.topics.Translated, AtomicTopics: c.atomicTopics, AtomicGroups: c.atomicGroups,
@@ -53,7 +53,7 @@ func (m *Mirror) Check(ctx context.Context, options ...ActionOption) (Preflight,
 	result.Choices = lists.Map(found.Choices, func(c check.Choice) Choice { return Choice{c.Line, c.Topics, Cost(c.Cost), c.GivesUp} })
 	for _, t := range found.Topics {
 		result.Topics = append(result.Topics, TopicCheck{
-			Topic: t.Topic, Partitions: t.Partitions, Plan: Plan(t.Plan), Translated: t.Translated, ReadOnly: Protection(t.ReadOnly),
+			Topic: t.Topic, SourceTopic: t.SourceTopic(), Partitions: t.Partitions, Plan: Plan(t.Plan), Translated: t.Translated, ReadOnly: Protection(t.ReadOnly),
 			Cost: (*Cost)(t.Cost), Stranded: t.Stranded, Findings: findingsOf(t.Findings),
 		})
 	}
@@ -85,7 +85,7 @@ type Preflight struct {
 type Application struct {
 	// Group is its application.id.
 	Group string
-	// Topics lists those that it reads, its internal ones, and those that its producers have lately written to. Check it for any that is seldom written.
+	// Topics lists, by the source's names, those that it reads, its internal ones, and those that its producers have lately written to. Check it for any that is seldom written.
 	Topics []string
 	// InSet says that the group and all of those topics are in the atomic set.
 	InSet bool
@@ -132,10 +132,11 @@ const (
 
 // TopicCheck is what the check has found for one topic.
 type TopicCheck struct {
-	Topic      string
-	Partitions int32
-	Plan       Plan
-	Translated bool
+	// Topic is the name on the destination, and SourceTopic that on the source.
+	Topic, SourceTopic string
+	Partitions         int32
+	Plan               Plan
+	Translated         bool
 	// ReadOnly is empty if it cannot be known yet. A finding then says why, as it does for [Detected].
 	ReadOnly Protection
 	// Cost is nil if the source's logs could not be read.

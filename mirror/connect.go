@@ -14,6 +14,7 @@ import (
 	"github.com/clustermirror/clustermirror/coordinator"
 	"github.com/clustermirror/clustermirror/internal/control"
 	"github.com/clustermirror/clustermirror/internal/kafka/cluster"
+	"github.com/clustermirror/clustermirror/internal/metadata/discovery"
 	"github.com/clustermirror/clustermirror/internal/plumbing/retry"
 	"github.com/clustermirror/clustermirror/internal/state/ledger"
 )
@@ -54,6 +55,11 @@ func (c config) connectBoth(from, to ClusterConfig) (source, destination *connec
 		return nil, nil, err
 	}
 	return source, destination, nil
+}
+
+// finder lists the source's topics under the names that they have on the destination.
+func (m *Mirror) finder(source *connection, destinationID string) discovery.Finder {
+	return discovery.Finder{Rules: m.topics, Source: source.client, SourceStore: source.store, DestinationClusterID: destinationID}
 }
 
 func (c *connection) close() {

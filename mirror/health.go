@@ -12,6 +12,7 @@ import (
 
 	"github.com/clustermirror/clustermirror/internal/inspect/status"
 	"github.com/clustermirror/clustermirror/internal/kafka/cluster"
+	"github.com/clustermirror/clustermirror/internal/metadata/discovery"
 	"github.com/clustermirror/clustermirror/internal/metadata/scope"
 	"github.com/clustermirror/clustermirror/internal/plumbing/retry"
 	"github.com/clustermirror/clustermirror/internal/state/ledger"
@@ -65,16 +66,12 @@ func (m *Mirror) Ready() error {
 // seen yet, waits for a first topic if there is none, and leaves out paused and stopped ones. It returns a [*Failure] if one is FAILED.
 // [Mirror.Run] must be called too, before or after. If that has returned an error, so does WaitCaughtUp.
 func (m *Mirror) WaitCaughtUp(ctx context.Context) error {
-	source, err := cluster.Dial(cluster.Source, m.source.options)
+	source, destination, err := m.config.connectBoth(m.source, m.destination)
 	if err != nil {
 		return err
 	}
-	defer source.Close()
-	destination, err := cluster.Dial(cluster.Destination, m.destination.options)
-	if err != nil {
-		return err
-	}
-	defer destination.Close()
+	defer source.close()
+	defer destination.close()
 	var targets cluster.Offsets
 	var waiting error
 	if err := retry.Forever(ctx, func() (err error) {
@@ -85,7 +82,10 @@ func (m *Mirror) WaitCaughtUp(ctx context.Context) error {
 		if view.Topics == nil {
 			return errors.New(status.Because("the mirror has not read its state yet", fault))
 		}
-		targets, err = m.sourceEnds(ctx, source, view.Snapshot)
+		destinationID, err := destination.clusterID(ctx)
+		if err == nil {
+			targets, err = sourceEnds(ctx, m.finder(source, destinationID), view.Snapshot)
+		}
 		return err
 	}, func(err error) { waiting = err }); err != nil {
 		return multierr.Append(waiting, err)
@@ -100,7 +100,7 @@ func (m *Mirror) WaitCaughtUp(ctx context.Context) error {
 		pause := 20 * time.Millisecond
 		if waiting = status.Behind(partitions, targets); waiting == nil {
 			// Unlike a look at the view, this costs the destination requests.
-			waiting, pause = recheckEnds(ctx, destination, &recheck, partitions), 200*time.Millisecond
+			waiting, pause = recheckEnds(ctx, destination.client, &recheck, partitions), 200*time.Millisecond
 		}
 		if _, failed := errors.AsType[*Failure](waiting); failed || waiting == nil {
 			return waiting
@@ -156,13 +156,13 @@ func (m *Mirror) WaitSynced(ctx context.Context) error {
 }
 
 // sourceEnds gives the high watermarks of the source's topics that the mirror copies, or is about to.
-func (m *Mirror) sourceEnds(ctx context.Context, source cluster.Client, state ledger.Snapshot) (cluster.Offsets, error) {
-	metadata, err := source.DescribeAll(ctx)
+func sourceEnds(ctx context.Context, finder discovery.Finder, state ledger.Snapshot) (cluster.Offsets, error) {
+	source, err := finder.Find(ctx, state)
 	if err != nil {
-		return nil, fmt.Errorf("reaching the source: %w", err)
+		return nil, err
 	}
-	logs, err := scope.Awaited(state, metadata, m.topics)
-	ends := source.HighWatermarks(ctx, logs...)
+	logs, err := scope.Awaited(state, source)
+	ends := finder.Source.HighWatermarks(ctx, logs...)
 	for _, end := range ends {
 		err = cmp.Or(err, end.Err)
 	}

@@ -3,7 +3,6 @@ package mirror
 import (
 	"context"
 	"errors"
-	"regexp"
 	"sync"
 	"sync/atomic"
 
@@ -12,6 +11,7 @@ import (
 	"github.com/clustermirror/clustermirror/coordinator/lifecycle"
 	"github.com/clustermirror/clustermirror/fetch"
 	"github.com/clustermirror/clustermirror/internal/kafka/cluster"
+	"github.com/clustermirror/clustermirror/internal/metadata/scope"
 	"github.com/clustermirror/clustermirror/internal/state/hostoptions"
 )
 
@@ -24,9 +24,9 @@ type Mirror struct {
 	config              config
 	schedules           map[SyncKind]schedule
 	rateLimit           atomic.Int64
-	// topics is topics.include and topics.exclude. enforced is the part of them that applies to topics which are already mirrored.
-	topics, enforced cluster.TopicFilter
-	atomicTopics     cluster.TopicFilter
+	// topics selects and names the source's topics. enforced is the part of its patterns that applies to topics which are already mirrored.
+	topics                 scope.Rules
+	enforced, atomicTopics cluster.TopicFilter
 
 	totalsMu sync.Mutex
 	totals   Totals
@@ -49,8 +49,10 @@ func New(name string, source, destination ClusterConfig, options ...Option) (*Mi
 	if m.schedules, err = m.scheduleSyncs(); err != nil {
 		return nil, err
 	}
-	m.topics, err = cluster.NewTopicFilter(config.topics.Include, config.topics.Exclude)
-	if m.enforced = m.topics; err == nil && config.synchronizers[SyncTopics].synchronizer != nil {
+	if m.topics.Naming, err = config.naming(); err == nil {
+		m.topics.Selected, err = cluster.NewTopicFilter(config.topics.Include, config.topics.Exclude)
+	}
+	if m.enforced = m.topics.Selected; err == nil && config.synchronizers[SyncTopics].synchronizer != nil {
 		// A user's own sync of topics has its own patterns, so only the exclusions that options have set apply.
 		m.enforced, err = cluster.NewTopicFilter([]string{".*"}, config.exclusions.Topics)
 	}
@@ -67,10 +69,8 @@ func New(name string, source, destination ClusterConfig, options ...Option) (*Mi
 	return m, nil
 }
 
-var legalName = regexp.MustCompile(`^[a-zA-Z0-9._-]{1,249}$`)
-
 func validateName(name string) error {
-	if !legalName.MatchString(name) || name == "." || name == ".." {
+	if !cluster.LegalName(name) {
 		return invalid("the mirror name", "%q must be 1 to 249 letters, digits, dots, underscores or hyphens, and not \".\" or \"..\"", name)
 	}
 	return nil

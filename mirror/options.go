@@ -13,6 +13,7 @@ import (
 	"github.com/clustermirror/clustermirror/coordinator"
 	"github.com/clustermirror/clustermirror/fetch"
 	"github.com/clustermirror/clustermirror/internal/metadata/groups"
+	"github.com/clustermirror/clustermirror/internal/plumbing/lists"
 	"github.com/clustermirror/clustermirror/internal/plumbing/pattern"
 	"github.com/clustermirror/clustermirror/internal/state/hostoptions"
 	"github.com/clustermirror/clustermirror/metasync"
@@ -88,6 +89,8 @@ func (c config) spelled() map[string]string {
 	return map[string]string{
 		hostoptions.PolicyKey: string(c.policy), hostoptions.PaddingKey: fmt.Sprint(c.topics.PaddingBudget),
 		"topics.include": list(c.topics.Include), hostoptions.ExcludeKey: list(c.topics.Exclude), "topics.translated": list(c.topics.Translated),
+		"topics.prefix": c.topics.Prefix, "groups.prefix": c.topics.GroupPrefix,
+		"topics.rename": list(lists.Map(c.topics.Renames, func(r Rename) string { return r.Pattern + "->" + r.Replacement })),
 		"topics.packed": list(c.topics.Packed), "start.position": c.topics.Start.String(),
 		"topic.properties.exclude": list(c.topics.ExcludeConfigs), "replication.factor": fmt.Sprint(c.topics.ReplicationFactor),
 		"destructive.sync.delay.ms": fmt.Sprint(c.topics.DestructiveDelay.Milliseconds()),

@@ -9,6 +9,7 @@ import (
 	"go.uber.org/multierr"
 
 	"github.com/clustermirror/clustermirror/internal/inspect/status"
+	"github.com/clustermirror/clustermirror/internal/kafka/cluster"
 	"github.com/clustermirror/clustermirror/internal/metadata/scope"
 	"github.com/clustermirror/clustermirror/internal/plumbing/lists"
 	"github.com/clustermirror/clustermirror/internal/state/ledger"
@@ -54,8 +55,9 @@ const (
 
 // TopicStatus is how one topic stands as a whole.
 type TopicStatus struct {
-	Topic    string
-	ReadOnly Protection
+	// Topic is the name on the destination, and SourceTopic that on the source. The state topic has no SourceTopic.
+	Topic, SourceTopic string
+	ReadOnly           Protection
 	// Reason says why ReadOnly is not Enforced.
 	Reason string
 	// Warning is what else an operator should know of the topic, if anything, such as why it is paused though nobody asked for that.
@@ -130,8 +132,12 @@ func statusOf(name string, snapshot ledger.Snapshot, read time.Time) Status {
 	result.RecoveryPoint, result.Transactions = status.RecoveryPoint(snapshot, earliest, now), status.Transactions(snapshot, now)
 	topicStatus := func(topic string) TopicStatus {
 		protection, reason := status.ReadOnly(snapshot, topic, aclSyncRuns)
+		var source cluster.SourceTopic
+		if row := snapshot.Topics[topic]; row.Exists() {
+			source = row.Value.Names(topic).Source
+		}
 		return TopicStatus{
-			Topic: topic, ReadOnly: Protection(protection), Reason: reason, Warning: status.TopicWarning(snapshot, topic),
+			Topic: topic, SourceTopic: string(source), ReadOnly: Protection(protection), Reason: reason, Warning: status.TopicWarning(snapshot, topic),
 			RecoveryPoint: status.RecoveryPoint(snapshot, points[topic], now),
 		}
 	}

@@ -43,7 +43,7 @@ func (h *host) startSyncing(term *ownership.Term, view ownership.View) *syncRunn
 	held := func() bool { return ctx.Err() == nil && term.Held() }
 	var running sync.WaitGroup
 	h.syncs.SetRunning(slices.Collect(maps.Keys(h.schedules))...)
-	discovering := &discovery{source: h.from.client, rules: scope.Rules{Selected: h.topics}, view: h.keeper.Peek, wake: retry.NewSignal()}
+	discovering := &lookout{finder: h.finder(h.from, h.to.id()), view: h.keeper.Peek, wake: retry.NewSignal()}
 	for kind := range h.schedules {
 		wake := retry.NewSignal()
 		if kind == SyncTopics {

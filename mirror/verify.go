@@ -26,6 +26,8 @@ func (v Verification) OK() bool {
 // Its counts are complete only if it is OK.
 type PartitionVerification struct {
 	TopicPartition
+	// SourceTopic is the topic's name on the source.
+	SourceTopic string
 	// Compared counts the records that are equal on both clusters.
 	Compared    int64
 	NotCompared NotCompared
@@ -115,7 +117,7 @@ func (m *Mirror) Verify(ctx context.Context, options ...ActionOption) (Verificat
 		return Verification{}, err
 	}
 	partitions, err := verify.Job{
-		Mirror: m.name, Book: book, SourceClusterID: definition.SourceClusterID, Selected: m.topics, Patterns: act.Topics, OnStep: act.OnStep,
+		Mirror: m.name, Book: book, SourceClusterID: definition.SourceClusterID, Finder: m.finder(source, destination.id()), Patterns: act.Topics, OnStep: act.OnStep,
 		Source:      compare.Cluster{Client: source.client, Options: m.source.options},
 		Destination: compare.Cluster{Client: destination.client, Options: m.destination.options},
 	}.Run(ctx)
@@ -124,7 +126,7 @@ func (m *Mirror) Verify(ctx context.Context, options ...ActionOption) (Verificat
 	}
 	return Verification{Mirror: m.name, Partitions: lists.Map(partitions, func(p *verify.Partition) PartitionVerification {
 		return PartitionVerification{
-			TopicPartition: p.TopicPartition, Compared: p.Compared, NotCompared: NotCompared(p.NotCompared), Lag: p.Lag,
+			TopicPartition: p.TopicPartition, SourceTopic: string(p.Source), Compared: p.Compared, NotCompared: NotCompared(p.NotCompared), Lag: p.Lag,
 			Missing: p.Missing, Difference: (*Difference)(p.Difference), Err: p.Err,
 		}
 	})}, nil

@@ -80,7 +80,7 @@ func tasksOf(view ownership.View) map[TopicPartition]fetch.Task {
 		for partition := range topic.Partitions {
 			if tp := (TopicPartition{Topic: name, Partition: partition}); view.Slots.Has(ownership.OwnerOf(tp, topic)) {
 				tasks[tp] = fetch.Task{
-					TopicPartition: tp, SourceTopicID: topic.SourceID, DestinationTopicID: topic.DestinationID,
+					TopicPartition: tp, SourceTopic: string(topic.Names(name).Source), SourceTopicID: topic.SourceID, DestinationTopicID: topic.DestinationID,
 					Translated: topic.Translated, MaxBatchBytes: topic.Settings.MaxBatchBytes,
 					TombstoneRetention: retention, Start: topic.Start(partition), Packed: topic.Packed,
 					Checkpoints: topic.Translated && current, Tombstones: topic.Tombstones, CompactionLag: lag, Atomic: topic.Atomic,

@@ -78,20 +78,21 @@ type jsonRight struct {
 }
 
 type checkRow struct {
-	Topic      string            `json:"topic"`
-	OK         bool              `json:"ok"`
-	Partitions int32             `json:"partitions"`
-	Plan       mirror.Plan       `json:"plan"`
-	Translated bool              `json:"translated"`
-	ReadOnly   mirror.Protection `json:"readOnly"`
-	Filler     *int64            `json:"filler"`
-	Markers    *int64            `json:"markers"`
-	DiskBytes  *int64            `json:"diskBytes"`
-	TimeMillis *int64            `json:"timeMs"`
-	Stranded   []jsonStranded    `json:"stranded"`
-	Findings   []jsonFinding     `json:"findings"`
-	Tombstones *int64            `json:"tombstones"`
-	KeptBytes  *int64            `json:"keptBytes"`
+	Topic       string            `json:"topic"`
+	SourceTopic string            `json:"sourceTopic"`
+	OK          bool              `json:"ok"`
+	Partitions  int32             `json:"partitions"`
+	Plan        mirror.Plan       `json:"plan"`
+	Translated  bool              `json:"translated"`
+	ReadOnly    mirror.Protection `json:"readOnly"`
+	Filler      *int64            `json:"filler"`
+	Markers     *int64            `json:"markers"`
+	DiskBytes   *int64            `json:"diskBytes"`
+	TimeMillis  *int64            `json:"timeMs"`
+	Stranded    []jsonStranded    `json:"stranded"`
+	Findings    []jsonFinding     `json:"findings"`
+	Tombstones  *int64            `json:"tombstones"`
+	KeptBytes   *int64            `json:"keptBytes"`
 }
 
 type jsonStranded struct {
@@ -138,7 +139,7 @@ func jsonCheckOf(name string, p mirror.Preflight) jsonCheck {
 	}
 	for _, t := range p.Topics {
 		row := checkRow{
-			Topic: t.Topic, OK: t.OK(), Partitions: t.Partitions, Plan: t.Plan, Translated: t.Translated, ReadOnly: t.ReadOnly,
+			Topic: t.Topic, SourceTopic: t.SourceTopic, OK: t.OK(), Partitions: t.Partitions, Plan: t.Plan, Translated: t.Translated, ReadOnly: t.ReadOnly,
 			Stranded: []jsonStranded{}, Findings: jsonFindings(t.Findings),
 		}
 		if cost := t.Cost; cost != nil {

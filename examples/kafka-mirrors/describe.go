@@ -16,6 +16,7 @@ var describeColumns = []string{"MIRROR", "TOPIC", "PARTITION", "SOURCE-OFFSET", 
 type describeRow struct {
 	Mirror            string            `json:"mirror"`
 	Topic             string            `json:"topic"`
+	SourceTopic       string            `json:"sourceTopic"`
 	Partition         int32             `json:"partition"`
 	SourceOffset      *int64            `json:"sourceOffset"`
 	DestinationOffset *int64            `json:"destinationOffset"`
@@ -113,6 +114,7 @@ func (c *command) describeRows(statuses []mirror.Status) (rows []describeRow) {
 		for _, p := range status.Partitions {
 			if c.topics.match(p.Topic) && (!c.failed || p.State == mirror.Failed) {
 				row := describeRowOf(status.Mirror, p)
+				row.SourceTopic = topics[p.Topic].SourceTopic
 				row.ReadOnly, row.ReadOnlyReason, row.syncFields = topics[p.Topic].ReadOnly, topics[p.Topic].Reason, syncs
 				row.recoveryFields, row.Transactions = recoveryFieldsOf(topics[p.Topic].RecoveryPoint), jsonTransactionsOf(status.Transactions)
 				if row.Warnings = orEmpty(status.Warnings); topics[p.Topic].Warning != "" {

@@ -25,6 +25,7 @@ type jsonReport struct {
 
 type jsonTopic struct {
 	Topic         string          `json:"topic"`
+	SourceTopic   string          `json:"sourceTopic"`
 	State         mirror.State    `json:"state"`
 	Incomplete    string          `json:"incomplete"`
 	ShutOut       []string        `json:"shutOut"`
@@ -60,7 +61,7 @@ func jsonTopicOf(topic mirror.TopicReport) jsonTopic {
 			KnownLost: p.KnownLost, Undecided: p.Undecided,
 		})
 	}
-	return jsonTopic{topic.Topic, topic.State, topic.Incomplete, orEmpty(topic.ShutOut), orEmpty(topic.Warnings), partitions, ifEver(topic.RecoveryPoint), topic.Torn}
+	return jsonTopic{topic.Topic, topic.SourceTopic, topic.State, topic.Incomplete, orEmpty(topic.ShutOut), orEmpty(topic.Warnings), partitions, ifEver(topic.RecoveryPoint), topic.Torn}
 }
 
 type reportRow []any

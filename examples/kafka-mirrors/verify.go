@@ -23,6 +23,7 @@ const (
 type verifyRow struct {
 	Mirror      string          `json:"mirror"`
 	Topic       string          `json:"topic"`
+	SourceTopic string          `json:"sourceTopic"`
 	Partition   int32           `json:"partition"`
 	Compared    int64           `json:"compared"`
 	NotCompared *int64          `json:"notCompared"`
@@ -45,7 +46,7 @@ func (r verifyRow) cells() []any {
 
 func verifyRowOf(name string, p mirror.PartitionVerification) verifyRow {
 	row := verifyRow{
-		Mirror: name, Topic: p.Topic, Partition: p.Partition, Compared: p.Compared,
+		Mirror: name, Topic: p.Topic, SourceTopic: p.SourceTopic, Partition: p.Partition, Compared: p.Compared,
 		NotCompared: ifKnown(p.NotCompared.Total(), p.OK()), Lag: ifKnown(p.Lag, p.OK()), Result: verified,
 	}
 	if p.Lag > 0 {

@@ -74,7 +74,7 @@ func (r Run) refine(ctx context.Context, source cluster.Client, topic ledger.Top
 	if err != nil || record.Segments.ExactAt(place) {
 		return record, err
 	}
-	metadata, err := source.Describe(ctx, cluster.Mirrored(tp.Topic))
+	metadata, err := source.Describe(ctx, topic.Names(tp.Topic))
 	if was := definition.Value.SourceClusterID; err == nil && metadata.ClusterID != was {
 		err = failure.ClusterChanged(tp, cluster.Source, was, metadata.ClusterID)
 	}

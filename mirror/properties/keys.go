@@ -30,11 +30,14 @@ type mirrorKey struct {
 var mirrorKeys = []mirrorKey{
 	{Key{"topics.include", "Patterns of the topics to mirror (.*)."}, patterns(mirror.WithTopics)},
 	{Key{"topics.exclude", "Patterns of the topics to leave out (__.*)."}, patterns(mirror.WithoutTopics)},
+	{Key{"topics.prefix", "Put before each topic's name on the destination (none)."}, text(mirror.WithTopicPrefix, prefixRule)},
+	{Key{"topics.rename", "Other names for topics on the destination, each as REGEX->REPLACEMENT (none)."}, renames},
 	{Key{"topics.translated", "Patterns of the topics that give up identical offsets (none)."}, patterns(mirror.WithTranslatedTopics)},
 	{Key{"topics.packed", "Patterns of the topics whose offsets are identical only after their history (none)."}, patterns(mirror.WithPackedTopics)},
 	{Key{"start.position", "Where a first copy begins: earliest, latest, an RFC 3339 time or an age such as 24h (earliest)."}, startPosition},
 	{Key{"groups.include", "Patterns of the groups to sync (.*)."}, patterns(mirror.WithGroups)},
 	{Key{"groups.exclude", "Patterns of the groups to leave out (none)."}, patterns(mirror.WithoutGroups)},
+	{Key{"groups.prefix", "Put before each group's name on the destination (none)."}, text(mirror.WithGroupPrefix, prefixRule)},
 	{Key{"groups.hold.max.ms", "How long a commit waits for its outputs to be copied; 0 never waits (300000)."}, millis(mirror.WithGroupsMaxHold, "at least 0")},
 	{Key{"transactions.atomic.topics", "Patterns of the topics whose transactions fail over whole (none)."}, patterns(mirror.WithAtomicTopics)},
 	{Key{"transactions.atomic.groups", "Patterns of the groups that commit in those transactions (none)."}, patterns(mirror.WithAtomicGroups)},
@@ -106,6 +109,23 @@ func patterns(with func(...string) mirror.Option) format {
 
 func aclRules(with func(...string) mirror.Option) format {
 	return format{"a comma list of rules of the form type;nameRegex;operation;permission;principal, such as topic;orders.*;read", patterns(with).parse}
+}
+
+const prefixRule = "made of letters, digits, dots, underscores and hyphens"
+
+var renames = format{
+	"a comma list such as legacy-(.*)->core.$1, in which each entry has an RE2 expression, an arrow, and a topic's name with $1 for a group of that expression",
+	func(value string) mirror.Option {
+		var renames []mirror.Rename
+		for _, entry := range SplitPatterns(value) {
+			arrow := strings.LastIndex(entry, "->")
+			if arrow < 1 {
+				return nil
+			}
+			renames = append(renames, mirror.Rename{Pattern: strings.TrimSpace(entry[:arrow]), Replacement: strings.TrimSpace(entry[arrow+len("->"):])})
+		}
+		return mirror.WithTopicRenames(renames...)
+	},
 }
 
 func principals(with func(...string) mirror.Option) format {

@@ -40,6 +40,8 @@ func TestEachKeyReachesItsOption(t *testing.T) {
 		switch {
 		case key.Name == "position.group":
 			bad = ""
+		case key.Name == "topics.rename":
+			bad += "->name"
 		case key.parse("-1") != nil && key.parse(bad) == nil:
 			bad = "-1"
 		}
@@ -111,5 +113,17 @@ func TestStartPositionTakesOnlyWhatIsUnambiguous(t *testing.T) {
 		if _, err := parse(t, "start.position="+value).Options(); (err == nil) != valid {
 			t.Errorf("%q gives %v", value, err)
 		}
+	}
+}
+
+func TestRenamesAsPeopleWriteThem(t *testing.T) {
+	for _, value := range []string{`a-(.*)->b.$1`, ` a{1,3} -> b , (?P<rest>.*)-old->${rest},`, ``} {
+		if _, err := parse(t, "topics.rename="+value).Options(); err != nil {
+			t.Errorf("%q: %v", value, err)
+		}
+	}
+	for _, value := range []string{`a`, `a=b`, `->b`, `a->`, `a->$1`, `a->b c`} {
+		_, err := parse(t, "topics.rename="+value).Options()
+		expectRefusal(t, err, "dr.properties:1: topics.rename must be")
 	}
 }

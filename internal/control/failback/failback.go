@@ -51,10 +51,10 @@ func Decide(e Evidence) (past Past) {
 	isCopy := func(record ledger.Topic, now cluster.Topic) bool {
 		return record.DestinationID == now.ID && now.ID != cluster.TopicID{}
 	}
-	opposite := e.Upstream.State == lifecycle.Stopped && CameFrom(e.Upstream, e.DestinationClusterID)
+	opposite := e.Upstream.State == lifecycle.Stopped && e.Upstream.CameFrom(e.DestinationClusterID)
 	original := opposite && isCopy(e.Upstream, e.Source) && !e.Upstream.SourceID.Replaced(e.Destination.ID)
 	// The cluster is checked since e.Own may be left from a deleted mirror of the same name, with another source.
-	ownCopy := CameFrom(e.Own, e.SourceClusterID) && isCopy(e.Own, e.Destination) && !e.Own.SourceID.Replaced(e.Source.ID)
+	ownCopy := e.Own.CameFrom(e.SourceClusterID) && isCopy(e.Own, e.Destination) && !e.Own.SourceID.Replaced(e.Source.ID)
 	switch {
 	case e.Destination.Err != nil:
 	case original && (!ownCopy || e.Upstream.Generation > e.Own.Generation):
@@ -66,9 +66,4 @@ func Decide(e Evidence) (past Past) {
 		past.ShutOut = e.Upstream.ShutOut
 	}
 	return past
-}
-
-// CameFrom reports whether a topic was mirrored straight from that cluster.
-func CameFrom(topic ledger.Topic, clusterID string) bool {
-	return len(topic.Lineage) > 0 && topic.Lineage[len(topic.Lineage)-1] == clusterID
 }

@@ -48,7 +48,6 @@ type loggedCommit struct {
 // groupPositions is where the cut leaves the set's groups.
 type groupPositions struct {
 	inSet  func(group string) bool
-	keyOf  func(topic string) string
 	latest map[GroupPartition]loggedCommit
 	reader *batch.Reader
 }
@@ -127,7 +126,7 @@ func (g *groupPositions) parse(b batch.Batch) (commits []loggedCommit, _ error) 
 				return nil, fmt.Errorf("reading a commit of group %q: %w", key.Group, err)
 			}
 		}
-		tp := lifecycle.TopicPartition{Topic: g.keyOf(key.Topic), Partition: key.Partition}
+		tp := lifecycle.TopicPartition{Topic: key.Topic, Partition: key.Partition}
 		commits = append(commits, loggedCommit{ledger.CutCommit{Group: key.Group, TopicPartition: tp, Offset: value.Offset, Metadata: value.Metadata}, record.Offset})
 	}
 	return commits, g.reader.Err()

@@ -43,7 +43,8 @@ type part struct {
 
 // Set is what has been read of an atomic set's logs, and the cut so far. It is not safe for concurrent use.
 type Set struct {
-	logs map[lifecycle.TopicPartition]*log
+	// logs is by the topics' keys, and onSource by the source's names, which the commits have.
+	logs, onSource map[lifecycle.TopicPartition]*log
 	// outside lists the transactions that are neither in the cut nor aborted, and byID finds those that have a producer.
 	outside []*transaction
 	byID    map[producerEpoch]*transaction
@@ -58,11 +59,11 @@ type Set struct {
 	bytes int64
 }
 
-// New gives a set with no logs. InSet selects its groups, and keyOf gives a topic's key from its name on the source.
-func New(inSet func(group string) bool, keyOf func(topic string) string) *Set {
+// New gives a set with no logs. InSet selects its groups.
+func New(inSet func(group string) bool) *Set {
 	return &Set{
-		logs: make(map[lifecycle.TopicPartition]*log), byID: make(map[producerEpoch]*transaction),
-		groups: groupPositions{inSet: inSet, keyOf: keyOf, latest: make(map[GroupPartition]loggedCommit)},
+		logs: make(map[lifecycle.TopicPartition]*log), onSource: make(map[lifecycle.TopicPartition]*log), byID: make(map[producerEpoch]*transaction),
+		groups: groupPositions{inSet: inSet, latest: make(map[GroupPartition]loggedCommit)},
 	}
 }
 
@@ -105,7 +106,7 @@ func (s *Set) closure(round int64) (chosen []*transaction) {
 			needed := t.committed && t.dueIn <= round || needs.include(t)
 			if needed {
 				chosen = append(chosen, t)
-				needs.add(t, s.logs)
+				needs.add(t, s.onSource)
 			}
 			return needed
 		})

@@ -31,9 +31,9 @@ type source struct {
 }
 
 func newSource(t *testing.T, partitions ...partition) *source {
-	s := &source{New(func(group string) bool { return group == "app" }, func(topic string) string { return topic }), t, make(map[partition][][]byte)}
+	s := &source{New(func(group string) bool { return group == "app" }), t, make(map[partition][][]byte)}
 	for _, tp := range partitions {
-		s.Follow(tp, 0)
+		s.Follow(tp, tp.Topic, 0)
 		s.logs[tp] = nil
 	}
 	return s

@@ -48,8 +48,9 @@ func (e entry) settled() bool {
 }
 
 // Follow adds a log that is to be read from an offset, which must not lie above its stable end.
-func (s *Set) Follow(tp lifecycle.TopicPartition, from int64) {
+func (s *Set) Follow(tp lifecycle.TopicPartition, nameOnSource string, from int64) {
 	s.logs[tp] = &log{partition: tp, holdsCommits: tp.Topic == OffsetsTopic, start: from, prefix: from, next: from, open: make(map[int64]*part)}
+	s.onSource[lifecycle.TopicPartition{Topic: nameOnSource, Partition: tp.Partition}] = s.logs[tp]
 }
 
 // Next gives the offset from which a log is to be fetched.

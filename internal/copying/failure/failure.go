@@ -193,14 +193,19 @@ func Unreadable(tp lifecycle.TopicPartition, err error) *lifecycle.Failure {
 func Occupied(topic, what string) *lifecycle.Failure {
 	return at(Whole(topic), lifecycle.None, lifecycle.ErrTopicConflict,
 		"the destination already has this topic, "+what+"; it was left untouched",
-		"add it to topics.exclude, or delete the destination's topic only if nobody needs its records")
+		"give the copy another name with topics.prefix or topics.rename, add it to topics.exclude, or delete the destination's topic only if nobody needs its records")
+}
+
+// Unnamed is for a topic that can have no name on the destination.
+func Unnamed(key, why string) *lifecycle.Failure {
+	return at(Whole(key), lifecycle.None, lifecycle.ErrTopicConflict, why, "give it another name with topics.rename, or add it to topics.exclude")
 }
 
 // Claimed is for a topic that another live mirror writes.
 func Claimed(topic, owner string) *lifecycle.Failure {
 	return at(Whole(topic), lifecycle.None, lifecycle.ErrTopicConflict,
 		fmt.Sprintf("mirror %q already copies a topic of this name to the destination", owner),
-		"add it to topics.exclude of one mirror, or stop it in the other")
+		"give each mirror a topics.prefix of its own, add the topic to topics.exclude of one, or stop it in the other")
 }
 
 // Loop is for a topic whose records came from the destination.

@@ -17,6 +17,7 @@ import (
 // Task is the partition to copy. Its fields are those of the public fetch.Task.
 type Task struct {
 	lifecycle.TopicPartition
+	SourceTopic                       string
 	SourceTopicID, DestinationTopicID [16]byte
 	Translated                        bool
 	MaxBatchBytes                     int32
@@ -25,6 +26,11 @@ type Task struct {
 	Packed, Checkpoints, Tombstones   bool
 	CompactionLag                     time.Duration
 	Atomic, Pipelined                 bool
+}
+
+// Names gives what each cluster calls the task's topic.
+func (t Task) Names() cluster.Names {
+	return cluster.Names{Source: cluster.SourceTopic(cmp.Or(t.SourceTopic, t.Topic)), Destination: cluster.DestinationTopic(t.Topic)}
 }
 
 // BatchLimit is the size of the largest batch that the destination takes: a broker's default, if the task names none.

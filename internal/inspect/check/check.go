@@ -10,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -25,6 +26,7 @@ import (
 	"github.com/clustermirror/clustermirror/internal/inspect/status"
 	"github.com/clustermirror/clustermirror/internal/kafka/cluster"
 	"github.com/clustermirror/clustermirror/internal/metadata/rehearsal"
+	"github.com/clustermirror/clustermirror/internal/metadata/scope"
 	"github.com/clustermirror/clustermirror/internal/metadata/topicconfig"
 	"github.com/clustermirror/clustermirror/internal/plumbing/pattern"
 	"github.com/clustermirror/clustermirror/internal/state/ledger"
@@ -37,8 +39,9 @@ const stateTimeout = time.Minute
 type Job struct {
 	Mirror              string
 	Source, Destination *Cluster
-	// Patterns, if there are any, select the source's topics to check in place of the mirror's own.
-	Patterns []string
+	// Patterns, if there are any, select the topics to check in place of the mirror's own, by their names on the destination.
+	Patterns  []string
+	Selection scope.Rules
 	// Syncs has a key for each kind of sync that is on. The value is nil if its synchronizer cannot rehearse.
 	Syncs map[lifecycle.SyncKind]rehearsal.Actor
 
@@ -73,9 +76,13 @@ type Cluster struct {
 type check struct {
 	Job
 	Result
-	asked, atomicTopics cluster.TopicFilter
-	atomicGroups        pattern.List
-	sourceConfigs       map[string]topicconfig.Described
+	atomicTopics        cluster.TopicFilter
+	asked, atomicGroups pattern.List
+	// listing is the source's topics before they have their keys.
+	listing cluster.Listing
+	// unnamed holds the topics that can have no name on the destination. They stay out of Topics until the end, since no step can ask about them.
+	unnamed       []*Topic
+	sourceConfigs map[string]topicconfig.Described
 	// brokerConfig is the config of one of the destination's brokers. It is empty if the mirror may not read it.
 	brokerConfig topicconfig.Config
 
@@ -92,7 +99,7 @@ type check struct {
 
 // Run does the check. What is wrong with the clusters is in the result, and the error is for a bad pattern or for ctx.
 func (j Job) Run(ctx context.Context) (Result, error) {
-	asked, askedErr := cluster.NewTopicFilter(j.Patterns, nil)
+	asked, askedErr := pattern.Compile(j.Patterns)
 	atomicTopics, topicsErr := cluster.NewTopicFilter(j.AtomicTopics, nil)
 	atomicGroups, groupsErr := pattern.Compile(j.AtomicGroups)
 	if err := cmp.Or(askedErr, topicsErr, groupsErr); err != nil {
@@ -110,6 +117,8 @@ func (j Job) Run(ctx context.Context) (Result, error) {
 		c.checkAtomicSet(ctx)
 		c.findApplications(ctx)
 	}
+	c.Topics = append(c.Topics, c.unnamed...)
+	slices.SortFunc(c.Topics, func(a, b *Topic) int { return cmp.Compare(a.Topic, b.Topic) })
 	for _, t := range c.Topics {
 		t.conclude()
 	}
@@ -117,7 +126,7 @@ func (j Job) Run(ctx context.Context) (Result, error) {
 }
 
 func (c *check) covers(key string) bool {
-	return len(c.Patterns) == 0 || c.asked.Match(c.before.Names(key)[0].Source)
+	return len(c.Patterns) == 0 || c.asked.Match(key)
 }
 
 func (c *check) syncs(kind lifecycle.SyncKind) bool {
@@ -129,7 +138,7 @@ func (c *check) syncs(kind lifecycle.SyncKind) bool {
 func (c *check) reach(ctx context.Context) bool {
 	var sourceErr, destinationErr error
 	var both sync.WaitGroup
-	both.Go(func() { sourceErr = c.Source.identify(ctx, c.Source.Client.DescribeAll) })
+	both.Go(func() { sourceErr = c.Source.identify(ctx, c.listSource) })
 	both.Go(func() { destinationErr = c.Destination.identify(ctx, c.Destination.Client.DescribeDestination) })
 	both.Wait()
 	if sourceErr != nil {
@@ -148,6 +157,11 @@ func (c *check) reach(ctx context.Context) bool {
 		c.find(problem(AspectReach, "%v", failure.OneCluster(id)))
 	}
 	return len(c.Findings) == 0
+}
+
+func (c *check) listSource(ctx context.Context) (_ cluster.Metadata, err error) {
+	c.listing, err = c.Source.Client.List(ctx)
+	return cluster.Metadata{ClusterID: c.listing.ClusterID, Brokers: c.listing.Brokers}, err
 }
 
 func (c *Cluster) identify(ctx context.Context, describe func(context.Context) (cluster.Metadata, error)) (err error) {

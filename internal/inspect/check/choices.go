@@ -30,11 +30,14 @@ const recentHistory = 24 * time.Hour
 func choices(topics []*Topic, packedPatterns, translatedPatterns []string) []Choice {
 	costly := lists.Filter(topics, (*Topic).costly)
 	unstarted := lists.Filter(costly, func(t *Topic) bool { return t.Plan == PlanCopy })
+	onSource := func(keys []string) []string {
+		return lists.Map(lists.Filter(costly, func(t *Topic) bool { return slices.Contains(keys, t.Topic) }), (*Topic).SourceTopic)
+	}
 	pack := choose(unstarted, func(o forecast) forecast {
 		o.mode = packed
 		return o
 	})
-	pack.Line = "topics.packed=" + patternsFor(packedPatterns, pack.Topics)
+	pack.Line = "topics.packed=" + patternsFor(packedPatterns, onSource(pack.Topics))
 	pack.GivesUp = "identical offsets in the history that the source has now; groups are translated, and later records keep their offsets"
 
 	position, age := "latest", time.Duration(0)
@@ -46,7 +49,7 @@ func choices(topics []*Topic, packedPatterns, translatedPatterns []string) []Cho
 	recent.GivesUp = "the older records of every topic that is not compacted and has not been copied yet"
 
 	translate := Choice{Topics: lists.Map(costly, func(t *Topic) string { return t.Topic })}
-	translate.Line = "topics.translated=" + patternsFor(translatedPatterns, translate.Topics)
+	translate.Line = "topics.translated=" + patternsFor(translatedPatterns, onSource(translate.Topics))
 	translate.GivesUp = "identical offsets for good; groups are translated, and offsets that are kept elsewhere need --translate"
 	return lists.Filter([]Choice{pack, recent, translate}, func(c Choice) bool { return len(c.Topics) > 0 })
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/clustermirror/clustermirror/coordinator/lifecycle"
 	"github.com/clustermirror/clustermirror/internal/inspect/sample"
+	"github.com/clustermirror/clustermirror/internal/kafka/cluster"
 	"github.com/clustermirror/clustermirror/internal/plumbing/lists"
 )
 
@@ -15,7 +16,7 @@ func TestChoicesForAWeekOfTransactions(t *testing.T) {
 	week := forecast{ahead: lifecycle.Range{To: 660e6}, gaps: sample.Estimate{Transactional: 60e6, Gaps: 60e6, Oldest: now.AddDate(0, 0, -7), Newest: now}}
 	named := func(name string, plan Plan, o forecast) *Topic {
 		topic := priced(o)
-		topic.Topic, topic.Plan = name, plan
+		topic.Topic, topic.names.Source, topic.Plan = "east."+name, cluster.SourceTopic(name), plan
 		return topic
 	}
 	topics := []*Topic{named("a.orders", PlanCopy, week), named("begun", PlanContinue, week), named("small", PlanCopy, startingAt(5))}

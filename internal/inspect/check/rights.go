@@ -280,15 +280,15 @@ func (c *check) tryGroups(ctx context.Context, on *Cluster, purposes map[string]
 	}
 }
 
-// syncedGroups gives the source's groups that have a position in one of the topics.
-func (c *check) syncedGroups(ctx context.Context) (synced []string) {
+// syncedGroups gives the destination's names for the groups that have a position in one of the topics.
+func (c *check) syncedGroups(ctx context.Context) []string {
 	filter, _ := pattern.NewFilter(c.IncludeGroups, c.ExcludeGroups)
 	listed, err := groups.List(ctx, c.Source.Client)
 	if err != nil {
 		c.find(unchecked("the source's groups", err))
 	}
 	maps.DeleteFunc(listed, func(name string, _ groups.Group) bool { return !filter.Match(name) || name == c.PositionGroup })
-	positions, names := groups.Fetch(ctx, c.Source.Client, listed), c.keys()
+	positions := groups.Fetch(ctx, c.Source.Client, listed)
 	for _, group := range slices.Sorted(maps.Keys(listed)) {
 		switch found := positions[group]; {
 		case errors.Is(found.Err, kerr.GroupAuthorizationFailed):
@@ -296,9 +296,10 @@ func (c *check) syncedGroups(ctx context.Context) (synced []string) {
 			c.find(missing(cluster.Source, groupResource, group, "if its position is to be synced", opDescribe).problemIf(false))
 		case found.Err != nil:
 			c.find(unchecked("group "+group+" of the source", found.Err))
-		case slices.ContainsFunc(slices.Collect(maps.Keys(found.Commits)), func(tp lifecycle.TopicPartition) bool { return lists.Has(names, tp.Topic) }):
-			synced = append(synced, group)
 		}
 	}
-	return synced
+	keys := c.keys()
+	return lists.Keys(groups.NamesIn(c.after).Listing(groups.Listing{Positions: positions}).Positions, func(_ string, found groups.Positions) bool {
+		return found.Err == nil && slices.ContainsFunc(slices.Collect(maps.Keys(found.Commits)), func(tp lifecycle.TopicPartition) bool { return lists.Has(keys, tp.Topic) })
+	})
 }

@@ -31,7 +31,7 @@ var (
 	transactionalID = regexp.MustCompile(`(?s)^(.+)-[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}-\d+$`)
 )
 
-// traces is what the source shows of its Streams applications.
+// traces is what the source shows of its Streams applications, under its own names.
 type traces struct {
 	// inputs holds the topics in which each group has commits.
 	inputs map[string][]string
@@ -46,7 +46,8 @@ type traces struct {
 func (c *check) findApplications(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, stateTimeout)
 	defer cancel()
-	client, found := c.Source.Client, traces{topics: slices.Sorted(maps.Keys(c.Source.Topics)), transactional: make(map[string]int64)}
+	client, found := c.Source.Client, traces{transactional: make(map[string]int64)}
+	found.topics = lists.Map(slices.Sorted(maps.Keys(c.listing.Topics)), func(name cluster.SourceTopic) string { return string(name) })
 	admin := kadm.NewClient(client.Client)
 	transactions, _ := admin.ListTransactions(ctx, nil, nil)
 	for id, transaction := range transactions {
@@ -54,7 +55,7 @@ func (c *check) findApplications(ctx context.Context) {
 			found.transactional[id] = transaction.ProducerID
 		}
 	}
-	if len(found.transactional) == 0 && !slices.ContainsFunc(c.keys(), internalTopic.MatchString) {
+	if len(found.transactional) == 0 && !slices.ContainsFunc(lists.Map(c.Topics, (*Topic).SourceTopic), internalTopic.MatchString) {
 		return
 	}
 	listed, _ := groups.List(ctx, client)
@@ -63,15 +64,16 @@ func (c *check) findApplications(ctx context.Context) {
 		found.inputs[group] = lists.Union(lists.Map(slices.Collect(maps.Keys(positions.Commits)), func(tp lifecycle.TopicPartition) string { return tp.Topic }))
 	}
 	var partitions kadm.TopicsSet
-	for _, log := range c.Source.Logs(found.topics...) {
-		if !c.Source.Topics[log.Topic].Internal {
-			partitions.Add(log.NameOnCluster, log.Partition)
+	for _, topic := range c.listing.Topics {
+		for _, log := range topic.Logs {
+			if !topic.Internal {
+				partitions.Add(log.NameOnCluster, log.Partition)
+			}
 		}
 	}
 	described, _ := admin.DescribeProducers(ctx, partitions)
 	described.EachProducer(func(p kadm.DescribedProducer) {
-		key := client.KeyOf(p.Topic)
-		found.producers[key] = append(found.producers[key], p.ProducerID)
+		found.producers[p.Topic] = append(found.producers[p.Topic], p.ProducerID)
 	})
 	c.propose(found.applications())
 }
@@ -103,22 +105,23 @@ func (t traces) applications() (found []Application) {
 
 // propose keeps the applications that have a topic in the mirror, and gives the lines that put them all in the set.
 func (c *check) propose(applications []Application) {
-	mirrored := func(key string) bool { return slices.Contains(c.keys(), key) }
+	checked := lists.Union(lists.Map(c.Topics, (*Topic).SourceTopic))
+	mirrored := func(name string) bool { return lists.Has(checked, name) }
 	var topics, names, internal []string
 	for _, a := range applications {
 		if !slices.ContainsFunc(a.Topics, mirrored) {
 			continue
 		}
-		if left := lists.Filter(a.Topics, func(key string) bool { return !mirrored(key) }); len(left) > 0 && len(c.Patterns) == 0 {
+		if left := lists.Filter(a.Topics, func(name string) bool { return !mirrored(name) }); len(left) > 0 && len(c.Patterns) == 0 {
 			c.find(warning(AspectTransactions, "Streams application %q also uses %s, which the mirror leaves out", a.Group, lists.Some(left)))
 		}
-		outside := lists.Filter(a.Topics, func(key string) bool { return !c.atomicTopics.Match(cluster.Mirrored(key).Source) })
+		outside := lists.Filter(a.Topics, func(name string) bool { return !c.atomicTopics.Match(cluster.SourceTopic(name)) })
 		a.InSet = len(outside) == 0 && c.atomicGroups.Match(a.Group)
 		if c.Applications = append(c.Applications, a); a.InSet {
 			continue
 		}
 		c.find(warning(AspectTransactions, "Streams application %q is not wholly in the atomic set, so a disaster can leave its results wrong", a.Group))
-		isOwn := func(key string) bool { return strings.HasPrefix(key, a.Group+"-") && internalTopic.MatchString(key) }
+		isOwn := func(name string) bool { return strings.HasPrefix(name, a.Group+"-") && internalTopic.MatchString(name) }
 		if topics = append(topics, slices.DeleteFunc(slices.Clone(outside), isOwn)...); slices.ContainsFunc(outside, isOwn) {
 			// A pattern takes in the internal topics that a later version of the application makes.
 			internal = append(internal, literal(a.Group)+internalTopicSuffix)

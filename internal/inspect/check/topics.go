@@ -6,6 +6,7 @@ import (
 	"maps"
 	"regexp"
 	"slices"
+	"strings"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
@@ -13,8 +14,11 @@ import (
 	"github.com/clustermirror/clustermirror/internal/copying/failure"
 	"github.com/clustermirror/clustermirror/internal/inspect/status"
 	"github.com/clustermirror/clustermirror/internal/kafka/cluster"
+	"github.com/clustermirror/clustermirror/internal/metadata/discovery"
+	"github.com/clustermirror/clustermirror/internal/metadata/scope"
 	"github.com/clustermirror/clustermirror/internal/metadata/topicconfig"
 	"github.com/clustermirror/clustermirror/internal/plumbing/lists"
+	"github.com/clustermirror/clustermirror/internal/plumbing/pattern"
 	"github.com/clustermirror/clustermirror/internal/state/ledger"
 )
 
@@ -24,10 +28,17 @@ func (c *check) listTopics(ctx context.Context) {
 	if c.after, err = c.draftBook().Read(ctx, c.before); err != nil {
 		c.find(unchecked("the topics", err))
 	}
+	// An error is the source store's, which checkRights reports.
+	source, _ := discovery.Finder{Rules: c.Selection, SourceStore: c.Source.Store, DestinationClusterID: c.Destination.ClusterID}.Name(ctx, c.listing, c.after)
+	c.Source.Metadata = source.Metadata
 	for _, name := range slices.Sorted(maps.Keys(ledger.Members(c.after.Topics))) {
 		// This leaves out a topic that was never ready and has no note: the patterns have dropped it, and the next sync would forget it.
 		row := c.after.Topics[name]
-		if c.covers(name) && (row.Value.Ready || row.Err != nil || row.Value.State != lifecycle.Mirroring || c.notes[name] != nil) {
+		switch {
+		case !c.covers(name) || !row.Value.Ready && row.Err == nil && row.Value.State == lifecycle.Mirroring && c.notes[name] == nil:
+		case scope.Unnamed(name):
+			c.unnamed = append(c.unnamed, c.newTopic(name))
+		default:
 			c.Topics = append(c.Topics, c.newTopic(name))
 		}
 	}
@@ -43,6 +54,9 @@ func (c *check) listTopics(ctx context.Context) {
 func (c *check) keys() []string {
 	return lists.Map(c.Topics, func(t *Topic) string { return t.Topic })
 }
+
+// SourceTopic gives the topic's name on the source.
+func (t *Topic) SourceTopic() string { return string(t.names.Source) }
 
 func (t *Topic) partition(partition int32) lifecycle.TopicPartition {
 	return lifecycle.TopicPartition{Topic: t.Topic, Partition: partition}
@@ -91,23 +105,27 @@ var plainName = regexp.MustCompile(`^[a-zA-Z0-9._-]+$`)
 
 // checkSelection finds patterns that select nothing.
 func (c *check) checkSelection(ctx context.Context) {
-	expressions := c.Patterns
+	expressions, side := c.Patterns, cluster.Destination
 	if len(expressions) == 0 {
-		expressions = c.IncludeTopics
+		expressions, side = c.IncludeTopics, cluster.Source
 	}
 	if len(expressions) == 0 && len(c.Topics) == 0 {
 		c.find(warning(AspectSelection, "topics.include is empty, so nothing is mirrored until topics are started by name"))
 	}
 	for _, expression := range expressions {
-		filter, _ := cluster.NewTopicFilter([]string{expression}, nil)
-		if slices.ContainsFunc(c.Topics, func(t *Topic) bool { return filter.Match(t.names.Source) }) {
+		one, _ := pattern.Compile([]string{expression})
+		if slices.ContainsFunc(slices.Concat(c.Topics, c.unnamed), func(t *Topic) bool { return one.Match(t.names.On(side)) }) {
 			continue
 		}
 		if plainName.MatchString(expression) {
 			// A listing leaves out the topics that the mirror may not describe. Only a request by name shows the refusal.
-			names := cluster.Discovered(cluster.SourceTopic(expression))
+			name := expression
+			if side == cluster.Destination {
+				name = strings.TrimPrefix(name, c.Selection.Naming.Prefix)
+			}
+			names := cluster.Alike(name)
 			if described, _ := c.Source.Client.Describe(ctx, names); errors.Is(described.Topics[names.Key()].Err, kerr.TopicAuthorizationFailed) {
-				c.find(missing(cluster.Source, topicResource, expression, "to see and copy it, if it exists", opRead, opDescribeConfigs))
+				c.find(missing(cluster.Source, topicResource, name, "to see and copy it, if it exists", opRead, opDescribeConfigs))
 				continue
 			}
 		}

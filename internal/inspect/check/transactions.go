@@ -43,7 +43,7 @@ func (c *check) checkAtomicSet(ctx context.Context) {
 }
 
 func (c *check) checkOffsetsTopic(ctx context.Context) {
-	metadata, err := c.Source.Client.Describe(ctx, cluster.Mirrored(cut.OffsetsTopic))
+	metadata, err := c.Source.Client.Describe(ctx, cluster.Alike(cut.OffsetsTopic))
 	logs := metadata.Logs(cut.OffsetsTopic)
 	if err == nil {
 		err = metadata.Topics[cut.OffsetsTopic].Err
@@ -73,8 +73,8 @@ func (c *check) readLatestTransactions(ctx context.Context, t *Topic) error {
 			return err
 		}
 		// Each log has a set of its own, so that no more than one reply is held.
-		set := cut.New(func(string) bool { return false }, client.KeyOf)
-		set.Follow(tp, max(starts[tp].Offset, ends[tp].Offset-latestOffsets))
+		set := cut.New(func(string) bool { return false })
+		set.Follow(tp, log.NameOnCluster, max(starts[tp].Offset, ends[tp].Offset-latestOffsets))
 		fetched, err := client.Fetch(ctx, cluster.Want{Log: log, Offset: set.Next(tp), MaxBytes: mostBytes}, cluster.ReadUncommitted)
 		if err == nil {
 			err = set.Read(tp, fetched.Batches)

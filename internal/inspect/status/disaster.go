@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/clustermirror/clustermirror/coordinator/lifecycle"
+	"github.com/clustermirror/clustermirror/internal/kafka/cluster"
 	"github.com/clustermirror/clustermirror/internal/state/hostoptions"
 	"github.com/clustermirror/clustermirror/internal/state/ledger"
 )
@@ -76,16 +77,19 @@ func obstacle(snapshot ledger.Snapshot, topics []string, now time.Time) string {
 	case !maps.Equal(cut.Value.Topics, copied):
 		return "its host has not taken up all of the set's partitions yet"
 	}
-	for _, key := range cut.Value.Inputs {
-		if input := snapshot.Topics[key]; input.Exists() && !input.Value.Atomic && !input.Value.Ended() {
-			return fmt.Sprintf("a group of the set reads topic %s, whose copy may fall behind its commits: add that to %s", key, hostoptions.AtomicKey)
+	keys := snapshot.Keys()
+	for _, name := range cut.Value.Inputs {
+		if input := snapshot.Topics[string(keys[cluster.SourceTopic(name)])]; input.Exists() && !input.Value.Atomic && !input.Value.Ended() {
+			return fmt.Sprintf("a group of the set reads topic %s, whose copy may fall behind its commits: add that to %s", name, hostoptions.AtomicKey)
 		}
 	}
 	return ""
 }
 
 // Repartitions reports whether a topic is named like those from which Kafka Streams deletes what it has processed.
-func Repartitions(topic string) bool { return strings.HasSuffix(topic, "-repartition") }
+func Repartitions(topic cluster.SourceTopic) bool {
+	return strings.HasSuffix(string(topic), "-repartition")
+}
 
 // LacksRecords words why a topic that has lost some keeps the set's transactions from being whole.
 func LacksRecords(topic string) string {
@@ -95,7 +99,7 @@ func LacksRecords(topic string) string {
 // lacksRecords passes over what Kafka Streams has deleted, which the cut's groups are past within moments.
 func lacksRecords(snapshot ledger.Snapshot, topic string) bool {
 	audit := snapshot.Audit(topic)
-	return len(audit.Lacking()) > 0 || !Repartitions(topic) && slices.ContainsFunc(snapshot.PartitionsOf(topic), func(tp lifecycle.TopicPartition) bool {
+	return len(audit.Lacking()) > 0 || !Repartitions(snapshot.Names(topic)[0].Source) && slices.ContainsFunc(snapshot.PartitionsOf(topic), func(tp lifecycle.TopicPartition) bool {
 		return snapshot.Partition(tp).Value.LostFrom(0, audit.Starts[tp.Partition]) > 0
 	})
 }

@@ -19,6 +19,7 @@ import (
 	"github.com/clustermirror/clustermirror/internal/metadata/scope"
 	"github.com/clustermirror/clustermirror/internal/metadata/topicconfig"
 	"github.com/clustermirror/clustermirror/internal/plumbing/lists"
+	"github.com/clustermirror/clustermirror/internal/plumbing/pattern"
 	"github.com/clustermirror/clustermirror/internal/state/ledger"
 )
 
@@ -44,14 +45,15 @@ func (j Job) survey(ctx context.Context) (s survey, err error) {
 	if s.destination.Metadata, err = j.Destination.Client.DescribeAll(ctx); err != nil {
 		return s, fmt.Errorf("reaching the destination: %w", err)
 	}
-	if s.source.Metadata, err = j.Source.Client.DescribeAll(ctx); err != nil {
-		return s, fmt.Errorf("reaching the source: %w", err)
+	source, err := j.Finder.Find(ctx, s.state)
+	if s.source.Metadata = source.Metadata; err != nil {
+		return s, err
 	}
 	if id := s.source.Metadata.ClusterID; id != j.SourceClusterID {
 		return s, fmt.Errorf("%w: mirror %s copies cluster %s, and the source's address leads to cluster %s: correct the address",
 			lifecycle.ErrClusterChanged, j.Mirror, j.SourceClusterID, id)
 	}
-	if s.topics, err = narrowTopics(scope.Expected(s.state, s.source.Metadata, j.Selected), j.Patterns); err != nil {
+	if s.topics, err = narrowTopics(scope.Expected(s.state, source), j.Patterns); err != nil {
 		return s, err
 	}
 
@@ -78,17 +80,16 @@ func narrowTopics(topics []cluster.Names, expressions []string) ([]cluster.Names
 	if len(topics) == 0 {
 		return nil, errors.New("the mirror has no topics to verify")
 	}
-	wanted, err := cluster.NewTopicFilter(expressions, nil)
+	wanted, err := pattern.Compile(expressions)
 	if err != nil || len(expressions) == 0 {
 		return topics, err
 	}
-	for _, expression := range expressions {
-		one, _ := cluster.NewTopicFilter([]string{expression}, nil)
-		if !slices.ContainsFunc(topics, func(names cluster.Names) bool { return one.Match(names.Source) }) {
-			return nil, fmt.Errorf("none of the mirror's topics matches %q as a whole", expression)
+	for i, expression := range expressions {
+		if !slices.ContainsFunc(topics, func(names cluster.Names) bool { return wanted[i].MatchString(names.Key()) }) {
+			return nil, fmt.Errorf("none of the mirror's topics matches %q as a whole, by its name on the destination", expression)
 		}
 	}
-	return slices.DeleteFunc(topics, func(names cluster.Names) bool { return !wanted.Match(names.Source) }), nil
+	return slices.DeleteFunc(topics, func(names cluster.Names) bool { return !wanted.Match(names.Key()) }), nil
 }
 
 // partitions covers every partition that either cluster or the mirror's state knows of. It does no I/O.
@@ -98,7 +99,7 @@ func (s survey) partitions(now time.Time) (partitions []*Partition) {
 		key := names.Key()
 		source, destination := s.source.Metadata.Topics[key], s.destination.Metadata.Topics[key]
 		for partition := range max(1, s.state.Topics[key].Value.Partitions, int32(len(source.Logs)), int32(len(destination.Logs))) {
-			p := &Partition{TopicPartition: lifecycle.TopicPartition{Topic: key, Partition: partition}}
+			p := &Partition{TopicPartition: lifecycle.TopicPartition{Topic: key, Partition: partition}, Source: names.Source}
 			p.comparison, p.Err = s.comparison(p.TopicPartition, now)
 			if failed := status.Of(s.state, p.TopicPartition, reported[p.TopicPartition]).Failure; failed != nil {
 				p.Err = failed

@@ -14,6 +14,7 @@ import (
 	"github.com/clustermirror/clustermirror/internal/copying/align"
 	"github.com/clustermirror/clustermirror/internal/inspect/compare"
 	"github.com/clustermirror/clustermirror/internal/kafka/cluster"
+	"github.com/clustermirror/clustermirror/internal/metadata/discovery"
 	"github.com/clustermirror/clustermirror/internal/plumbing/parallel"
 	"github.com/clustermirror/clustermirror/internal/state/ledger"
 	"github.com/clustermirror/clustermirror/internal/state/offsetmap"
@@ -27,8 +28,8 @@ type Job struct {
 	Mirror, SourceClusterID string
 	Book                    ledger.Book
 	Source, Destination     compare.Cluster
-	// Selected is the mirror's own patterns. Patterns, if there are any, narrow the verification to some of its topics.
-	Selected cluster.TopicFilter
+	// Finder has the mirror's own patterns. Patterns, if there are any, narrow the verification to some of its topics.
+	Finder   discovery.Finder
 	Patterns []string
 	// OnStep, which may be nil, is told how many of the destination's offsets have been compared.
 	OnStep func(lifecycle.Step)
@@ -37,6 +38,7 @@ type Job struct {
 // Partition becomes a mirror.PartitionVerification, which documents the fields.
 type Partition struct {
 	lifecycle.TopicPartition
+	Source cluster.SourceTopic
 	compare.Result
 	Missing lifecycle.Range
 	Err     error

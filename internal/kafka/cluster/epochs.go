@@ -121,7 +121,7 @@ func (c Client) StillLead(ctx context.Context, brokers []int32, logs []Log) bool
 	if len(brokers) == 1 {
 		return true
 	}
-	topics := lists.Map(lists.Union(lists.Map(logs, func(log Log) string { return log.Topic })), Mirrored)
+	topics := slices.Compact(lists.Map(logs, Log.Names))
 	return !slices.ContainsFunc(c.twoOpinions(ctx, brokers, topics), func(opinion *Metadata) bool {
 		return opinion == nil || slices.ContainsFunc(logs, func(log Log) bool {
 			now, err := opinion.Log(log.TopicPartition)

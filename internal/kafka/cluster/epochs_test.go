@@ -58,11 +58,11 @@ func TestTheLatestLeadersAreFoundWhicheverBrokerIsAskedFirst(t *testing.T) {
 			}
 		}
 		for range modelBrokers {
-			latest, err := client.DescribeLatest(t.Context(), Mirrored(modelTopic))
+			latest, err := client.DescribeLatest(t.Context(), Alike(modelTopic))
 			if got := leadersIn(latest.Metadata); err != nil || latest.Unconfirmed || !slices.Equal(got, successors) {
 				t.Errorf("the leaders are %v, want %v (unconfirmed: %t, %v)", got, successors, latest.Unconfirmed, err)
 			}
-			if one, err := client.Describe(t.Context(), Mirrored(modelTopic)); err != nil || slices.Equal(leadersIn(one), successors) {
+			if one, err := client.Describe(t.Context(), Alike(modelTopic)); err != nil || slices.Equal(leadersIn(one), successors) {
 				t.Fatalf("one broker should not know all the leaders: %v", err)
 			}
 		}
@@ -78,7 +78,7 @@ func TestOneBrokersWordIsUnconfirmed(t *testing.T) {
 				_, describes := call.Request.(*kmsg.MetadataRequest)
 				return brokermodel.Fate{DropRequest: describes && described.Swap(true) && call.Broker > modelBrokers-silent, Silent: true}
 			})
-			latest, err := client.DescribeLatest(t.Context(), Mirrored(modelTopic))
+			latest, err := client.DescribeLatest(t.Context(), Alike(modelTopic))
 			if err != nil || latest.Unconfirmed != unconfirmed || len(leadersIn(latest.Metadata)) != modelBrokers {
 				t.Errorf("with %d silent brokers: %+v, %v", silent, latest, err)
 			}

@@ -33,7 +33,7 @@ func TestARequestThatIsNotOfferedIsRefusedByName(t *testing.T) {
 			}
 			defer client.Close()
 			ctx := t.Context()
-			metadata, err := client.Describe(ctx, Mirrored("t"))
+			metadata, err := client.Describe(ctx, Alike("t"))
 			if err != nil {
 				t.Fatal(err)
 			}
@@ -74,7 +74,7 @@ func TestAReplyOverTheLimitIsNamed(t *testing.T) {
 	if err := client.ProduceSync(t.Context(), &kgo.Record{Topic: "t", Value: make([]byte, 16<<10)}).FirstErr(); err != nil {
 		t.Fatal(err)
 	}
-	metadata, err := client.Describe(t.Context(), Discovered("t"))
+	metadata, err := client.Describe(t.Context(), Alike("t"))
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -143,10 +143,13 @@ func (c Client) DescribeAt(ctx context.Context, broker int32, topics ...Names) (
 }
 
 func (c Client) describe(ctx context.Context, from kmsg.Requestor, topics []Names) (Metadata, error) {
-	request, asked := kmsg.NewPtrMetadataRequest(), make(map[string]Names, len(topics))
-	request.Topics = make([]kmsg.MetadataRequestTopic, len(topics))
-	for i, names := range topics {
-		request.Topics[i].Topic, asked[names.On(c.Side)] = new(names.On(c.Side)), names
+	request, asked := kmsg.NewPtrMetadataRequest(), make(map[string][]Names, len(topics))
+	request.Topics = make([]kmsg.MetadataRequestTopic, 0, len(topics))
+	for _, names := range topics {
+		name := names.On(c.Side)
+		if asked[name] = append(asked[name], names); len(asked[name]) == 1 {
+			request.Topics = append(request.Topics, kmsg.MetadataRequestTopic{Topic: new(name)})
+		}
 	}
 	return c.metadata(ctx, from, request, asked)
 }
@@ -193,12 +196,22 @@ func (c Client) Rediscover(ctx context.Context) {
 	_, _ = c.Describe(ctx)
 }
 
-// DescribeAll asks afresh for every topic that the client may see.
+// List asks a source afresh for every topic that the client may see.
+func (c Client) List(ctx context.Context) (Listing, error) {
+	all, err := c.DescribeAll(ctx)
+	listing := Listing{ClusterID: all.ClusterID, Brokers: all.Brokers, Topics: make(map[SourceTopic]Topic, len(all.Topics))}
+	for _, topic := range all.Topics {
+		listing.Topics[topic.Names.Source] = topic
+	}
+	return listing, err
+}
+
+// DescribeAll is List for a destination, where each topic's name is its key.
 func (c Client) DescribeAll(ctx context.Context) (Metadata, error) {
 	return c.metadata(ctx, c, kmsg.NewPtrMetadataRequest(), nil)
 }
 
-func (c Client) metadata(ctx context.Context, from kmsg.Requestor, request *kmsg.MetadataRequest, asked map[string]Names) (Metadata, error) {
+func (c Client) metadata(ctx context.Context, from kmsg.Requestor, request *kmsg.MetadataRequest, asked map[string][]Names) (Metadata, error) {
 	ctx, cancel := context.WithTimeout(ctx, Timeout)
 	defer cancel()
 	request.AllowAutoTopicCreation = false
@@ -218,9 +231,15 @@ func (c Client) metadata(ctx context.Context, from kmsg.Requestor, request *kmsg
 		if listed.Topic == nil {
 			continue
 		}
-		topic := topicOf(listed, c.namesInReply(*listed.Topic, asked))
-		if metadata.Topics[topic.Names.Key()] = topic; reply.Version < freshEpochsVersion {
-			moving = append(moving, mayBeMoving(listed, topic.Logs)...)
+		known := asked[*listed.Topic]
+		if len(known) == 0 {
+			known = []Names{Alike(*listed.Topic)}
+		}
+		for _, names := range known {
+			topic := topicOf(listed, names)
+			if metadata.Topics[names.Key()] = topic; reply.Version < freshEpochsVersion {
+				moving = append(moving, mayBeMoving(listed, topic.Logs)...)
+			}
 		}
 	}
 	c.correctEpochs(ctx, metadata, moving)
@@ -229,6 +248,10 @@ func (c Client) metadata(ctx context.Context, from kmsg.Requestor, request *kmsg
 
 func topicOf(reply kmsg.MetadataResponseTopic, names Names) Topic {
 	topic := Topic{Names: names, ID: reply.TopicID, Internal: reply.IsInternal, Err: kerr.ErrorForCode(reply.ErrorCode)}
+	if topic.Err != nil && !LegalName(*reply.Topic) {
+		// Brokers have several answers for such a name, and all mean that there is no such topic.
+		topic.Err = kerr.UnknownTopicOrPartition
+	}
 	topic.Logs, topic.InSync = make([]Log, len(reply.Partitions)), make([][]int32, len(reply.Partitions))
 	for i := range topic.Logs {
 		tp := lifecycle.TopicPartition{Topic: names.Key(), Partition: int32(i)}

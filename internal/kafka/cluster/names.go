@@ -1,6 +1,9 @@
 package cluster
 
 import (
+	"regexp"
+	"slices"
+
 	"github.com/clustermirror/clustermirror/internal/plumbing/lists"
 	"github.com/clustermirror/clustermirror/internal/plumbing/pattern"
 )
@@ -27,15 +30,15 @@ type Names struct {
 	Destination DestinationTopic
 }
 
-// Discovered gives the names of a topic that was found on the source. The two are spelt alike.
-func Discovered(name SourceTopic) Names {
-	return Names{Source: name, Destination: DestinationTopic(name)}
+// Alike gives the names of a topic that both clusters call the same.
+func Alike(name string) Names {
+	return Names{Source: SourceTopic(name), Destination: DestinationTopic(name)}
 }
 
-// Mirrored is the inverse of [Discovered]: it gives the names of a mirror's topic from its key.
-func Mirrored(key string) Names {
-	return Names{Source: SourceTopic(key), Destination: DestinationTopic(key)}
-}
+var legalName = regexp.MustCompile(`^[a-zA-Z0-9._-]{1,249}$`)
+
+// LegalName reports whether Kafka allows a topic to have a name.
+func LegalName(name string) bool { return legalName.MatchString(name) && name != "." && name != ".." }
 
 // OnDestination gives names, from keys, that serve only for requests to the destination.
 func OnDestination(keys ...string) []Names {
@@ -54,19 +57,32 @@ func (n Names) On(side Side) string {
 	return string(n.Destination)
 }
 
-// namesInReply gives the names of a topic that a reply lists. Asked holds those of the request, by the name that was sent.
-func (c Client) namesInReply(name string, asked map[string]Names) Names {
-	if names, found := asked[name]; found {
-		return names
-	}
-	if c.Side == Source {
-		return Discovered(SourceTopic(name))
-	}
-	return Names{Destination: DestinationTopic(name)}
+// Names gives the names by which to ask the log's own cluster for its topic.
+func (l Log) Names() Names {
+	return Names{Source: SourceTopic(l.NameOnCluster), Destination: DestinationTopic(l.Topic)}
 }
 
-// KeyOf gives the key of a topic from the name that the client's cluster has for it.
-func (c Client) KeyOf(nameOnCluster string) string { return c.namesInReply(nameOnCluster, nil).Key() }
+// Listing is all topics of a source, by its own names. They need their keys before anything else can use them.
+type Listing struct {
+	ClusterID string
+	Brokers   []int32
+	Topics    map[SourceTopic]Topic
+}
+
+// Named gives the listing with each topic under its key. Keys must have all of the topics.
+func (l Listing) Named(keys map[SourceTopic]DestinationTopic) Metadata {
+	metadata := Metadata{ClusterID: l.ClusterID, Brokers: l.Brokers, Topics: make(map[string]Topic, len(l.Topics))}
+	for name, topic := range l.Topics {
+		if key := keys[name]; key != topic.Names.Destination {
+			topic.Names.Destination, topic.Logs = key, slices.Clone(topic.Logs)
+			for i := range topic.Logs {
+				topic.Logs[i].Topic = string(key)
+			}
+		}
+		metadata.Topics[topic.Names.Key()] = topic
+	}
+	return metadata
+}
 
 // TopicFilter selects topics by the patterns in a mirror's options, which are written for the source's names.
 // The zero TopicFilter selects nothing.

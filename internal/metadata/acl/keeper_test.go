@@ -102,7 +102,7 @@ func TestTopicsAreSortedByWhatTheirGuardsNeed(t *testing.T) {
 func TestAPromotionsDenialsAreNotPassedOn(t *testing.T) {
 	filter, err := NewFilter([]string{"topic"}, nil)
 	facts, guard := Facts{Filter: filter}, ShutOut("orders", []string{"User:app"})[0]
-	facts.SetSource(setOf("DENY app WRITE orders", "ALLOW app WRITE *", "ALLOW app READ GROUP:g"), Set{guard: true})
+	facts.SetSource(setOf("DENY app WRITE orders", "ALLOW app WRITE *", "ALLOW app READ GROUP:g"), Others{Guards: Set{guard: true}}, Names{})
 	if err != nil || !maps.Equal(facts.Source, setOf("ALLOW app WRITE *")) || !maps.Equal(facts.LeftOut, setOf("ALLOW app READ GROUP:g")) {
 		t.Errorf("selected %v and left out %v: %v", facts.Source, facts.LeftOut, err)
 	}

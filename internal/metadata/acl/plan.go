@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"github.com/clustermirror/clustermirror/coordinator/lifecycle"
-	"github.com/clustermirror/clustermirror/internal/kafka/cluster"
 	"github.com/clustermirror/clustermirror/internal/state/ledger"
 )
 
@@ -22,6 +21,10 @@ type Facts struct {
 	Filter          Filter
 	Destination     Set
 	Owned           Owned
+	// Unmapped names the source's ACLs that cannot be had under the destination's names.
+	Unmapped []lifecycle.Skipped
+	// Neighbours is what the other mirrors into the destination have recorded.
+	Neighbours Others
 
 	// Guarded are the topics that are being mirrored, and Unreadable those among them that may still show filler.
 	Guarded, Unreadable []string
@@ -58,21 +61,24 @@ func (f *Facts) SetTopics(snapshot ledger.Snapshot) {
 	}
 }
 
-// SetSource sorts the source's ACLs into Source and LeftOut, where they carry the destination's names for their topics.
-// It drops the guards, which are the DENYs that mirrors and promotions have made on the source.
-func (f *Facts) SetSource(listed, guards Set) {
+// SetSource sorts the source's ACLs into Source and LeftOut, where they carry the destination's names. Upstream is what
+// mirrors and promotions have made on the source. Their guards are dropped, and so is what would otherwise go round in circles.
+func (f *Facts) SetSource(listed Set, upstream Others, names Names) {
 	f.Source, f.LeftOut = make(Set), make(Set)
 	for a := range listed {
-		copied := a
-		if a.Resource.Type == topicType && a.Resource.Name != wildcard {
-			copied.Resource.Name = cluster.Discovered(cluster.SourceTopic(a.Resource.Name)).Key()
+		copies, obstacle := names.copies(a)
+		onOwnTopic := slices.ContainsFunc(copies, func(c ACL) bool { return c.Resource.Pattern == literal && coversAny(c.Resource, f.Guarded) })
+		if upstream.Guards[a] && !upstream.Copies[a] || !onOwnTopic && (upstream.Echoes[a] || upstream.Copies[a] && names.circles(a)) {
+			continue
 		}
-		switch {
-		case guards[a]:
-		case f.Filter.Match(a):
-			f.Source[copied] = true
-		default:
-			f.LeftOut[copied] = true
+		into := f.LeftOut
+		if f.Filter.Match(a) {
+			if into = f.Source; obstacle != "" {
+				f.Unmapped = append(f.Unmapped, lifecycle.Skipped{Subject: a.String(), Reason: "withheld: " + obstacle})
+			}
+		}
+		for _, copied := range copies {
+			into[copied] = true
 		}
 	}
 }
@@ -86,7 +92,7 @@ type Plan struct {
 
 // Make decides which ACLs the mirror should own. It never takes over an ACL that someone else has made on the destination.
 func Make(f Facts) Plan {
-	plan := Plan{Owned: make(Owned), Protections: make(map[string]ledger.Protection)}
+	plan := Plan{Owned: make(Owned), Protections: make(map[string]ledger.Protection), Skipped: slices.Clone(f.Unmapped)}
 	plan.copySource(f)
 	plan.nameWidenedGrants(f)
 	for _, a := range f.Destination.sorted(func(a ACL) bool { return !a.known() && !f.Source[a] && f.Filter.Match(a) }) {
@@ -114,7 +120,15 @@ func Make(f Facts) Plan {
 			plan.mark(a, func(p *ledger.Purpose) { p.Guard = true })
 		}
 	}
-	maps.DeleteFunc(plan.Owned, func(a ACL, _ ledger.Purpose) bool { return f.Destination[a] && !made(f.Owned[a]) })
+	for a, purpose := range plan.Owned {
+		switch {
+		case !f.Destination[a] || made(f.Owned[a]):
+		case (purpose.Copy || purpose.Shared) && f.Neighbours.Copies[a]:
+			plan.Owned[a] = ledger.Purpose{Shared: true}
+		default:
+			delete(plan.Owned, a)
+		}
+	}
 	return plan
 }
 
@@ -135,6 +149,9 @@ func (p *Plan) copySource(f Facts) {
 	}
 	for a, purpose := range f.Owned {
 		if purpose.Guard = false; frozen(a) && purpose != (ledger.Purpose{}) {
+			p.Owned[a] = purpose
+		} else if purpose.Copy && f.Neighbours.Shared[a] {
+			// Two sources had this ACL. The other mirror may have failed over, and could not make it again.
 			p.Owned[a] = purpose
 		}
 	}

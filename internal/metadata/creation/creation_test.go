@@ -33,7 +33,7 @@ func TestALargeTopicIsCreatedInSteps(t *testing.T) {
 		return nil, nil, false
 	})
 	errs := Topics(t.Context(), client, []kmsg.CreateTopicsRequestTopic{{Topic: "large", NumPartitions: 10_001, ReplicationFactor: 1}}, always)
-	metadata, err := client.Describe(t.Context(), cluster.Mirrored("large"))
+	metadata, err := client.Describe(t.Context(), cluster.Alike("large"))
 	if got := len(metadata.Topics["large"].Logs); err != nil || errs["large"] != nil || got != 10_001 || len(counts) != 2 || counts[0] != 8000 {
 		t.Errorf("%d partitions, by way of %v: %v, %v", got, counts, errs, err)
 	}

@@ -78,7 +78,8 @@ func (p *Positions) add(topic string, partition int32, commit Commit, err error)
 	}
 }
 
-// Fetch has an answer or an error for every group. Commits are by their topics' keys. A group that does not exist has none.
+// Fetch has an answer or an error for every group. A group that does not exist has no commits.
+// All names are the cluster's own, so an answer from the source must go through [Names].
 func Fetch(ctx context.Context, client cluster.Client, groups map[string]Group) map[string]Positions {
 	all := make(map[string]Positions, len(groups))
 	var consumers, shares []string
@@ -109,7 +110,7 @@ func fetchCommits(ctx context.Context, client cluster.Client, groups []string, i
 	for name, reply := range kadm.NewClient(client.Client).FetchManyOffsets(ctx, groups...) {
 		positions := Positions{Err: client.Explain(kmsg.OffsetFetch, reply.Err)}
 		reply.Fetched.Each(func(p kadm.OffsetResponse) {
-			positions.add(client.KeyOf(p.Topic), p.Partition, Commit{p.At, p.Metadata}, p.Err)
+			positions.add(p.Topic, p.Partition, Commit{p.At, p.Metadata}, p.Err)
 		})
 		into[name] = positions
 	}
@@ -135,7 +136,7 @@ func fetchShareOffsets(ctx context.Context, client cluster.Client, groups []stri
 		positions := Positions{Err: cluster.ErrorOf(group.ErrorCode, group.ErrorMessage)}
 		for _, topic := range group.Topics {
 			for _, p := range topic.Partitions {
-				positions.add(client.KeyOf(topic.Topic), p.Partition, Commit{Offset: p.StartOffset}, cluster.ErrorOf(p.ErrorCode, p.ErrorMessage))
+				positions.add(topic.Topic, p.Partition, Commit{Offset: p.StartOffset}, cluster.ErrorOf(p.ErrorCode, p.ErrorMessage))
 			}
 		}
 		into[group.GroupID] = positions

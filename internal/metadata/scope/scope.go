@@ -1,5 +1,6 @@
 // Package scope decides which topics a mirror works on: which its patterns select, and which its syncs see. It does no I/O.
-// [Rules.Work] in work.go sorts the source's topics by what the topic sync must do with each.
+// [Rules.Name] in source.go gives the source's topics their names on the destination, and
+// [Rules.Work] in work.go sorts them by what the topic sync must do with each.
 package scope
 
 import (
@@ -16,24 +17,24 @@ import (
 )
 
 // Expected gives the topics that the mirror has, and the source's topics that it should have, sorted by key.
-func Expected(state ledger.Snapshot, source cluster.Metadata, selected cluster.TopicFilter) []cluster.Names {
+func Expected(state ledger.Snapshot, source Source) []cluster.Names {
 	expected := state.Names(slices.Collect(maps.Keys(ledger.Members(state.Topics)))...)
 	for key, topic := range source.Topics {
-		if (Rules{Selected: selected}).Wants(topic) && !state.Topics[key].Value.Removed {
+		if source.Wants(key) && !state.Topics[key].Exists() {
 			expected = append(expected, topic.Names)
 		}
 	}
 	slices.SortFunc(expected, func(a, b cluster.Names) int { return cmp.Compare(a.Key(), b.Key()) })
-	return slices.Compact(expected)
+	return expected
 }
 
 // Awaited gives the source's logs that a mirror must copy to catch up: those of its expected topics that are not idle.
-func Awaited(state ledger.Snapshot, source cluster.Metadata, selected cluster.TopicFilter) (logs []cluster.Log, _ error) {
+func Awaited(state ledger.Snapshot, source Source) (logs []cluster.Log, _ error) {
 	if ledger.Dormant(state.Topics) {
 		// A mirror whose topics are all stopped takes up no new ones.
-		selected = cluster.TopicFilter{}
+		source.selected = nil
 	}
-	expected := Expected(state, source, selected)
+	expected := Expected(state, source)
 	if len(expected) == 0 {
 		return nil, errors.New("the source shows no topic that the mirror selects")
 	}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/clustermirror/clustermirror/coordinator/lifecycle"
 	"github.com/clustermirror/clustermirror/internal/kafka/cluster"
+	"github.com/clustermirror/clustermirror/internal/plumbing/lists"
 	"github.com/clustermirror/clustermirror/internal/state/ledger"
 )
 
@@ -28,13 +29,12 @@ func stateOf(records topics) ledger.Snapshot {
 	return state
 }
 
-func sourceWith(names ...string) cluster.Metadata {
-	source := cluster.Metadata{Topics: make(map[string]cluster.Topic)}
-	for _, name := range names {
-		logs := []cluster.Log{{TopicPartition: lifecycle.TopicPartition{Topic: name}}}
-		source.Topics[name] = cluster.Topic{Names: cluster.Discovered(cluster.SourceTopic(name)), Internal: name == "internal", Logs: logs}
-	}
-	return source
+func sourceWith(names ...string) cluster.Listing {
+	return listing(lists.Map(names, func(name string) cluster.Topic {
+		listed := topic(name, 1)
+		listed.Internal = name == "internal"
+		return listed
+	})...)
 }
 
 func filter(t *testing.T, include string, exclude ...string) cluster.TopicFilter {
@@ -60,7 +60,8 @@ func TestWhichLogsAMirrorMustCatchUpWith(t *testing.T) {
 		"no topic at all":                {nil, []string{"private"}, "the source shows no topic"},
 		"a member that the source lacks": {topics{"a": copying}, nil, "the source does not show topic a"},
 	} {
-		logs, err := Awaited(stateOf(test.state), sourceWith(test.source...), filter(t, ".*", "private"))
+		state := stateOf(test.state)
+		logs, err := Awaited(state, Rules{Selected: filter(t, ".*", "private")}.Name(sourceWith(test.source...), state, Upstream{}))
 		var partitions []string
 		for _, log := range logs {
 			partitions = append(partitions, log.String())
@@ -77,11 +78,11 @@ func TestWhichLogsAMirrorMustCatchUpWith(t *testing.T) {
 
 func TestPatternsMatchTheSourcesName(t *testing.T) {
 	names := cluster.Names{Source: "orders", Destination: "east.orders"}
-	source := cluster.Metadata{Topics: map[string]cluster.Topic{names.Key(): {Names: names}}}
 	for include, selected := range map[string]bool{"orders": true, "east.orders": false} {
 		selector := Selector{Patterns: filter(t, include)}
 		_, changed := selector.Reselect(names, copying)
-		if got := Expected(ledger.Snapshot{}, source, selector.Patterns); (len(got) == 1) != selected || changed == selected {
+		source := Rules{Selected: selector.Patterns, Naming: Naming{Prefix: "east."}}.Name(sourceWith("orders"), ledger.Snapshot{}, Upstream{})
+		if got := Expected(ledger.Snapshot{}, source); (len(got) == 1) != selected || changed == selected {
 			t.Errorf("%s expects %v, and changes the record: %t", include, got, changed)
 		}
 	}

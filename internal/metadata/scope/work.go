@@ -9,30 +9,31 @@ import (
 	"github.com/clustermirror/clustermirror/coordinator/lifecycle"
 	"github.com/clustermirror/clustermirror/internal/kafka/cluster"
 	"github.com/clustermirror/clustermirror/internal/plumbing/lists"
+	"github.com/clustermirror/clustermirror/internal/plumbing/pattern"
 	"github.com/clustermirror/clustermirror/internal/state/ledger"
 )
 
-// Rules holds the patterns of topics.include with topics.exclude, and of topics.translated.
-type Rules struct{ Selected, Translated cluster.TopicFilter }
+// Rules holds the patterns of topics.include with topics.exclude, and of topics.translated, and the rules for names.
+type Rules struct {
+	Selected, Translated cluster.TopicFilter
+	Naming               Naming
+}
 
-// mirrorable is false for the zero Topic, which stands for a topic that the source does not list, and for those that mirrors keep for themselves.
+// mirrorable is false for the topics that Kafka and mirrors keep for themselves.
 func mirrorable(from cluster.Topic) bool {
-	return !from.Internal && !slices.Contains([]cluster.SourceTopic{"", coordinator.DefaultTopic, ledger.StrandedTopic}, from.Names.Source)
+	return !from.Internal && !slices.Contains([]cluster.SourceTopic{coordinator.DefaultTopic, ledger.StrandedTopic}, from.Names.Source)
 }
 
-// Wants reports whether the patterns select a topic of the source.
-func (r Rules) Wants(from cluster.Topic) bool {
-	return mirrorable(from) && r.Selected.Match(from.Names.Source)
-}
-
-// Requested gives the keys of the topics that an operator's requests add to the mirror. Each is true if a request spells out
-// its very name. Only such a request overrides an exclusion.
-func (r Rules) Requested(source cluster.Metadata, snapshot ledger.Snapshot) (map[string]bool, error) {
-	patterns, err := cluster.NewTopicFilter(snapshot.Control.Requests, nil)
+// Requested gives the keys of the topics that an operator's requests add to the mirror. Requests go by the destination's names.
+// Each key is true if a request spells out that very name. Only such a request overrides an exclusion.
+func (r Rules) Requested(source Source, snapshot ledger.Snapshot) (map[string]bool, error) {
+	patterns, err := pattern.Compile(snapshot.Control.Requests)
 	requested := make(map[string]bool)
 	for key, from := range source.Topics {
-		byName := slices.Contains(snapshot.Control.Requests, string(from.Names.Source))
-		asked := byName || patterns.Match(from.Names.Source) && !r.Selected.Excludes(from.Names.Source)
+		byName := slices.Contains(snapshot.Control.Requests, key)
+		// A wide pattern such as ".*" must not turn one half of an active-active pair against the other.
+		looping := source.Copies[key].Live()
+		asked := byName || patterns.Match(key) && !r.Selected.Excludes(from.Names.Source) && !looping
 		if asked && mirrorable(from) && !snapshot.Topics[key].Value.Ready {
 			requested[key] = byName
 		}
@@ -46,19 +47,19 @@ type Work struct {
 	// gained partitions, and Rebuild have diverged under the policy to rebuild.
 	Admit, Grow, Rebuild []cluster.Topic
 	// These are keys. Translate were added to topics.translated, Forget never became ready
-	// and are not wanted any more, and Abandon were to be rebuilt from a topic that has gone since.
+	// and are not wanted any more or have got another name, and Abandon were to be rebuilt from a topic that has gone since.
 	Translate, Forget, Abandon []string
 }
 
 // Work compares a listing of the source with the mirror's state.
-func (r Rules) Work(source cluster.Metadata, snapshot ledger.Snapshot) (work Work) {
+func (r Rules) Work(source Source, snapshot ledger.Snapshot) (work Work) {
 	discovering := !ledger.Dormant(snapshot.Topics)
 	for _, key := range slices.Sorted(maps.Keys(source.Topics)) {
 		from, row := source.Topics[key], snapshot.Topics[key]
 		switch topic := row.Value; {
 		case from.Err != nil || len(from.Logs) == 0 || row.Err != nil:
 		case row.Exists() && topic.State != lifecycle.Mirroring:
-		case !topic.Ready && (topic.Requested || discovering && r.Wants(from)):
+		case !topic.Ready && (topic.Requested || discovering && source.Wants(key)):
 			work.Admit = append(work.Admit, from)
 		case !topic.Ready || topic.SourceID.Replaced(from.ID):
 		case topic.Rebuild != nil || snapshot.ToRebuild(key):
@@ -72,10 +73,17 @@ func (r Rules) Work(source cluster.Metadata, snapshot ledger.Snapshot) (work Wor
 			}
 		}
 	}
+	listed := make(map[cluster.SourceTopic]bool, len(source.Topics))
+	for _, from := range source.Topics {
+		listed[from.Names.Source] = true
+	}
 	for key, row := range snapshot.Topics {
-		if topic := row.Value; topic.State == lifecycle.Mirroring && !topic.Ready && !topic.Requested && !r.Wants(source.Topics[key]) {
+		topic := row.Value
+		_, sameName := source.Topics[key]
+		renamed := !sameName && !topic.KeepsName() && listed[topic.Names(key).Source]
+		if topic.State == lifecycle.Mirroring && !topic.Ready && (renamed || !topic.Requested && !source.Wants(key)) {
 			work.Forget = append(work.Forget, key)
-		} else if topic.Ready && topic.Rebuild != nil && Missing(source, key, topic) {
+		} else if topic.Ready && topic.Rebuild != nil && Missing(source.Metadata, key, topic) {
 			work.Abandon = append(work.Abandon, key)
 		}
 	}
@@ -83,12 +91,12 @@ func (r Rules) Work(source cluster.Metadata, snapshot ledger.Snapshot) (work Wor
 }
 
 // Undiscovered gives the keys of the topics that the topic sync would admit, and of which the mirror has no record yet.
-func (r Rules) Undiscovered(source cluster.Metadata, snapshot ledger.Snapshot) []string {
+func (s Source) Undiscovered(snapshot ledger.Snapshot) []string {
 	if ledger.Dormant(snapshot.Topics) {
 		return nil
 	}
-	return lists.Keys(source.Topics, func(key string, from cluster.Topic) bool {
-		return !snapshot.Topics[key].Exists() && from.Err == nil && len(from.Logs) > 0 && r.Wants(from)
+	return lists.Keys(s.Topics, func(key string, from cluster.Topic) bool {
+		return !snapshot.Topics[key].Exists() && from.Err == nil && len(from.Logs) > 0 && s.Wants(key)
 	})
 }
 
@@ -99,11 +107,13 @@ func Missing(source cluster.Metadata, key string, record ledger.Topic) bool {
 }
 
 // PassedOver names the topics that the patterns select, that are not mirrored, and that status would not show otherwise.
-func (r Rules) PassedOver(source cluster.Metadata, snapshot ledger.Snapshot) (skipped []lifecycle.Skipped) {
+func (r Rules) PassedOver(source Source, snapshot ledger.Snapshot) (skipped []lifecycle.Skipped) {
 	for key, from := range source.Topics {
 		var reason string
 		switch row := snapshot.Topics[key]; {
-		case !r.Wants(from):
+		case source.Copies[key].State == lifecycle.Stopped && !row.Exists() && r.selects(from):
+			reason = fmt.Sprintf("the source's topic %s is a stopped copy of it: to fail back, run --start --topics with its name", from.Names.Source)
+		case !source.Wants(key):
 		case !row.Exists() && (from.Err != nil || len(from.Logs) == 0):
 			reason = fmt.Sprintf("the source does not describe it: %v", cluster.OrNoAnswer(from.Err))
 		case row.Value.Removed && row.Value.SourceID.Replaced(from.ID):

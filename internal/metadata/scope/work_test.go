@@ -15,20 +15,20 @@ import (
 
 var oldID, presentID = cluster.TopicID{1}, cluster.TopicID{2}
 
-func topic(name cluster.SourceTopic, partitions int) cluster.Topic {
-	t := cluster.Topic{Names: cluster.Discovered(name), ID: presentID}
+func topic(name string, partitions int) cluster.Topic {
+	t := cluster.Topic{Names: cluster.Alike(name), ID: presentID}
 	for i := range partitions {
 		t.Logs = append(t.Logs, cluster.Log{TopicPartition: lifecycle.TopicPartition{Topic: t.Names.Key(), Partition: int32(i)}})
 	}
 	return t
 }
 
-func listing(topics ...cluster.Topic) cluster.Metadata {
-	metadata := cluster.Metadata{Topics: make(map[string]cluster.Topic)}
+func listing(topics ...cluster.Topic) cluster.Listing {
+	listed := cluster.Listing{Topics: make(map[cluster.SourceTopic]cluster.Topic)}
 	for _, t := range topics {
-		metadata.Topics[t.Names.Key()] = t
+		listed.Topics[t.Names.Source] = t
 	}
-	return metadata
+	return listed
 }
 
 func testRules(t *testing.T) Rules {
@@ -93,10 +93,11 @@ func TestWhatARoundDoesWithATopic(t *testing.T) {
 		if c.record != nil {
 			records[c.from.Names.Key()] = *c.record
 		}
-		source, state := listing(c.from), stateOf(records)
+		listed, state := listing(c.from), stateOf(records)
 		if c.unlisted {
-			source = listing()
+			listed = listing()
 		}
+		source := testRules(t).Name(listed, state, Upstream{})
 		work := testRules(t).Work(source, state)
 		got := strings.Repeat("admit ", len(work.Admit)) + strings.Repeat("grow ", len(work.Grow)) + strings.Repeat("rebuild ", len(work.Rebuild)) +
 			strings.Repeat("translate ", len(work.Translate)) + strings.Repeat("forget ", len(work.Forget)) + strings.Repeat("abandon ", len(work.Abandon))
@@ -111,9 +112,10 @@ func TestWhatARoundDoesWithATopic(t *testing.T) {
 }
 
 func TestOnlyARequestByNameOverridesAnExclusion(t *testing.T) {
-	source := listing(topic("orders", 1), topic("ready", 1), topic("secret-a", 1), topic("secret-b", 1), topic(coordinator.DefaultTopic, 1))
+	listed := listing(topic("orders", 1), topic("ready", 1), topic("secret-a", 1), topic("secret-b", 1), topic(coordinator.DefaultTopic, 1))
 	state := stateOf(map[string]ledger.Topic{"ready": {State: lifecycle.Mirroring, Ready: true}})
 	state.Control.Requests = []string{".*", "secret-a"}
+	source := testRules(t).Name(listed, state, Upstream{})
 	got, err := testRules(t).Requested(source, state)
 	if want := map[string]bool{"orders": false, "secret-a": true}; err != nil || !maps.Equal(got, want) {
 		t.Errorf("got %v and %v, want %v", got, err, want)

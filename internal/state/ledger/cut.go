@@ -12,7 +12,7 @@ const CutName = "cut"
 type Cut struct {
 	// Obstacle says why the host cannot keep transactions whole. The other fields are then those from before.
 	Obstacle string `json:"obstacle,omitempty"`
-	// Topics counts the partitions of each topic that the host copies as a set, and Inputs lists the topics that the set's groups read.
+	// Topics counts the partitions of each topic that the host copies as a set, and Inputs lists the source's topics that the set's groups read.
 	Topics map[string]int32 `json:"topics,omitempty"`
 	Inputs []string         `json:"inputs,omitempty"`
 	// Positions is set once the copy has come to rest at a cut, whose groups are at Commits. The copy may have gone on since.
@@ -32,7 +32,7 @@ type CutPosition struct {
 // NoCommit is the Offset of a [CutCommit] in a partition where the group is known to have none.
 const NoCommit = -1
 
-// CutCommit is a group's position in a cut, as a source offset.
+// CutCommit is a group's position in a cut. Its names and its offset are the source's.
 type CutCommit struct {
 	Group string `json:"group"`
 	lifecycle.TopicPartition

@@ -66,6 +66,8 @@ type Purpose struct {
 	Guard bool `json:"guard,omitempty"`
 	// Withheld says that the copy has not been created on the destination yet. A failover creates it at the latest.
 	Withheld bool `json:"withheld,omitempty"`
+	// Shared says that another mirror has made the ACL, and must not remove it, since this mirror's source has it too.
+	Shared bool `json:"shared,omitempty"`
 }
 
 // OwnedACL is an ACL that a mirror may have made, and so may remove.

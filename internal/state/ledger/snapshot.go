@@ -9,8 +9,6 @@ import (
 
 	"github.com/clustermirror/clustermirror/coordinator"
 	"github.com/clustermirror/clustermirror/coordinator/lifecycle"
-	"github.com/clustermirror/clustermirror/internal/kafka/cluster"
-	"github.com/clustermirror/clustermirror/internal/plumbing/lists"
 )
 
 // Snapshot is one complete read of a Book. It is shared, so nobody changes it.
@@ -173,9 +171,4 @@ func Dormant(topics map[string]Row[Topic]) bool {
 // HasCopies reports whether any of the topics has been set up on the destination.
 func HasCopies(topics map[string]Row[Topic]) bool {
 	return slices.ContainsFunc(slices.Collect(maps.Values(topics)), func(row Row[Topic]) bool { return row.Value.Ready })
-}
-
-// Names gives what each cluster calls some of the mirror's topics, from their keys.
-func (Snapshot) Names(keys ...string) []cluster.Names {
-	return lists.Map(keys, cluster.Mirrored)
 }

@@ -19,6 +19,11 @@ type Topic struct {
 	Ready bool `json:"ready"`
 	// Failure says why the topic could not be made ready. It is tried again each round.
 	Failure *lifecycle.Failure `json:"failure,omitempty"`
+	// SourceName is the topic's name on the source, unless that is its key. Groups is how its groups are called on the destination.
+	SourceName cluster.SourceTopic `json:"sourceName,omitempty" format:"2"`
+	Groups     GroupNaming         `json:"groups,omitzero" format:"2"`
+	// Returns says that a reversal has asked for the topic to go back under its old name, which no prefix or rename then changes.
+	Returns bool `json:"returns,omitempty" format:"2"`
 	// SourceID is zero on sources before Kafka 2.8.
 	SourceID      cluster.TopicID `json:"sourceId"`
 	DestinationID cluster.TopicID `json:"destinationId"`
@@ -60,7 +65,8 @@ type Topic struct {
 }
 
 func (t Topic) needsFormat2() bool {
-	return t.Packed || len(t.Starts) > 0 || t.Settings.Forcing || t.Atomic || t.Handover
+	return t.Packed || len(t.Starts) > 0 || t.Settings.Forcing || t.Atomic || t.Handover ||
+		t.SourceName != "" || t.Groups != GroupNaming{} || t.Returns
 }
 
 // Start gives the source offset at which a partition's copy was to begin. A partition that was added later is copied whole.

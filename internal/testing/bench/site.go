@@ -117,7 +117,7 @@ func (s site) deleteTopic(ctx context.Context, name string) error {
 		return err
 	}
 	return retry.Forever(ctx, func() error {
-		metadata, err := s.client.Describe(ctx, cluster.Mirrored(name))
+		metadata, err := s.client.Describe(ctx, cluster.Alike(name))
 		if err == nil && metadata.Topics[name].Err == nil {
 			return fmt.Errorf("%s still shows", name)
 		}
@@ -126,7 +126,7 @@ func (s site) deleteTopic(ctx context.Context, name string) error {
 }
 
 func logsOf(ctx context.Context, client cluster.Client, name string) ([]cluster.Log, error) {
-	metadata, err := client.Describe(ctx, cluster.Mirrored(name))
+	metadata, err := client.Describe(ctx, cluster.Alike(name))
 	if logs := metadata.Topics[name].Logs; len(logs) > 0 {
 		return logs, err
 	}

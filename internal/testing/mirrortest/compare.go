@@ -13,13 +13,19 @@ import (
 // the logs' starts and ends, and every record. It gives the number of records.
 func AssertIdentical(t testing.TB, a, b *Site, topic string) (records int) {
 	t.Helper()
-	if want, got := a.DecidedEnds(topic), b.Ends(topic); !slices.Equal(want, got) {
+	return AssertIdenticalAs(t, a, topic, b, topic)
+}
+
+// AssertIdenticalAs is [AssertIdentical] for a topic that has another name on b.
+func AssertIdenticalAs(t testing.TB, a *Site, topic string, b *Site, renamed string) (records int) {
+	t.Helper()
+	if want, got := a.DecidedEnds(topic), b.Ends(renamed); !slices.Equal(want, got) {
 		t.Fatalf("%s ends at %v on the source and at %v on the destination", topic, want, got)
 	}
-	if want, got := a.Starts(topic), b.Starts(topic); !slices.Equal(want, got) {
+	if want, got := a.Starts(topic), b.Starts(renamed); !slices.Equal(want, got) {
 		t.Fatalf("%s starts at %v on the source and at %v on the destination", topic, want, got)
 	}
-	copies := b.ReadUncommitted(topic)
+	copies := b.ReadUncommitted(renamed)
 	for partition, originals := range a.ReadCommitted(topic) {
 		AssertRecords(t, originals, copies[partition])
 		records += len(originals)

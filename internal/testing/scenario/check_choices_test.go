@@ -61,7 +61,7 @@ func TestCheckWarnsOfTransactionsThatPaddingCannotKeepUpWith(t *testing.T) {
 // startRawTransactions has partition 0 take a batch and a marker in turn until the test ends, faster than a transaction coordinator could.
 func startRawTransactions(t *testing.T, site *mirrortest.Site, topic string) {
 	client := cluster.Client{Client: site.Client}
-	metadata, err := client.Describe(t.Context(), cluster.Mirrored(topic))
+	metadata, err := client.Describe(t.Context(), cluster.Alike(topic))
 	mirrortest.Must(t, "describe "+topic, err)
 	log := metadata.Topics[topic].Logs[0]
 	var writers sync.WaitGroup

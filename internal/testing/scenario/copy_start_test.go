@@ -92,7 +92,7 @@ func advanceStart(t *testing.T, site *mirrortest.Site, topic string, start int64
 	t.Helper()
 	const perBatch = 100_000
 	client := cluster.Client{Client: site.Client}
-	metadata, err := client.Describe(t.Context(), cluster.Mirrored(topic))
+	metadata, err := client.Describe(t.Context(), cluster.Alike(topic))
 	mirrortest.Must(t, "describe "+topic, err)
 	log, err := metadata.Log(lifecycle.TopicPartition{Topic: topic})
 	mirrortest.Must(t, "find the leader", err)

@@ -32,7 +32,7 @@ func TestEveryFetchChecksTheLeaderEpoch(t *testing.T) {
 
 func (p pair) sourceLog() cluster.Log {
 	p.Helper()
-	metadata, err := cluster.Client{Client: p.a.Client}.Describe(p.ctx(), cluster.Mirrored(p.name))
+	metadata, err := cluster.Client{Client: p.a.Client}.Describe(p.ctx(), cluster.Alike(p.name))
 	mirrortest.Must(p, "describe", err)
 	log, err := metadata.Log(mirror.TopicPartition{Topic: p.name})
 	mirrortest.Must(p, "find the leader", err)
