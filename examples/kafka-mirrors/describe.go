@@ -16,7 +16,6 @@ var describeColumns = []string{"MIRROR", "TOPIC", "PARTITION", "SOURCE-OFFSET", 
 type describeRow struct {
 	Mirror            string            `json:"mirror"`
 	Topic             string            `json:"topic"`
-	SourceTopic       string            `json:"sourceTopic"`
 	Partition         int32             `json:"partition"`
 	SourceOffset      *int64            `json:"sourceOffset"`
 	DestinationOffset *int64            `json:"destinationOffset"`
@@ -36,6 +35,7 @@ type describeRow struct {
 	IdenticalFrom  *int64            `json:"identicalFrom"`
 	ReadOnly       mirror.Protection `json:"readOnly"`
 	ReadOnlyReason string            `json:"readOnlyReason"`
+	SourceTopic    string            `json:"sourceTopic"`
 	// Warnings holds the warnings of the mirror and of the topic.
 	Warnings []string `json:"warnings"`
 	// The recovery point is the topic's, and the transactions are the mirror's.

@@ -63,7 +63,7 @@ func TestLifeOfAMirror(t *testing.T) {
 	host.stop(syscall.SIGTERM).expectTable().expectNotes("msg=stopped", "key=topics.exlude")
 
 	call("--describe").wait(exitDone).expectTable(describeHead, "dr orders 0 - - - LOG_ALIGNMENT", "dr orders 1 - - - LOG_ALIGNMENT").expectNotes("no host")
-	const unknown = `[{"mirror":"dr","topic":"orders","sourceTopic":"orders","partition":0,"sourceOffset":null,"destinationOffset":null,"lag":null,` +
+	const unknown = `[{"mirror":"dr","topic":"orders","partition":0,"sourceOffset":null,"destinationOffset":null,"lag":null,` +
 		`"state":"LOG_ALIGNMENT","retryAttempt":0,"errorMessage":"no host reports on this partition","offsetsIdentical":true,`
 	if got := call("--describe", "--json").wait(exitDone).table(); !strings.HasPrefix(got, unknown) {
 		t.Errorf("--describe --json gave %s", got)
