@@ -57,7 +57,8 @@ func start(ctx context.Context, o Options, kafka installation, archiveFlag strin
 	c := &Cluster{opts: o, kafka: kafka, guard: guard}
 	c.javaArgs = append(o.jvmFlags(), archiveFlag, "-XX:-UsePerfData", "-Djava.io.tmpdir="+guard.dir,
 		"-Dorg.slf4j.simpleLogger.defaultLogLevel=warn", "-Dorg.slf4j.simpleLogger.showDateTime=true",
-		o.allowedURLsFlag(), "-cp", kafka.classpath)
+		o.allowedURLsFlag(), "-cp", c.nodeClasspath())
+	c.javaArgs = append(c.javaArgs, o.JVMFlags...)
 	if err := c.boot(ctx); err != nil {
 		return nil, multierr.Append(fmt.Errorf("start Kafka %s: %w", o.Version, err), c.Close())
 	}
@@ -66,6 +67,9 @@ func start(ctx context.Context, o Options, kafka installation, archiveFlag strin
 
 func (c *Cluster) boot(ctx context.Context) error {
 	if err := c.planNodes(); err != nil {
+		return err
+	}
+	if err := c.compilePlugin(ctx); err != nil {
 		return err
 	}
 	if c.opts.Tiered {

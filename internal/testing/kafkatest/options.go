@@ -40,6 +40,10 @@ type Options struct {
 	// Advertise, if it is set, gives the address that a broker announces for a listener, such as that of a proxy
 	// in front of it. It is asked once for each broker's [InternalListener] and each of its Listeners.
 	Advertise func(listener, addr string) (string, error)
+	// JVMFlags are further flags for every node's JVM.
+	JVMFlags []string
+	// Plugin is Java source without a public class. It is compiled, and put on the brokers' class path.
+	Plugin string
 	// Tiered gives the brokers remote storage, for topics with remote.storage.enable=true. It needs 3.6.0 or later.
 	Tiered bool
 	// Tuned trades start-up time and memory for throughput.

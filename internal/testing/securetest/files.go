@@ -5,6 +5,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/clustermirror/clustermirror/internal/testing/kafkatest"
@@ -119,6 +120,17 @@ func (f *Files) Write(name, content string) string {
 	f.t.Helper()
 	mirrortest.Must(f.t, "write "+name, os.WriteFile(f.path(name), []byte(content), 0o600))
 	return f.path(name)
+}
+
+// AsSaved gives a client file's text as editors and people leave it, by the name of the change.
+func AsSaved(text string) map[string]string {
+	return map[string]string{
+		"BOM and CRLF":    "\ufeff" + strings.ReplaceAll(text, "\n", "\r\n"),
+		"spacing":         strings.NewReplacer("\n", " \n\n\t", "=", " = ", " required ", " required \\\n  ").Replace(text),
+		"no-break spaces": strings.ReplaceAll(text, " required ", "\u00a0required\u00a0"),
+		"letter case": strings.NewReplacer("SASL_", "sasl_", "AWS_MSK_IAM", "aws_msk_iam", "OAUTHBEARER", "OAuthBearer", "required", "Required",
+			"=true", "=TRUE", "keyTab=", "keytab=", "awsProfileName", "AWSProfileName").Replace(text),
+	}
 }
 
 // Read gives the content of the file at a path.
