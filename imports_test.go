@@ -25,6 +25,17 @@ func TestTheLibraryPullsInFewModules(t *testing.T) {
 	}
 }
 
+func TestOnlyTheLoginsPullInTheirLibraries(t *testing.T) {
+	for library, login := range map[string]string{"github.com/aws/": "mskiam", "github.com/jcmturner/": "kerberos"} {
+		for _, line := range goList(t, "-f", `{{.ImportPath}}:{{join .Deps ","}}`, "./coordinator/...", "./failover/...", "./fetch/...", "./metasync/...", "./mirror/...") {
+			importer, dependencies, _ := strings.Cut(line, ":")
+			if got, want := strings.Contains(dependencies, library), importer == module+"/mirror/properties/"+login; got != want {
+				t.Errorf("that %s pulls in %s is %v, want %v", importer, library, got, want)
+			}
+		}
+	}
+}
+
 func TestExamplesUseOnlyThePublicAPI(t *testing.T) {
 	for _, imported := range goList(t, "-f", `{{join .Imports " "}}`, "./examples/...") {
 		if strings.Contains(imported, "clustermirror/internal/") {

@@ -10,6 +10,9 @@ import (
 	"github.com/clustermirror/clustermirror/coordinator"
 	"github.com/clustermirror/clustermirror/coordinator/storetest"
 	"github.com/clustermirror/clustermirror/mirror"
+	"github.com/clustermirror/clustermirror/mirror/properties"
+	"github.com/clustermirror/clustermirror/mirror/properties/kerberos"
+	"github.com/clustermirror/clustermirror/mirror/properties/mskiam"
 )
 
 // This is the manual's code. It is only compiled, and TestTheManualsCodeCompiles holds the pages against it.
@@ -30,6 +33,11 @@ func runMirror(ctx context.Context) error {
 	// Run this in as many processes as you like: they share the partitions.
 	// It returns when ctx ends, with everything that it started stopped.
 	return m.Run(ctx)
+}
+
+var _ = func() (*properties.File, error) {
+	file, err := properties.Load("client.properties", properties.WithLogins(mskiam.Login(), kerberos.Login()))
+	return file, err
 }
 
 var _ = func(t *testing.T, Open func(context.Context, string) (*coordinator.TopicStore, error), url string) {

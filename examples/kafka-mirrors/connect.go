@@ -9,6 +9,8 @@ import (
 
 	"github.com/clustermirror/clustermirror/mirror"
 	"github.com/clustermirror/clustermirror/mirror/properties"
+	"github.com/clustermirror/clustermirror/mirror/properties/kerberos"
+	"github.com/clustermirror/clustermirror/mirror/properties/mskiam"
 )
 
 const (
@@ -16,6 +18,9 @@ const (
 	// changeTimeout is longer, because a change may have to wait for a dead host's lease to expire, or for a quiet period.
 	changeTimeout = 2 * time.Minute
 )
+
+// logins goes to every file that the command reads.
+var logins = properties.WithLogins(mskiam.Login(), kerberos.Login())
 
 // load reads each file only once, and logs its warnings then. A pipe would be empty at a second read, and empty
 // settings mean a connection with no protection. An empty path gives an empty file.
@@ -26,7 +31,7 @@ func (c *command) load(path string) (*properties.File, error) {
 	if file, done := c.files[path]; done {
 		return file, nil
 	}
-	file, err := properties.Load(path, properties.WithLogger(c.logger()))
+	file, err := properties.Load(path, properties.WithLogger(c.logger()), logins)
 	if err != nil {
 		return nil, err
 	}

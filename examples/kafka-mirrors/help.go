@@ -18,7 +18,7 @@ Usage:
 const helpTail = `
 Client settings, in both files:
   bootstrap.servers, client.id, security.protocol (PLAINTEXT, SSL, SASL_PLAINTEXT or SASL_SSL),
-  ssl.* (JKS, PKCS12 or PEM) and sasl.* (PLAIN, SCRAM-SHA-256, SCRAM-SHA-512 or OAUTHBEARER), as for
+  ssl.* (JKS, PKCS12 or PEM) and sasl.* (PLAIN, SCRAM, OAUTHBEARER, AWS_MSK_IAM or GSSAPI), as for
   Kafka's Java client. A value may hold ${env:NAME}, ${file:PATH:KEY} or ${directory:PATH:NAME}.
 
 Examples:

@@ -34,6 +34,8 @@ const (
 	saslListener       = "SASL"
 	saslTLSListener    = "SASLTLS"
 	saslMutualListener = "SASLMUTUAL"
+	kerberosListener   = "KERBEROS"
+	iamListener        = "MSK"
 )
 
 // TestSecuredKafka has subtests so that they can share two brokers.
@@ -41,6 +43,8 @@ func TestSecuredKafka(t *testing.T) {
 	e := newEstate(t)
 	t.Run("Mirrors", e.testMirrors)
 	t.Run("TakesKcatsFiles", e.testKcatFiles)
+	t.Run("LogsInByKerberos", e.testKerberos)
+	t.Run("LogsInByIAM", e.testIAM)
 	t.Run("KnowsItsPrincipal", e.testPrincipals)
 	t.Run("Refuses", e.testRefusals)
 	t.Run("KeepsSecrets", e.testSecrets)
@@ -55,6 +59,8 @@ type estate struct {
 	secrets    *securetest.Secrets
 	files      *securetest.Files
 	tokens     *securetest.TokenServer
+	kdc        *kafkatest.KDC
+	aws        *securetest.AWS
 
 	// Brokers trust only root, so a client has to send its whole chain.
 	root, ecClient, rsaClient securetest.Identity
@@ -94,9 +100,11 @@ func newEstate(t *testing.T) *estate {
 	e.tokens = e.files.TokenServer(server, e.oauth, e.encodingOAuth, e.briefOAuth, e.limitedOAuth)
 	options := e.brokerOptions(e.files.PEMStore("server.pem", server),
 		e.files.PEMStore("misnamed.pem", e.files.Server("misnamed", "DNS:elsewhere.invalid", issuer)))
+	e.addKerberos(t, &options)
+	e.addIAM(t, &options)
 	e.east, e.west = kafkatest.NewPair(t, options)
 	t.Setenv(passwordVariable, e.storePassword)
-	e.java = startJavaClient(t, e.east.Classpath(), e.rsaClient.Key, e.tokens.HTTP, e.tokens.HTTPS)
+	e.java = startJavaClient(t, e.east.Classpath(), e.kdc.JVMFlag(), e.rsaClient.Key, e.tokens.HTTP, e.tokens.HTTPS)
 	for _, cluster := range []*kafkatest.Cluster{e.east, e.west} {
 		e.addSCRAMUser(t, cluster, "scram256", kadm.ScramSha256)
 		e.addSCRAMUser(t, cluster, "scram512", kadm.ScramSha512)
@@ -106,7 +114,7 @@ func newEstate(t *testing.T) *estate {
 
 func (e *estate) brokerOptions(keyStore, misnamed string) kafkatest.Options {
 	root, issuer := e.root.Certificate, &e.tokens.Issuer
-	superUsers := []string{"ANONYMOUS", kafkatest.SuperUser, "plain", "scram256", "scram512", "service", "CN=ec", "CN=rsa", "CN=renewed"}
+	superUsers := []string{"ANONYMOUS", kafkatest.SuperUser, "plain", "scram256", "scram512", "service", "keytab", "brief", "CN=ec", "CN=rsa", "CN=renewed"}
 	return kafkatest.Options{
 		Users:      map[string]string{"plain": e.plainPassword},
 		Properties: map[string]string{"super.users": "User:" + strings.Join(superUsers, ";User:"), "num.network.threads": "1"},
@@ -145,10 +153,10 @@ type javaClient struct {
 	answers *bufio.Reader
 }
 
-func startJavaClient(t *testing.T, classpath, signingKey string, tokenURLs ...string) *javaClient {
+func startJavaClient(t *testing.T, classpath, kerberosFlag, signingKey string, tokenURLs ...string) *javaClient {
 	ctx, cancel := context.WithCancel(t.Context())
 	java := exec.CommandContext(ctx, "java", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-Dorg.slf4j.simpleLogger.defaultLogLevel=off",
-		"-Dorg.apache.kafka.sasl.oauthbearer.allowed.files="+signingKey,
+		"-Dorg.apache.kafka.sasl.oauthbearer.allowed.files="+signingKey, kerberosFlag,
 		"-Dorg.apache.kafka.sasl.oauthbearer.allowed.urls="+strings.Join(tokenURLs, ","), "-cp", classpath, "testdata/ClusterOf.java")
 	java.Stderr = os.Stderr
 	t.Cleanup(func() {

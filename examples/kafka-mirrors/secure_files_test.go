@@ -136,6 +136,7 @@ func (e *estate) testPrincipals(t *testing.T) {
 	certificate := e.files.PEMStore("limited.pem", e.files.Client("limited", securetest.EC, e.root))
 	for user, destination := range map[string]access{
 		"CN=limited":           via(optionalListener, kafkatest.SSL, e.trustRoot(), storeSettings("keystore", "PEM", certificate, "")),
+		"kerberized":           e.overKerberos(keytabLogin(e.kdc.Keytab("kerberized/host.example"), "kerberized/host.example@"+e.kdc.Realm)),
 		e.limitedOAuth.Subject: e.overTLS(tokenLogin(e.tokens.HTTP, clientOptions(e.limitedOAuth))),
 	} {
 		t.Run(user, func(t *testing.T) {

@@ -51,6 +51,8 @@ func (e *estate) badAccesses() map[string]badAccess {
 	}
 	jks := f.KeytoolStore("refused.jks", "JKS", e.ecClient, e.storePassword, e.keyPassword)
 	encrypted := f.PEMStore("refused.pem", f.Encrypted("refused.key", e.ecClient, e.keyPassword))
+	keytab := e.kdc.Keytab("refused")
+	e.kdc.Keytab("other/localhost")
 	impostor := e.oauth
 	impostor.Secret = wrong
 	unreadable := func(a access, key string) badAccess { return badAccess{a, exitUsage, []string{"test.properties", key}} }
@@ -78,7 +80,13 @@ func (e *estate) badAccesses() map[string]badAccess {
 		"wrong client secret":  shutOut(e.overTLS(tokenLogin(e.tokens.HTTP, clientOptions(impostor))), "test.properties", "sasl.jaas.config", "401, invalid_client"),
 		"untrusted token server": shutOut(e.overTLS(tokenLogin(e.tokens.HTTPS, clientOptions(e.oauth)+
 			"\nssl.truststore.type=PEM\nssl.truststore.location=\""+stranger.Certificate+`"`)), "unknown authority"),
-		"GSSAPI": unreadable(e.overTLS(setting("sasl.mechanism", "GSSAPI")), "sasl.mechanism"),
+		"GSSAPI without a keytab": unreadable(e.overTLS(setting("sasl.mechanism", "GSSAPI")), "sasl.mechanism"),
+		"unknown Kerberos service": shutOut(via(kerberosListener, kafkatest.SASLPlaintext, keytabLogin(keytab, "refused"),
+			setting("sasl.kerberos.service.name", "unknown")), "test.properties", "sasl.kerberos.service.name"),
+		"another Kerberos service": shutOut(via(kerberosListener, kafkatest.SASLPlaintext, keytabLogin(keytab, "refused"),
+			setting("sasl.kerberos.service.name", "other")), "test.properties", "ticket that the broker rejects"),
+		"unknown AWS role": shutOut(iamLogin("AWS_MSK_IAM", `awsRoleArn="`+securetest.RoleARN("unknown")+`" awsAddDefaultProviders=false`), "test.properties", "AWS answers AccessDenied"),
+		"wrong AWS key":    shutOut(iamLogin("AWS_MSK_IAM", `awsProfileName="impostor"`), "test.properties", "credentials that the broker rejects"),
 
 		// This listener would let in a client that fell back.
 		"TLS to a plaintext listener": shutOut(via(openListener, kafkatest.SSL, e.trustRoot()), "using TLS"),

@@ -27,6 +27,15 @@ var ErrBootstrap = errors.New("must be a comma list of HOST:PORT, with an IPv6 a
 // clientKeys lists the keys that [File.Cluster] reads.
 var clientKeys = append([]string{bootstrapKey, brokerListKey, clientIDKey}, credentials.Keys()...)
 
+// Login is a way to log in that needs a large library, which only the programs that ask for it link.
+// Packages mskiam and kerberos, below this one, each give one.
+type Login = credentials.Library
+
+// WithLogins lets the file's clients use those logins. A file that needs one which was not given is refused.
+func WithLogins(logins ...Login) Option {
+	return option(func(f *File) { f.logins = append(f.logins, logins...) })
+}
+
 // Cluster says how to reach the cluster of the file's client keys. See [File.ClientOptions].
 func (f *File) Cluster(bootstrap ...string) (mirror.ClusterConfig, error) {
 	options, err := f.ClientOptions(bootstrap...)
@@ -48,7 +57,7 @@ func (f *File) ClientOptions(bootstrap ...string) ([]kgo.Opt, error) {
 	if err != nil {
 		return nil, err
 	}
-	options, err := credentials.Options(settings, f.logger)
+	options, err := credentials.Options(settings, f.logger, f.logins...)
 	if err != nil {
 		return nil, err
 	}

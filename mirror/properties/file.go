@@ -17,6 +17,7 @@ import (
 type File struct {
 	name   string
 	logger *slog.Logger
+	logins []Login
 	// content is a function so that no printer can reach the secrets by reflection.
 	content func() document
 }

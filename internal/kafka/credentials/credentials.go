@@ -1,5 +1,5 @@
 // Package credentials turns the security keys of a Kafka client's file, Java's or librdkafka's, into franz-go options. Start at [Options].
-// TLS goes on in tls.go and stores.go, passwords in sasl.go, and OAuth in oauth.go.
+// TLS goes on in tls.go and stores.go, passwords in sasl.go, OAuth in oauth.go, MSK IAM in iam.go, and Kerberos in kerberos.go.
 //
 // No error or log line of this package quotes a value, because one misplaced backslash in a properties file
 // joins a password to the value of the line above.
@@ -27,7 +27,7 @@ var protocols = map[string]protocol{
 
 // Options gives the client options for security.protocol and the ssl.* and sasl.* keys. It reads the
 // stores but contacts nobody. Clients that are made from the same options share stores and tokens.
-func Options(s Settings, logger *slog.Logger) ([]kgo.Opt, error) {
+func Options(s Settings, logger *slog.Logger, libraries ...Library) ([]kgo.Opt, error) {
 	logger = cmp.Or(logger, slog.New(slog.DiscardHandler))
 	name, set, err := s.Lookup(keyProtocol)
 	if err != nil {
@@ -57,7 +57,7 @@ func Options(s Settings, logger *slog.Logger) ([]kgo.Opt, error) {
 	if !chosen.sasl {
 		warnIfSet(s, logger, slices.Concat(saslKeys, sortedKeys(librdkafkaSASLKeys)), "has no effect and there is no SASL login, because security.protocol is not SASL_PLAINTEXT or SASL_SSL")
 	} else {
-		if dial.login, err = newLogin(s, logger); err != nil {
+		if dial.login, err = newLogin(s, logger, combine(libraries)); err != nil {
 			return nil, err
 		}
 		options = append(options, kgo.SASL(dial.login.mechanism))
@@ -70,7 +70,7 @@ func Options(s Settings, logger *slog.Logger) ([]kgo.Opt, error) {
 
 // Keys lists the keys that Options reads.
 func Keys() []string {
-	return slices.Concat([]string{keyProtocol}, tlsKeys, saslKeys, LibrdkafkaKeys())
+	return slices.Concat([]string{keyProtocol}, tlsKeys, saslKeys, []string{keyServiceName}, LibrdkafkaKeys())
 }
 
 func warnIfSet(s Settings, logger *slog.Logger, keys []string, consequence string) {

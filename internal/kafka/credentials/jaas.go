@@ -2,6 +2,7 @@ package credentials
 
 import (
 	"errors"
+	"maps"
 	"regexp"
 	"slices"
 	"strconv"
@@ -54,8 +55,24 @@ func unescapeJAAS(escape string) string {
 	return escape[1:]
 }
 
+// noBreakSpace comes with an entry that was copied from a web page. Java takes it for a letter.
+const noBreakSpace = "\u00a0"
+
+// parseJAAS takes a no-break space outside quotes for a space, unless the entry makes sense with it in a value.
 func parseJAAS(text string) (jaasEntry, error) {
-	tokens := tokenizeJAAS(text)
+	entry, err := parseJAASTokens(tokenizeJAAS(text))
+	if names := entry.module + strings.Join(slices.Collect(maps.Keys(entry.options)), ""); err == nil && !strings.Contains(names, noBreakSpace) {
+		return entry, nil
+	}
+	return parseJAASTokens(tokenizeJAAS(jaasLexeme.ReplaceAllStringFunc(text, func(lexeme string) string {
+		if lexeme[0] == '"' || lexeme[0] == '\'' {
+			return lexeme
+		}
+		return strings.ReplaceAll(lexeme, noBreakSpace, " ")
+	})))
+}
+
+func parseJAASTokens(tokens []jaasToken) (jaasEntry, error) {
 	if len(tokens) < 3 || tokens[0].sign || !slices.Contains([]string{"required", "requisite", "sufficient", "optional"}, strings.ToLower(tokens[1].text)) {
 		return jaasEntry{}, errJAAS
 	}
@@ -82,7 +99,25 @@ func (r *reader) jaas(modules ...string) map[string]string {
 	if err != nil {
 		r.refuse(keyJAAS, "%v", err)
 	} else if !slices.ContainsFunc(modules, func(module string) bool { return strings.HasSuffix(entry.module, "."+module) }) {
-		r.refuse(keyJAAS, "must name Kafka's %s for this sasl.mechanism", strings.Join(modules, " or "))
+		r.refuse(keyJAAS, "must name %s for this sasl.mechanism", strings.Join(modules, " or "))
 	}
 	return entry.options
 }
+
+// moduleOptions are a login module's options by their names in lower case. Java overlooks an option in another
+// letter case, and may then log in as somebody else, which is never what the file's author meant.
+type moduleOptions map[string]string
+
+func (r *reader) moduleOptions(module string) moduleOptions {
+	options := make(moduleOptions)
+	for name, value := range r.jaas(module) {
+		name, value = strings.ToLower(name), strings.TrimSpace(value)
+		if other, twice := options[name]; twice && other != value {
+			r.refuse(keyJAAS, "has an option twice, in different letter case: remove one")
+		}
+		options[name] = value
+	}
+	return options
+}
+
+func (o moduleOptions) get(name string) string { return o[strings.ToLower(name)] }

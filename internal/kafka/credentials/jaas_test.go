@@ -17,6 +17,11 @@ var jaasPasswords = map[string]string{
 	`"M" 'required' "password"=old user=x password="n";`: "n",
 	"M required password=\"open\n;":                      "open",
 	`M required password="";`:                            "",
+	"M required password=a\u00a0b;":                      "a\u00a0b",
+
+	// Kafka refuses the first of these, and finds no password in the second.
+	"M\u00a0required\u00a0password=\"a\u00a0b\";": "a\u00a0b",
+	"M required user=\"x\"\u00a0password=\"a\";":  "a",
 }
 
 var brokenJAAS = []string{

@@ -33,6 +33,8 @@ const (
 	keyGrantType    = "sasl.oauthbearer.grant.type"
 	keyHTTPSCAPlace = "https.ca.location"
 	keyHTTPSCAPEM   = "https.ca.pem"
+	keyKeytab       = "sasl.kerberos.keytab"
+	keyPrincipal    = "sasl.kerberos.principal"
 )
 
 // These tables give, for each of those keys, the keys of Java's that take its place.
@@ -43,7 +45,7 @@ var (
 	}
 	librdkafkaSASLKeys = map[string][]string{
 		keyMechanisms: {keyMechanism}, keyUsername: {keyJAAS}, keyPassword: {keyJAAS}, keyOIDCID: {keyClientID}, keyOIDCSecret: {keyClientSecret},
-		keyExtensions: nil, keyGrantType: nil, keyHTTPSCAPlace: nil, keyHTTPSCAPEM: nil,
+		keyExtensions: nil, keyGrantType: nil, keyHTTPSCAPlace: nil, keyHTTPSCAPEM: nil, keyKeytab: {keyJAAS}, keyPrincipal: {keyJAAS},
 	}
 	javaTrustKeys = []string{keyTrustLocation, keyTrustCertificates}
 	javaStoreKeys = []string{keyStoreLocation, keyStoreKey}

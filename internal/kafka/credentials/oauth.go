@@ -15,8 +15,9 @@ const (
 	keyTokenURL  = "sasl.oauthbearer.token.endpoint.url"
 	keyRetriever = "sasl.oauthbearer.jwt.retriever.class"
 
-	oauthPackage = securityPackage + "oauthbearer."
-	oauthModule  = "OAuthBearerLoginModule"
+	oauthPackage       = securityPackage + "oauthbearer."
+	oauthClientHandler = oauthPackage + "internals.OAuthBearerSaslClientCallbackHandler"
+	oauthModule        = "OAuthBearerLoginModule"
 )
 
 // RFC 7628 gives the syntax of the SASL extensions that a client sends with its token.

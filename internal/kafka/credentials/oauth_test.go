@@ -145,9 +145,9 @@ func TestTokensRenewBeforeTheyExpire(t *testing.T) {
 			fetches int
 			failure error
 		)
-		cache := newTokenCache(func(context.Context) (accessToken, error) {
+		cache := newTokenCache("the token", func(context.Context) (string, time.Duration, error) {
 			fetches++
-			return accessToken{value: fmt.Sprint(fetches), expiry: time.Now().Add(100 * time.Second)}, failure
+			return fmt.Sprint(fetches), 100 * time.Second, failure
 		}, log.logger())
 		after := func(seconds time.Duration, want string, wantFetches int) {
 			t.Helper()

@@ -84,7 +84,7 @@ func (l *login) explain(key kmsg.Key, version int16, body []byte) error {
 			return fmt.Errorf("%w: %w", failure(l.settings, keyProtocol, "asks for SASL, but the broker's listener takes none"), kerr.IllegalSaslState)
 		case kerr.UnsupportedSaslMechanism.Code:
 			offered := strings.Join(reply.SupportedMechanisms, ", ")
-			return fmt.Errorf("%w: %w", failure(l.settings, keyMechanism, "is not one that the broker offers (%.200q)", offered), kerr.UnsupportedSaslMechanism)
+			return fmt.Errorf("%w: %w", failure(l.settings, mechanismKey(l.settings), "is not one that the broker offers (%.200q)", offered), kerr.UnsupportedSaslMechanism)
 		}
 		return nil
 	}

@@ -33,35 +33,53 @@ type login struct {
 	rejected func() error
 }
 
-func newLogin(s Settings, logger *slog.Logger) (*login, error) {
-	const supported = "PLAIN, SCRAM-SHA-256, SCRAM-SHA-512 or OAUTHBEARER"
+func newLogin(s Settings, logger *slog.Logger, library Library) (*login, error) {
+	const supported = "PLAIN, SCRAM-SHA-256, SCRAM-SHA-512, OAUTHBEARER, AWS_MSK_IAM or GSSAPI"
 	r := &reader{Settings: s}
-	key := keyInUse(s, keyMechanism, keyMechanisms)
+	key := mechanismKey(s)
 	name := strings.ToUpper(r.get(key))
-	switch name {
-	case "PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512":
-		r.class(keyLoginHandler, securityPackage+"authenticator.AbstractLogin$DefaultLoginCallbackHandler")
-		r.class(keyClientHandler, securityPackage+"authenticator.SaslClientCallbackHandler")
-	case "OAUTHBEARER":
-		r.class(keyLoginHandler, oauthPackage+"OAuthBearerLoginCallbackHandler", oauthPackage+"secured.OAuthBearerLoginCallbackHandler", strimziHandler)
-		r.class(keyClientHandler, oauthPackage+"internals.OAuthBearerSaslClientCallbackHandler")
+	if name == "" && hasKerberosLogin(r) {
+		name = gssapi
+	}
+	loginHandlers := []string{securityPackage + "authenticator.AbstractLogin$DefaultLoginCallbackHandler"}
+	loginClasses := []string{securityPackage + "authenticator.DefaultLogin", oauthPackage + "internals.OAuthBearerRefreshingLogin"}
+	var (
+		clientHandlers []string
+		start          func() (*login, error)
+	)
+	switch {
+	case name == "PLAIN", name == "SCRAM-SHA-256", name == "SCRAM-SHA-512":
+		clientHandlers = []string{securityPackage + "authenticator.SaslClientCallbackHandler"}
+		start = func() (*login, error) { return newPasswordLogin(s, name, logger) }
+	case name == iamMechanism:
+		clientHandlers = []string{iamClientHandler}
+		start = func() (*login, error) { return newIAMLogin(s, name, logger, library.aws) }
+	case name == "OAUTHBEARER" && r.get(keyLoginHandler) == iamTokenHandler:
+		loginHandlers, clientHandlers = []string{iamTokenHandler}, []string{iamTokenHandler, oauthClientHandler}
+		start = func() (*login, error) { return newIAMLogin(s, name, logger, library.aws) }
+	case name == "OAUTHBEARER":
+		loginHandlers = []string{oauthPackage + "OAuthBearerLoginCallbackHandler", oauthPackage + "secured.OAuthBearerLoginCallbackHandler", strimziHandler, iamTokenHandler}
+		clientHandlers = []string{oauthClientHandler}
 		r.class(keyRetriever, oauthPackage+"DefaultJwtRetriever", oauthPackage+"ClientCredentialsJwtRetriever", oauthPackage+"FileJwtRetriever", jwtBearerRetriever)
-	case "":
-		r.refuse(key, "is not set, and Java's default, GSSAPI, is not supported; set it to %s", supported)
-	case "GSSAPI", "AWS_MSK_IAM":
-		r.refuse(key, "is %s, which is not supported; use %s", name, supported)
+		start = func() (*login, error) { return newOAuthLogin(s, logger) }
+	case name == gssapi:
+		clientHandlers, loginClasses = []string{securityPackage + "kerberos.KerberosClientCallbackHandler"}, []string{securityPackage + "kerberos.KerberosLogin"}
+		start = func() (*login, error) { return newKerberosLogin(s, logger, library.kerberos) }
+	case name == "":
+		r.refuse(key, "is not set, and Java's default, GSSAPI, does not fit a file without a Kerberos login; set it to %s", supported)
 	default:
 		r.refuse(key, "must be %s", supported)
 	}
-	r.class(keyLoginClass, securityPackage+"authenticator.DefaultLogin", oauthPackage+"internals.OAuthBearerRefreshingLogin")
+	r.class(keyLoginHandler, loginHandlers...)
+	r.class(keyClientHandler, clientHandlers...)
+	r.class(keyLoginClass, loginClasses...)
 	if r.err != nil {
 		return nil, r.err
 	}
-	if name == "OAUTHBEARER" {
-		return newOAuthLogin(s, logger)
-	}
-	return newPasswordLogin(s, name, logger)
+	return start()
 }
+
+func mechanismKey(s Settings) string { return keyInUse(s, keyMechanism, keyMechanisms) }
 
 // account is a user and a password, or a delegation token's ID and HMAC.
 type account struct {

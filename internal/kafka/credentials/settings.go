@@ -62,16 +62,22 @@ func (r *reader) class(key string, builtIn ...string) {
 
 const maxFileBytes = 1 << 20
 
+var errEmpty = errors.New("it is empty")
+
 // file reads the file that a key points to.
 func (r *reader) file(key, path string) string {
 	content, err := readFile(path)
-	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
-		err = pathErr.Err
-	}
 	if err != nil {
-		r.refuse(key, "names a file that cannot be used: %v", err)
+		r.refuse(key, "names a file that cannot be used: %v", withoutPath(err))
 	}
 	return string(content)
+}
+
+func withoutPath(err error) error {
+	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
+		return pathErr.Err
+	}
+	return err
 }
 
 func readFile(path string) ([]byte, error) {
@@ -91,7 +97,7 @@ func readFile(path string) ([]byte, error) {
 	case len(content) > maxFileBytes:
 		return nil, errors.New("it is larger than 1 MiB")
 	case len(content) == 0:
-		return nil, errors.New("it is empty")
+		return nil, errEmpty
 	}
 	return content, nil
 }

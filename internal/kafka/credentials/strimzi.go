@@ -40,8 +40,8 @@ func (s strimziSettings) Lookup(key string) (string, bool, error) {
 		return strings.TrimSpace(value), true, nil
 	}
 	r := &reader{Settings: s.file}
-	value, set := r.jaas(oauthModule)["oauth."+key]
-	return strings.TrimSpace(value), set, r.err
+	value, set := r.moduleOptions(oauthModule)["oauth."+key]
+	return value, set, r.err
 }
 
 func (s strimziSettings) Refuse(key, format string, args ...any) error {

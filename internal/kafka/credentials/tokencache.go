@@ -25,55 +25,57 @@ type accessToken struct {
 	expiry time.Time // zero if the server's reply names none
 }
 
-// tokenCache shares one token among all connections. The login that finds it due renews it, so there is no goroutine.
-type tokenCache struct {
-	fetch      func(context.Context) (accessToken, error)
+// tokenCache shares one token among all connections: an access token, AWS's keys, or a Kerberos ticket.
+// The login that finds it due renews it, so there is no goroutine.
+type tokenCache[Token any] struct {
+	// what names the token in the log.
+	what       string
+	fetch      func(context.Context) (_ Token, lifetime time.Duration, _ error)
 	logger     *slog.Logger
 	distrusted atomic.Bool
 
-	lock             chan struct{} // guards the fields below; a channel, so that a caller can give up when its context ends
-	held             accessToken
-	fetched, renewal time.Time
-	err              error // of the last fetch
+	lock                     chan struct{} // guards the fields below; a channel, so that a caller can give up when its context ends
+	held                     Token
+	fetched, renewal, expiry time.Time
+	err                      error // of the last fetch
 }
 
-func newTokenCache(fetch func(context.Context) (accessToken, error), logger *slog.Logger) *tokenCache {
-	return &tokenCache{fetch: fetch, logger: logger, lock: make(chan struct{}, 1)}
+func newTokenCache[Token any](what string, fetch func(context.Context) (Token, time.Duration, error), logger *slog.Logger) *tokenCache[Token] {
+	return &tokenCache[Token]{what: what, fetch: fetch, logger: logger, lock: make(chan struct{}, 1)}
 }
 
 // distrust is called when a broker has rejected the token, so that the next login fetches a new one.
-func (c *tokenCache) distrust() { c.distrusted.Store(true) }
+func (c *tokenCache[Token]) distrust() { c.distrusted.Store(true) }
 
-func (c *tokenCache) token(ctx context.Context) (string, error) {
+func (c *tokenCache[Token]) token(ctx context.Context) (none Token, _ error) {
 	select {
 	case c.lock <- struct{}{}:
 		defer func() { <-c.lock }()
 	case <-ctx.Done():
-		return "", ctx.Err()
+		return none, ctx.Err()
 	}
 	if !time.Now().Before(c.renewal) || c.distrusted.Load() && time.Since(c.fetched) >= requestPause {
-		token, err := c.fetch(ctx)
+		token, lifetime, err := c.fetch(ctx)
 		if err != nil && ctx.Err() != nil {
-			return "", ctx.Err()
+			return none, ctx.Err()
 		}
-		c.record(token, err, time.Now())
+		c.record(token, lifetime, err, time.Now())
 	}
-	if c.err != nil && !time.Now().Before(c.held.expiry) {
-		return "", c.err
+	if c.err != nil && !time.Now().Before(c.expiry) {
+		return none, c.err
 	}
-	return c.held.value, nil
+	return c.held, nil
 }
 
-func (c *tokenCache) record(token accessToken, err error, now time.Time) {
+func (c *tokenCache[Token]) record(token Token, lifetime time.Duration, err error, now time.Time) {
 	c.distrusted.Store(false)
 	pause := requestPause
 	if err == nil {
-		lifetime := lifetimeOf(token, now)
-		c.held, pause = accessToken{value: token.value, expiry: now.Add(lifetime)}, lifetime/5*4
-	} else if left := c.held.expiry.Sub(now); left > 0 {
+		c.held, c.expiry, pause = token, now.Add(lifetime), lifetime/5*4
+	} else if left := c.expiry.Sub(now); left > 0 {
 		pause = min(renewalPause, max(left/2, requestPause))
 		if c.err == nil {
-			c.logger.Warn("the access token cannot be renewed; keeping it until it expires", "expiry", c.held.expiry, "error", err)
+			c.logger.Warn(c.what+" cannot be renewed; keeping it until it expires", "expiry", c.expiry, "error", err)
 		}
 	}
 	c.fetched, c.renewal, c.err = now, now.Add(pause), err

@@ -46,7 +46,10 @@ func (t tokenServer) start(read func(*reader) grant, trust Settings, logger *slo
 	} else if host != "localhost" && !net.ParseIP(host).IsLoopback() {
 		logger.Warn("the client secret travels unencrypted", "reason", t.settings.Refuse(t.urlKey, "is an http: URL"))
 	}
-	cache := newTokenCache(t.fetch, logger)
+	cache := newTokenCache("the access token", func(ctx context.Context) (string, time.Duration, error) {
+		token, err := t.fetch(ctx)
+		return token.value, lifetimeOf(token, time.Now()), err
+	}, logger)
 	return tokenSource{token: cache.token, distrust: cache.distrust, settings: t.settings, key: t.urlKey}, err
 }
 

@@ -112,7 +112,10 @@ func sees(ctx context.Context, client kmsg.Requestor, topic string) (bool, error
 	return reply.Topics[0].ErrorCode != kerr.TopicAuthorizationFailed.Code, nil
 }
 
-const iamMechanism = "AWS_MSK_IAM"
+const (
+	iamMechanism = "AWS_MSK_IAM"
+	iamBypass    = "the cluster takes logins by AWS IAM, which Kafka's ACLs do not bind: use IAM policies to keep those principals out"
+)
 
 var (
 	mskHost       = regexp.MustCompile(`(?i)\.kafka(-serverless)?\.[a-z0-9-]+\.amazonaws\.com(\.cn)?\.?$`)
@@ -153,7 +156,7 @@ func (a authorization) bypass() string {
 	}
 	switch authorizer := a.configs["authorizer.class.name"]; {
 	case takesIAM:
-		return "the cluster takes logins by AWS IAM, which Kafka's ACLs do not bind: use IAM policies to keep those principals out"
+		return iamBypass
 	case slices.ContainsFunc(a.hosts, mskHost.MatchString):
 		return "the cluster is Amazon MSK, which may also take logins by AWS IAM, and Kafka's ACLs do not bind those"
 	case slices.ContainsFunc(a.hosts, confluentHost.MatchString):
@@ -181,10 +184,18 @@ func (a *authorization) readBrokers(ctx context.Context, client cluster.Client) 
 	return err
 }
 
+// iamLogin is the mechanism of a client file for IAM. It says so itself, since it can make no token while AWS is out of reach.
+type iamLogin interface {
+	LogsInByIAM()
+}
+
 // logsInByIAM recognizes both of MSK's IAM logins: its own SASL mechanism, and OAUTHBEARER with a signed URL as the token.
 func logsInByIAM(ctx context.Context, client *kgo.Client) bool {
 	mechanisms, _ := client.OptValue(kgo.SASL).([]sasl.Mechanism)
 	return slices.ContainsFunc(mechanisms, func(mechanism sasl.Mechanism) bool {
+		if _, marked := mechanism.(iamLogin); marked {
+			return true
+		}
 		if mechanism.Name() != "OAUTHBEARER" {
 			return mechanism.Name() == iamMechanism
 		}

@@ -272,6 +272,8 @@ func (p *Plan) guard(f Facts, topic string, acls, unclear []ACL, adminsKeep []st
 		reason = "the destination has allow.everyone.if.no.acl.found, where one DENY would lock everybody out"
 	case slices.ContainsFunc(denials, func(a ACL) bool { return a.Principal == anyone }):
 		reason = "it has a grant to User:*, and a DENY for that would shut out the mirror too"
+	case !mirrorWrites && f.Principal == iamPrincipal:
+		reason = iamBypass
 	case !mirrorWrites:
 		reason = "no ACL lets " + f.Principal + " write to it, so the mirror may be one of those that a DENY would shut out: set destination.principal"
 	case len(acls) == 0:

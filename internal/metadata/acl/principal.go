@@ -19,6 +19,12 @@ import (
 // if the destination's ACLs let that principal write.
 func PrincipalOf(ctx context.Context, client *kgo.Client) string {
 	if mechanisms, _ := client.OptValue(kgo.SASL).([]sasl.Mechanism); len(mechanisms) > 0 {
+		if login, ok := mechanisms[0].(userHolder); ok {
+			return "User:" + login.User()
+		}
+		if logsInByIAM(ctx, client) {
+			return iamPrincipal
+		}
 		// Authenticate only builds the first SASL message. Nothing is sent.
 		_, first, err := mechanisms[0].Authenticate(ctx, "")
 		if err != nil {
@@ -45,7 +51,14 @@ func PrincipalOf(ctx context.Context, client *kgo.Client) string {
 const (
 	anonymousPrincipal = "User:ANONYMOUS"
 	unknownPrincipal   = "an unknown principal"
+	// iamPrincipal has its rights from IAM policies, and no ACL can name it.
+	iamPrincipal = "an IAM identity"
 )
+
+// userHolder is a SASL mechanism whose first message does not show its user, such as Kerberos.
+type userHolder interface {
+	User() string
+}
 
 // certificateHolder is the hook by which a client with its own TLS dialer shows its current certificates.
 type certificateHolder interface {

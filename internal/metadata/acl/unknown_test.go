@@ -54,6 +54,10 @@ func TestPlansAroundWhatCannotBeCopiedOrReliedOn(t *testing.T) {
 		"guards stay where some principals pass them": {
 			source: []string{"ALLOW app WRITE orders"}, want: writer, detected: "IAM", change: func(f *Facts) { f.Bypass = "IAM" },
 		},
+		"a mirror that logs in by IAM is not told to name its principal": {
+			source: []string{"ALLOW app WRITE orders"}, want: purposes{"ALLOW app WRITE orders": asCopy}, detected: "use IAM policies",
+			change: func(f *Facts) { withoutOwnGrant(f); f.Principal = iamPrincipal },
+		},
 		"a mirror that does not log in": {
 			source: []string{"ALLOW app WRITE orders"}, own: []string{"ALLOW ANONYMOUS ALL orders"}, want: writer, detected: "does not log in",
 			change: func(f *Facts) { withoutOwnGrant(f); f.Principal = anonymousPrincipal },
