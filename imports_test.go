@@ -1,6 +1,7 @@
 package clustermirror
 
 import (
+	"os"
 	"os/exec"
 	"regexp"
 	"strings"
@@ -31,6 +32,21 @@ func TestOnlyTheLoginsPullInTheirLibraries(t *testing.T) {
 			importer, dependencies, _ := strings.Cut(line, ":")
 			if got, want := strings.Contains(dependencies, library), importer == module+"/mirror/properties/"+login; got != want {
 				t.Errorf("that %s pulls in %s is %v, want %v", importer, library, got, want)
+			}
+		}
+	}
+}
+
+// A file that the command loads without them would tell its user to import a Go package.
+func TestTheCommandGivesEveryFileItsLogins(t *testing.T) {
+	for _, name := range goList(t, "-f", `{{join .GoFiles " "}}`, "./examples/kafka-mirrors") {
+		source, err := os.ReadFile("examples/kafka-mirrors/" + name)
+		if err != nil {
+			t.Fatal(err)
+		}
+		for _, call := range regexp.MustCompile(`properties\.(Load|Parse)\(.*`).FindAllString(string(source), -1) {
+			if !strings.Contains(call, "logins") {
+				t.Errorf("%s: add the option logins to %s", name, call)
 			}
 		}
 	}
