@@ -74,6 +74,9 @@ const (
 	SyncGroups   = lifecycle.SyncGroups
 	SyncACLs     = lifecycle.SyncACLs
 	SyncPosition = lifecycle.SyncPosition
+
+	SyncGroupConfigs = lifecycle.SyncGroupConfigs
+	SyncQuotas       = lifecycle.SyncQuotas
 )
 
 // The divergence policies.

@@ -31,6 +31,7 @@ func (m *Mirror) Check(ctx context.Context, options ...ActionOption) (Preflight,
 		PackedTopics: c.topics.Packed, TranslatedTopics: c.topics.Translated, AtomicTopics: c.atomicTopics, AtomicGroups: c.atomicGroups,
 		Principal: c.acls.Principal, CopiesACLs: len(c.acls.Include) > 0, Syncs: make(map[SyncKind]rehearsal.Actor),
 	}
+	job.Advisers = m.advisers()
 	for kind, s := range m.schedules {
 		job.Syncs[kind], _ = s.synchronizer.(rehearsal.Actor)
 	}
@@ -178,7 +179,7 @@ const (
 	AspectRights Aspect = "rights"
 	// AspectClash is whatever keeps the destination from taking a topic.
 	AspectClash Aspect = "clash"
-	// AspectConfig is a topic config that will not follow the source, or by which the destination would drop or refuse records.
+	// AspectConfig is a topic or group config that will not follow the source, or by which the destination would drop or refuse records.
 	AspectConfig Aspect = "config"
 	// AspectReadOnly is a topic that cannot be kept from other writers.
 	AspectReadOnly Aspect = "read-only"
@@ -188,10 +189,12 @@ const (
 	AspectDivergence Aspect = "divergence"
 	// AspectAPI is a kind of request that a cluster does not offer.
 	AspectAPI Aspect = "api"
-	// AspectQuota is a quota that can slow the mirror.
+	// AspectQuota is a quota that can slow the mirror, or that will not follow the source.
 	AspectQuota Aspect = "quota"
 	// AspectTransactions is whatever keeps transactions from failing over whole.
 	AspectTransactions Aspect = "transactions"
+	// AspectCredentials is a user who could not log in to the destination.
+	AspectCredentials Aspect = "credentials"
 	// AspectUnchecked is a part of the check that failed.
 	AspectUnchecked Aspect = "unchecked"
 )

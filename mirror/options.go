@@ -54,6 +54,7 @@ type config struct {
 	groups                     metasync.GroupRules
 	acls                       metasync.ACLRules
 	atomicTopics, atomicGroups []string
+	quotas                     []string
 	// exclusions holds the exclusions that options have set, without the defaults. They bind a user's synchronizers too.
 	exclusions metasync.Exclusions
 	// synchronizers holds the kinds of sync that options have added, replaced or, with a nil synchronizer, switched off.
@@ -102,7 +103,8 @@ func (c config) spelled() map[string]string {
 		"deleted.topics.policy":        map[bool]string{false: "halt", true: "delete"}[c.topics.DeleteCopies],
 		"groups.hold.max.ms":           fmt.Sprint(max(0, c.groups.MaxHold.Milliseconds())),
 		hostoptions.AtomicKey:          list(c.atomicTopics), "transactions.atomic.groups": list(c.atomicGroups),
-		"synchronizers": list(synchronizers),
+		"quotas.include": list(c.quotas),
+		"synchronizers":  list(synchronizers),
 	}
 }
 

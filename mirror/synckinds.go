@@ -14,6 +14,7 @@ import (
 	"github.com/clustermirror/clustermirror/internal/inspect/completeness"
 	"github.com/clustermirror/clustermirror/internal/inspect/recovery"
 	"github.com/clustermirror/clustermirror/internal/kafka/cluster"
+	"github.com/clustermirror/clustermirror/internal/metadata/rehearsal"
 	"github.com/clustermirror/clustermirror/internal/state/ledger"
 	"github.com/clustermirror/clustermirror/metasync"
 )
@@ -49,6 +50,19 @@ func (m *Mirror) scheduleSyncs() (map[SyncKind]schedule, error) {
 		SyncLogStart: {interval: c.metadataInterval, synchronizer: metasync.NewLogStart(c.topics.DestructiveDelay)},
 		SyncGroups:   {interval: c.groupsInterval, synchronizer: must(metasync.NewGroups(c.groups))},
 		SyncACLs:     {interval: c.metadataInterval, synchronizer: must(metasync.NewACLs(c.acls, c.topics))},
+
+		SyncGroupConfigs: {interval: c.metadataInterval},
+		SyncQuotas:       {interval: c.metadataInterval},
+	}
+	switchOn := func(kind SyncKind, synchronizer metasync.Synchronizer) {
+		table[kind] = schedule{interval: table[kind].interval, synchronizer: synchronizer}
+	}
+	// A program that has switched the sync of groups off, or replaced it, has said that the mirror's own rules are not to touch groups.
+	if _, changed := chosen[SyncGroups]; !changed {
+		switchOn(SyncGroupConfigs, must(metasync.NewGroupConfigs(c.groups)))
+	}
+	if len(c.quotas) > 0 {
+		switchOn(SyncQuotas, must(metasync.NewQuotas(metasync.QuotaRules{Include: c.quotas, Principal: c.acls.Principal, Admins: c.acls.Admins})))
 	}
 	for kind, s := range chosen {
 		if _, builtIn := table[kind]; s.synchronizer == nil && !builtIn {
@@ -61,6 +75,17 @@ func (m *Mirror) scheduleSyncs() (map[SyncKind]schedule, error) {
 	maps.Copy(table, chosen)
 	maps.DeleteFunc(table, func(_ SyncKind, s schedule) bool { return s.synchronizer == nil })
 	return table, errs
+}
+
+// advisers gives the synchronizers that a check can ask what they would meet.
+func (m *Mirror) advisers() map[SyncKind]rehearsal.Adviser {
+	advisers := make(map[SyncKind]rehearsal.Adviser)
+	for kind, s := range m.schedules {
+		if adviser, advises := s.synchronizer.(rehearsal.Adviser); advises {
+			advisers[kind] = adviser
+		}
+	}
+	return advisers
 }
 
 func (c config) switchedOff(kind SyncKind) bool {

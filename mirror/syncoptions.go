@@ -30,7 +30,7 @@ func WithSynchronizer(kind SyncKind, interval time.Duration, synchronizer metasy
 // mirrored. Without [SyncACLs] mirror topics are not made read-only either: to keep
 // that and copy no ACL, use [WithACLs] with no rule. Without [SyncConfigs] a topic keeps the configs
 // that it was created with, or was given on the destination since. [SyncLogStart] is log.start.offset.sync. [SyncPosition] is off unless
-// [WithPositionGroup] is given, and is not named here. Several calls add up.
+// [WithPositionGroup] is given, and is not named here. Without [SyncGroups] no group config follows either. Several calls add up.
 func WithoutSync(kinds ...SyncKind) Option {
 	kinds = slices.Clone(kinds)
 	return option(func(c *config) error {

@@ -130,6 +130,10 @@ const (
 	SyncACLs SyncKind = "acls"
 	// SyncPosition commits the mirror's position to a consumer group on the source. It is off by default.
 	SyncPosition SyncKind = "position"
+	// SyncGroupConfigs keeps the configs of the synced groups in step, where both clusters run Kafka 4.
+	SyncGroupConfigs SyncKind = "group-configs"
+	// SyncQuotas keeps client quotas in step. It is off by default.
+	SyncQuotas SyncKind = "quotas"
 )
 
 // SyncStatus is how one kind of metadata sync stands.

@@ -43,6 +43,7 @@ var mirrorKeys = []mirrorKey{
 	{Key{"transactions.atomic.groups", "Patterns of the groups that commit in those transactions (none)."}, patterns(mirror.WithAtomicGroups)},
 	{Key{"acls.include", "ACLs to sync, each as type;nameRegex;operation;permission;principal (.*)."}, aclRules(mirror.WithACLs)},
 	{Key{"acls.exclude", "ACLs to leave out (none)."}, aclRules(mirror.WithoutACLs)},
+	{Key{"quotas.include", "Patterns of the users and client IDs whose quotas follow (none)."}, patterns(mirror.WithQuotas)},
 	{Key{"topic.properties.exclude", "Patterns of the topic configs left to the destination (those on replicas and tiering)."}, patterns(mirror.WithoutTopicConfigs)},
 	{Key{"metadata.refresh.interval.ms", "How often topics, configs and ACLs are synced (30000)."}, millis(mirror.WithMetadataRefreshInterval, "at least 10")},
 	{Key{"groups.refresh.interval.ms", "How often groups are synced (1000)."}, millis(mirror.WithGroupsRefreshInterval, "at least 10")},

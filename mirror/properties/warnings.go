@@ -70,7 +70,7 @@ func (f *File) warnings(forMirror bool) (warnings []Warning) {
 var alsoClientKeys = []string{"buffer.memory", "session.timeout.ms"}
 
 var (
-	mirrorPrefix = regexp.MustCompile(`^(mirror|topics?|groups|acls|metadata\.refresh|log\.start|destructive|replication|padding|divergence|destination|admin|throttled|position)\.`)
+	mirrorPrefix = regexp.MustCompile(`^(mirror|topics?|groups|acls|quotas|schemas|metadata\.refresh|log\.start|destructive|replication|padding|divergence|destination|admin|throttled|position)\.`)
 	// decoration matches quotes and trailing comments. Other formats strip them, but here they stay in a pattern, which then matches nothing.
 	decoration = regexp.MustCompile(`\s#|^["'“‘].*["'”’]$`)
 )

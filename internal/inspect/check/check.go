@@ -44,6 +44,8 @@ type Job struct {
 	Selection scope.Rules
 	// Syncs has a key for each kind of sync that is on. The value is nil if its synchronizer cannot rehearse.
 	Syncs map[lifecycle.SyncKind]rehearsal.Actor
+	// Advisers has those of the synchronizers that give advice.
+	Advisers map[lifecycle.SyncKind]rehearsal.Adviser
 
 	IncludeTopics, ExcludeConfigs, IncludeGroups, ExcludeGroups []string
 	AtomicTopics, AtomicGroups                                  []string
@@ -114,6 +116,8 @@ func (j Job) Run(ctx context.Context) (Result, error) {
 		c.checkAPIs(c.otherAPIs())
 		c.checkRights(ctx)
 		c.checkQuotas(ctx)
+		c.takeAdvice(ctx)
+		c.checkSCRAM(ctx)
 		c.checkAtomicSet(ctx)
 		c.findApplications(ctx)
 	}
@@ -240,17 +244,20 @@ func (c *check) startInDraft(ctx context.Context) error {
 	return err
 }
 
-func (c *check) rehearse(ctx context.Context) {
-	stage := rehearsal.Stage{
+func (c *check) stage() rehearsal.Stage {
+	return rehearsal.Stage{
 		Mirror: c.Mirror, Source: c.Source.Client.Client, Destination: c.Destination.Client.Client,
 		SourceClusterID: c.Source.ClusterID, DestinationClusterID: c.Destination.ClusterID,
 		Draft: c.draft, SourceStore: c.Source.Store, Covers: c.covers, Logger: c.Logger,
 	}
+}
+
+func (c *check) rehearse(ctx context.Context) {
 	c.syncErrors = make(map[lifecycle.SyncKind]error)
 	// Configs come first, because the rehearsal of topics adds topics to the draft that the destination does not have.
 	for _, kind := range []lifecycle.SyncKind{lifecycle.SyncConfigs, lifecycle.SyncTopics, lifecycle.SyncACLs} {
 		if actor, on := c.Syncs[kind]; actor != nil {
-			c.syncErrors[kind] = actor.Rehearse(ctx, stage, c.notes)
+			c.syncErrors[kind] = actor.Rehearse(ctx, c.stage(), c.notes)
 		} else if on {
 			c.find(unchecked("the sync of "+string(kind), errors.New("the host has replaced it")))
 		}

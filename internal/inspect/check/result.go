@@ -99,6 +99,7 @@ const (
 	AspectAPI          Aspect = "api"
 	AspectQuota        Aspect = "quota"
 	AspectTransactions Aspect = "transactions"
+	AspectCredentials  Aspect = "credentials"
 	AspectUnchecked    Aspect = "unchecked"
 )
 

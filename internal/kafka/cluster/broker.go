@@ -17,6 +17,16 @@ func (c Client) Supports(ctx context.Context, key kmsg.Key) (bool, error) {
 	return err == nil && versions.HasKey(key.Int16()), err
 }
 
+// MaxVersion gives the newest version of a request that a broker knows, or -1.
+func (c Client) MaxVersion(ctx context.Context, key kmsg.Key) (int16, error) {
+	versions, err := versionsOf(ctx, c)
+	if err != nil {
+		return -1, err
+	}
+	version, _ := versions.LookupMaxKeyVersion(key.Int16())
+	return version, nil
+}
+
 // Version guesses a broker's Kafka release from the requests that it knows, in words such as "v3.9" or "at least v4.1".
 func (c Client) Version(ctx context.Context) (string, error) {
 	versions, err := versionsOf(ctx, c)

@@ -107,6 +107,8 @@ func validateOnly(request kmsg.Request) bool {
 		request.ValidateOnly = true
 	case *kmsg.IncrementalAlterConfigsRequest:
 		request.ValidateOnly = true
+	case *kmsg.AlterClientQuotasRequest:
+		request.ValidateOnly = true
 	default:
 		return false
 	}

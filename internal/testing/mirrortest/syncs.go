@@ -12,7 +12,7 @@ import (
 
 // AllKinds gives the built-in kinds of sync.
 func AllKinds() []mirror.SyncKind {
-	return []mirror.SyncKind{mirror.SyncTopics, mirror.SyncConfigs, mirror.SyncLogStart, mirror.SyncGroups, mirror.SyncACLs}
+	return []mirror.SyncKind{mirror.SyncTopics, mirror.SyncConfigs, mirror.SyncLogStart, mirror.SyncGroups, mirror.SyncACLs, mirror.SyncGroupConfigs}
 }
 
 // SyncOf finds one kind in a status. It is zero if that kind has had no round.

@@ -180,6 +180,8 @@ func TestCheckNamesEachMissingRight(t *testing.T) {
 	check := func() mirror.Preflight {
 		return preflight(t, name, a, b, mirror.WithStore(ownStore(t, b, name)), mirror.WithSourceStore(ownStore(t, a, name)))
 	}
+	// TestRightsForQuotasAndGroupConfigs covers this one, which is in another table.
+	a.CreateACLs(mirrortest.Allow(checkerUser, "GROUP:"+name, "DESCRIBE_CONFIGS"))
 	whole := check()
 	if assertPasses(t, whole); len(whole.Findings) > 0 || whole.Topics[0].ReadOnly != mirror.Enforced {
 		t.Errorf("with all rights: %+v", whole)

@@ -90,10 +90,11 @@ func builtInSyncs(b *testing.B) map[mirror.SyncKind]metasync.Synchronizer {
 	configs, configsErr := metasync.NewConfigs(rules)
 	groups, groupsErr := metasync.NewGroups(metasync.GroupRules{Include: []string{".*"}})
 	acls, aclsErr := metasync.NewACLs(metasync.ACLRules{Include: []string{".*"}}, rules)
-	mirrortest.Must(b, "make the synchronizers", multierr.Combine(topicsErr, configsErr, groupsErr, aclsErr))
+	groupConfigs, groupConfigsErr := metasync.NewGroupConfigs(metasync.GroupRules{Include: []string{".*"}})
+	mirrortest.Must(b, "make the synchronizers", multierr.Combine(topicsErr, configsErr, groupsErr, aclsErr, groupConfigsErr))
 	return map[mirror.SyncKind]metasync.Synchronizer{
 		mirror.SyncTopics: topics, mirror.SyncConfigs: configs, mirror.SyncLogStart: metasync.NewLogStart(0),
-		mirror.SyncGroups: groups, mirror.SyncACLs: acls,
+		mirror.SyncGroups: groups, mirror.SyncACLs: acls, mirror.SyncGroupConfigs: groupConfigs,
 	}
 }
 

@@ -24,11 +24,12 @@ const (
 	leastOnDestination = "least-on-destination"
 	leastOperator      = "least-operator"
 	checkerUser        = "checker"
+	settingsUser       = "settings"
 )
 
 func securedCluster(t *testing.T, name string, properties map[string]string) *kafkatest.Cluster {
 	users := make(map[string]string)
-	for _, user := range []string{mirrorUser, appUser, outsiderUser, operatorUser, leastOnSource, leastOnDestination, leastOperator, checkerUser} {
+	for _, user := range []string{mirrorUser, appUser, outsiderUser, operatorUser, leastOnSource, leastOnDestination, leastOperator, checkerUser, settingsUser} {
 		users[user] = user + "-password"
 	}
 	return kafkatest.Shared(t, name, kafkatest.Options{Users: users, Properties: properties})
@@ -39,7 +40,9 @@ func securedB(t *testing.T) *kafkatest.Cluster { return securedCluster(t, "secur
 
 // lenientCluster lets everyone at what has no ACL, and keeps records for 30 days by default.
 func lenientCluster(t *testing.T) *kafkatest.Cluster {
-	return securedCluster(t, "lenient", map[string]string{"allow.everyone.if.no.acl.found": "true", "log.retention.hours": "720"})
+	return securedCluster(t, "lenient", map[string]string{
+		"allow.everyone.if.no.acl.found": "true", "log.retention.hours": "720", "group.share.max.record.lock.duration.ms": "120000",
+	})
 }
 
 // siteAs gives a site that the test uses as a super user, and a mirror as the given one.

@@ -193,6 +193,7 @@ func syncsConfigs(p pair) {
 	}
 	p.create(1, set...)
 	p.write(0, 10)
+	p.a.Commit(p.name, p.name, 7)
 	host := p.start()
 	p.assertCopied(host, 10)
 	p.b.AwaitConfigs(p.name, configs...)
@@ -207,6 +208,9 @@ func syncsConfigs(p pair) {
 		if !p.source.oldFormats || !strings.HasSuffix(skipped.Subject, "message.downconversion.enable") {
 			p.Errorf("the sync skipped %v", skipped)
 		}
+	}
+	if sync := mirrortest.SyncOf(host.Status(), mirror.SyncGroupConfigs); sync.LastError != "" || len(sync.Skipped) > 0 {
+		p.Errorf("the sync of group configs is not silent: %+v", sync)
 	}
 	p.assertFormatNotCopied()
 	p.assertWritable(p.admin().Stop(p.ctx(), p.name))
