@@ -1,7 +1,6 @@
 package metasync
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -176,11 +175,7 @@ func addUpstreamACLs(ctx context.Context, round Round, upstream acl.Others) erro
 	if err != nil {
 		return err
 	}
-	opposite := make(map[string]bool)
-	for _, holder := range holders {
-		opposite[holder.Mirror] = opposite[holder.Mirror] || holder.Live() && holder.CameFrom(round.DestinationClusterID)
-	}
-	return upstream.Add(records, "", opposite)
+	return upstream.AddUpstream(records, holders, round.DestinationClusterID)
 }
 
 // loadOwned adds to the facts what this mirror and the others into the destination have made there.
@@ -189,10 +184,8 @@ func loadOwned(ctx context.Context, round Round, keeper *acl.Keeper, facts *acl.
 		return err
 	}
 	records, err := round.ledger().AllACLs.List(ctx)
-	// Another mirror's unreadable record is that mirror's failure.
-	maps.DeleteFunc(records, func(_ string, row ledger.Row[ledger.ACLs]) bool { return row.Err != nil })
-	facts.Neighbours = acl.NewOthers()
-	return cmp.Or(err, facts.Neighbours.Add(records, round.Mirror, nil))
+	facts.Neighbours = acl.Neighbours(records, round.Mirror)
+	return err
 }
 
 // protectNone records that no topic is known to be read-only, and why.

@@ -178,11 +178,16 @@ func (a *admitter) obstacle(job *topicJob, ends cluster.Offsets) error {
 		return failure.Unauthorized(failure.Whole(key), lifecycle.None, fmt.Errorf("%s cannot be ruled out: %w", what, a.hidden))
 	}
 	switch related := job.past.Kind != failback.Unrelated; {
-	case upstream.Live() && slices.Contains(upstream.Lineage, a.round.DestinationClusterID):
+	case upstream.Loops(job.from.ID, a.round.DestinationClusterID):
 		return failure.Loop(key, upstream.Mirror, a.round.DestinationClusterID)
 	case upstream.Live() && !a.books[upstream.Mirror].Readable(upstream.Key):
 		// Until the upstream copy is ready its lineage is incomplete, and could yet turn out to include the destination.
 		return fmt.Errorf("waiting for mirror %q to prepare the source's topic and trim its filler", upstream.Mirror)
+	case job.Names != cluster.Alike(key) && a.hidden != nil && !related:
+		// Under its own name a topic that came from the destination would meet its original there.
+		return cannotRuleOut("the topic gets another name, and a loop")
+	case a.rules.selection.Naming.Circles(job.Source) && upstream.Mirror == "" && !a.own.Topics[key].Value.Requested:
+		return failure.SeemsToLoop(key, a.rules.Prefix)
 	case errors.Is(to.Err, kerr.UnknownTopicOrPartition):
 		return nil
 	case errors.Is(to.Err, kerr.TopicAuthorizationFailed):

@@ -1,7 +1,6 @@
 package metasync
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -120,10 +119,8 @@ func (r *groupConfigRound) readSource(ctx context.Context, filter pattern.Filter
 	if err != nil {
 		return nil, err
 	}
-	for naming := range snapshot.GroupNamings() {
-		listed = append(listed, lists.FlatMap(own, naming.Origins)...)
-	}
-	listed = lists.Filter(lists.Union(listed), filter.Match)
+	names := groups.NamesIn(snapshot)
+	listed = lists.Filter(lists.Union(listed, lists.FlatMap(own, names.Origins)), filter.Match)
 	var source map[string]setting.Values
 	origins, err := readOrigins(ctx, r.sourceLedger().GroupConfigs(), func() error {
 		source = r.describe(ctx, r.source(), listed)
@@ -132,9 +129,7 @@ func (r *groupConfigRound) readSource(ctx context.Context, filter pattern.Filter
 	if err != nil {
 		return nil, err
 	}
-	// In a failback the groups "east.pay" and "pay" both become "pay". As with commits, the longer name comes last and wins.
-	slices.SortStableFunc(listed, func(a, b string) int { return cmp.Compare(len(a), len(b)) })
-	wanted, unknown, names := make(map[string]map[string]setting.Wanted), make(map[string]bool), groups.NamesIn(snapshot)
+	wanted, unknown := make(map[string]map[string]setting.Wanted), make(map[string]bool)
 	for _, group := range listed {
 		traced := origins.Trace(group, source[group], r.SourceClusterID, r.DestinationClusterID)
 		for _, name := range names.Of(group) {

@@ -79,6 +79,9 @@ func (g *groupSync) Sync(ctx context.Context, round Round) (report Report, err e
 	follows := func(group string) bool { return names.Follows(group, g.filter) }
 	view.Destination.Groups, destinationErr = listGroups(ctx, round.destination(), follows)
 	view.BeforeCommits, view.Source.Positions = g.snapshot, g.fetchSource(ctx, round, view.Source.Groups)
+	for _, group := range names.LeftBehind(view.Source) {
+		report.skip("group "+group+" of the source", "not failed back: it lacks the groups.prefix of the groups that came from the destination")
+	}
 	view.Source = names.Listing(view.Source)
 	view.Release, holdErr = g.hold.release(ctx, round, g.snapshot, view.Source.Positions, began)
 	// Groups that only the destination has are read too, since any later commit of theirs must count as a consumer's progress.

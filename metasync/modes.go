@@ -41,7 +41,7 @@ func (a *admitter) groupNaming(job *topicJob) ledger.GroupNaming {
 	switch own, upstream := a.own.Topics[job.Key()].Value, a.upstream[job.Source]; {
 	case own.Generation > 0:
 		return own.Groups
-	case upstream.State == lifecycle.Stopped && upstream.CameFrom(a.round.DestinationClusterID):
+	case upstream.IsCopy(job.from.ID) && upstream.CameFrom(a.round.DestinationClusterID):
 		return upstream.Groups.Reversed()
 	}
 	return ledger.GroupNaming{Prefix: a.rules.GroupPrefix}

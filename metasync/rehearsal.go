@@ -1,6 +1,7 @@
 package metasync
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -56,7 +57,7 @@ func (t *topics) Rehearse(ctx context.Context, stage rehearsal.Stage, notes rehe
 		return err
 	}
 	source, err := round.listSource(ctx, t.rules, t.snapshot)
-	if err == nil {
+	if err = cmp.Or(err, source.Unsettled); err == nil {
 		err = t.takeRequests(ctx, round, source)
 	}
 	if err == nil {

@@ -50,7 +50,7 @@ func (r Round) listSource(ctx context.Context, rules topicRules, snapshot ledger
 	if _, err := checked(cluster.Source, r.SourceClusterID, cluster.Metadata{ClusterID: listing.ClusterID}, err); err != nil {
 		return scope.Source{}, err
 	}
-	return discovery.Finder{Rules: rules.selection, SourceStore: r.SourceStore, DestinationClusterID: r.DestinationClusterID}.Name(ctx, listing, snapshot)
+	return discovery.Finder{Rules: rules.selection, SourceStore: r.SourceStore, DestinationClusterID: r.DestinationClusterID}.Name(ctx, listing, snapshot), nil
 }
 
 // describeIntact gives both clusters' metadata, and the keys of the topics that neither cluster has deleted or re-created.

@@ -44,8 +44,9 @@ type Round struct {
 	Store coordinator.Store
 	// SourceStore holds the state of any mirrors into the source. It is only read.
 	SourceStore coordinator.Store
-	// Topics lists the topics that are being copied, sorted by name.
-	Topics []string
+	// Topics lists the topics that are being copied, sorted, by their names on the destination. SourceTopic gives one's name on the source.
+	Topics      []string
+	SourceTopic func(topic string) string
 	// Undiscovered lists the source afresh, and names the topics that the mirror selects and has yet to find. It may be nil.
 	Undiscovered func(context.Context) ([]string, error)
 	// Exclusions is what the mirror's options leave out. No synchronizer may copy any of it. Do not change the slices.

@@ -56,8 +56,8 @@ func (t *topics) Sync(ctx context.Context, round Round) (report Report, err erro
 	report.Changes += len(work.Forget) + len(work.Translate)
 	report.Skipped = append(report.Skipped, t.rules.selection.PassedOver(source, t.snapshot)...)
 	errs = multierr.Combine(
-		errs,
-		deleteRows(ctx, round, book.Topics, t.snapshot.Topics, work.Forget),
+		errs, source.Unsettled,
+		t.forget(ctx, round, source, work),
 		round.updateTopics(ctx, work.Translate, translate),
 		// With the rebuild called off, the hosts take these topics up again and report that the source has lost them.
 		round.updateTopics(ctx, work.Abandon, func(_ string, topic *ledger.Topic) { topic.Rebuild = nil }),
@@ -70,10 +70,23 @@ func (t *topics) Sync(ctx context.Context, round Round) (report Report, err erro
 
 func translate(_ string, topic *ledger.Topic) { topic.Translated = true }
 
+// forget removes the records of topics that were never prepared. An operator's request for one first moves to the topic's new name.
+func (t *topics) forget(ctx context.Context, round Round, source scope.Source, work scope.Work) error {
+	if err := round.updateTopics(ctx, slices.Collect(maps.Keys(work.Carry)), func(key string, topic *ledger.Topic) {
+		topic.SetNames(source.Topics[key].Names)
+		topic.Requested, topic.Selection = true, work.Carry[key].Selection
+	}); err != nil {
+		return err
+	}
+	// The record of a name that has passed to another topic stays, and becomes that topic's.
+	keys := slices.DeleteFunc(work.Forget, func(key string) bool { return work.Carry[key].Requested || source.Wants(key) })
+	return deleteRows(ctx, round, round.book().Topics, t.snapshot.Topics, keys)
+}
+
 // takeRequests records the topics that an operator has asked for, and then removes the requests.
 func (t *topics) takeRequests(ctx context.Context, round Round, source scope.Source) error {
 	requests := t.snapshot.Control.Requests
-	if len(requests) == 0 {
+	if len(requests) == 0 || source.Unsettled != nil {
 		return nil
 	}
 	byName, err := t.rules.selection.Requested(source, t.snapshot)

@@ -8,8 +8,8 @@ import (
 
 	"github.com/clustermirror/clustermirror/internal/kafka/cluster"
 	"github.com/clustermirror/clustermirror/internal/metadata/discovery"
-	"github.com/clustermirror/clustermirror/internal/metadata/scope"
 	"github.com/clustermirror/clustermirror/internal/plumbing/retry"
+	"github.com/clustermirror/clustermirror/internal/state/ledger"
 	"github.com/clustermirror/clustermirror/internal/state/ownership"
 )
 
@@ -28,13 +28,12 @@ type lookout struct {
 	latest sighting
 }
 
-// sighting is a listing of the source, with the mirrors into the source as they were last read.
+// sighting is a listing of the source.
 type sighting struct {
-	listing  cluster.Listing
-	reuseTo  time.Time
-	upstream scope.Upstream
-	// upstreamFor holds the topics that were about to be named at that read. In an active-active pair there always are some.
-	upstreamFor map[cluster.SourceTopic]cluster.TopicID
+	listing cluster.Listing
+	reuseTo time.Time
+	// passedOver holds the unrecorded topics of the last look that found none to take up. In an active-active pair there always are some.
+	passedOver map[cluster.SourceTopic]cluster.TopicID
 }
 
 func (l *lookout) undiscovered(ctx context.Context) (topics []string, err error) {
@@ -52,24 +51,16 @@ func (l *lookout) undiscovered(ctx context.Context) (topics []string, err error)
 		seen.reuseTo = time.Now().Add(time.Duration(beyond) * listingPause)
 	}
 	snapshot := l.view().Snapshot
-	unnamed := make(map[cluster.SourceTopic]cluster.TopicID)
-	for _, topic := range l.finder.Rules.NeedsUpstream(seen.listing, snapshot) {
-		unnamed[topic.Names.Source] = topic.ID
-	}
-	if len(unnamed) > 0 && !maps.Equal(unnamed, seen.upstreamFor) {
-		if seen.upstream, err = l.finder.Upstream(ctx, seen.listing); err != nil {
-			return nil, err
+	if unrecorded := l.finder.Rules.Unrecorded(seen.listing, snapshot); len(unrecorded) > 0 && !maps.Equal(unrecorded, seen.passedOver) {
+		source := l.finder.Name(ctx, seen.listing, snapshot)
+		if topics = source.Undiscovered(snapshot); len(topics) > 0 {
+			l.wake.Fire()
+		} else if source.Unsettled == nil && !ledger.Dormant(snapshot.Topics) {
+			seen.passedOver = unrecorded
 		}
-		seen.upstreamFor = unnamed
 	}
 	l.mu.Lock()
+	defer l.mu.Unlock()
 	l.latest = seen
-	l.mu.Unlock()
-	if len(unnamed) == 0 {
-		return nil, nil
-	}
-	if topics = l.finder.Rules.Name(seen.listing, snapshot, seen.upstream).Undiscovered(snapshot); len(topics) > 0 {
-		l.wake.Fire()
-	}
 	return topics, nil
 }

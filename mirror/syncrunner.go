@@ -53,7 +53,8 @@ func (h *host) startSyncing(term *ownership.Term, view ownership.View) *syncRunn
 		round := metasync.Round{
 			Mirror: h.name, Source: h.from.client.Client, Destination: h.to.client.Client,
 			SourceClusterID: h.definition.SourceClusterID, DestinationClusterID: h.to.id(),
-			Store: h.to.store, SourceStore: h.from.store, Held: held, Exclusions: h.config.exclusions, Logger: h.logger.With("sync", kind),
+			SourceTopic: func(topic string) string { return string(h.keeper.Peek().Names(topic)[0].Source) },
+			Store:       h.to.store, SourceStore: h.from.store, Held: held, Exclusions: h.config.exclusions, Logger: h.logger.With("sync", kind),
 		}
 		if _, replaced := h.config.synchronizers[SyncTopics]; !replaced {
 			round.Undiscovered = discovering.undiscovered

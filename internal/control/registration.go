@@ -94,11 +94,11 @@ func (r Run) Delete(ctx context.Context) (Outcome, error) {
 	return outcome, r.Ledger.Definitions.Delete(ctx, r.Mirror, definition.Version)
 }
 
-// withoutGuards drops the DENYs that keep copies read-only, except any that is also a copy of the source's.
+// withoutGuards drops the DENYs that keep copies read-only, except any that is also a copy of the source's. It also lets go of other mirrors' ACLs.
 func withoutGuards(owned acl.Owned) acl.Owned {
 	kept := make(acl.Owned)
 	for a, purpose := range owned {
-		if purpose.Guard = false; purpose != (ledger.Purpose{}) {
+		if purpose.Guard, purpose.Shared = false, false; purpose != (ledger.Purpose{}) {
 			kept[a] = purpose
 		}
 	}

@@ -215,6 +215,13 @@ func Loop(topic, mirror, destinationID string) *lifecycle.Failure {
 		"add it to topics.exclude, or stop it in that mirror before mirroring it back")
 }
 
+// SeemsToLoop is for a topic whose name shows that it has been through this mirror before.
+func SeemsToLoop(topic, prefix string) *lifecycle.Failure {
+	return at(Whole(topic), lifecycle.None, lifecycle.ErrLoop,
+		fmt.Sprintf("the source's topic already has the prefix %s, and no mirror that this one can see has made it", prefix),
+		"add it to topics.exclude, and let each mirror read the other's state (WithSourceStore). If it is no copy, run --start --topics "+topic)
+}
+
 // Lasting reports whether no policy and no retry can end a failure, because a topic or a cluster is not the one that the copy began
 // with.
 func Lasting(failure *lifecycle.Failure) bool {

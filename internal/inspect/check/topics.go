@@ -28,8 +28,7 @@ func (c *check) listTopics(ctx context.Context) {
 	if c.after, err = c.draftBook().Read(ctx, c.before); err != nil {
 		c.find(unchecked("the topics", err))
 	}
-	// An error is the source store's, which checkRights reports.
-	source, _ := discovery.Finder{Rules: c.Selection, SourceStore: c.Source.Store, DestinationClusterID: c.Destination.ClusterID}.Name(ctx, c.listing, c.after)
+	source := discovery.Finder{Rules: c.Selection, SourceStore: c.Source.Store, DestinationClusterID: c.Destination.ClusterID}.Name(ctx, c.listing, c.after)
 	c.Source.Metadata = source.Metadata
 	for _, name := range slices.Sorted(maps.Keys(ledger.Members(c.after.Topics))) {
 		// This leaves out a topic that was never ready and has no note: the patterns have dropped it, and the next sync would forget it.
@@ -146,6 +145,9 @@ func (t *Topic) conclude() {
 		t.find(problem(AspectAPI, "it cannot be prepared: %v", t.refusal))
 	default:
 		t.find(unchecked("its preparation", t.refusal))
+	}
+	for i := range t.Findings {
+		t.Findings[i].Message = t.names.Advise(t.Findings[i].Message)
 	}
 }
 

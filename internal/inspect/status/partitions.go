@@ -88,6 +88,7 @@ func Of(snapshot ledger.Snapshot, tp lifecycle.TopicPartition, reported ledger.R
 	if status.Failure != nil {
 		// The caller gets a copy, which it may change.
 		status.Failure = new(*status.Failure)
+		status.Failure.Remedy = topic.Value.Names(tp.Topic).Advise(status.Failure.Remedy)
 	}
 	return status
 }

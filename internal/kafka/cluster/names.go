@@ -1,8 +1,10 @@
 package cluster
 
 import (
+	"fmt"
 	"regexp"
 	"slices"
+	"strings"
 
 	"github.com/clustermirror/clustermirror/internal/plumbing/lists"
 	"github.com/clustermirror/clustermirror/internal/plumbing/pattern"
@@ -55,6 +57,14 @@ func (n Names) On(side Side) string {
 		return string(n.Source)
 	}
 	return string(n.Destination)
+}
+
+// Advise completes advice that names one of the mirror's keys, if its pattern needs another name than the one that the operator sees.
+func (n Names) Advise(text string) string {
+	if string(n.Source) == n.Key() || !strings.Contains(text, "topics.") {
+		return text
+	}
+	return fmt.Sprintf("%s (in the mirror's file this topic is %s)", text, n.Source)
 }
 
 // Names gives the names by which to ask the log's own cluster for its topic.

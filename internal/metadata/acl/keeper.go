@@ -58,7 +58,7 @@ func (k *Keeper) Move(ctx context.Context, before, after Owned, destination Set)
 		}
 	}
 	for a, purpose := range before {
-		if made(purpose) && !made(after[a]) {
+		if made(purpose) && !made(after[a]) && !after[a].Shared {
 			// The ACL is removed even if the listing lacks it, since the listing may come from a broker that lags.
 			during[a] = purpose
 			revoke[a.Permission == deny] = append(revoke[a.Permission == deny], a)

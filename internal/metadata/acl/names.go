@@ -1,7 +1,6 @@
 package acl
 
 import (
-	"maps"
 	"slices"
 	"strings"
 
@@ -53,7 +52,7 @@ func (n Names) copies(a ACL) (copies []ACL, obstacle string) {
 	switch {
 	case isUnknown(a.Resource.Pattern):
 	case a.Resource.Type == groupType && len(n.groups) > 0:
-		resources = lists.Map(slices.Collect(maps.Keys(n.groups)), func(naming ledger.GroupNaming) ledger.Resource { return groupResource(a.Resource, naming) })
+		resources, obstacle = n.groupResources(a)
 	case a.Resource.Type == topicType && n.renames:
 		if resources, obstacle = n.topicResources(a.Resource); obstacle != "" && a.Permission != allow {
 			resources, obstacle = n.each(a.Resource, ""), obstacle+". It is made for each mirror topic that it covers instead"
@@ -62,14 +61,28 @@ func (n Names) copies(a ACL) (copies []ACL, obstacle string) {
 	return lists.Map(resources, func(r ledger.Resource) ACL { return ACL{r, a.Access} }), obstacle
 }
 
-func groupResource(r ledger.Resource, naming ledger.GroupNaming) ledger.Resource {
-	if text, _ := stem(r); text != "" {
-		r.Name = naming.Name(text)
-	} else if naming.Prefix != "" {
-		// All of one source's groups are not all groups of the destination.
-		r.Pattern, r.Name = prefixed, naming.Prefix
+func (n Names) groupResources(a ACL) (resources []ledger.Resource, obstacle string) {
+	text, open := stem(a.Resource)
+	for naming := range n.groups {
+		r := a.Resource
+		switch name, follows := naming.Name(text); {
+		case follows:
+			r.Name = name
+		case !open || !strings.HasPrefix(naming.Strip, text):
+			// In a failback these groups are the source's own.
+			continue
+		case naming.Prefix != "":
+			// All of one source's groups are not all groups of the destination.
+			r.Pattern, r.Name = prefixed, naming.Prefix
+		case naming.Strip != "" && a.Permission == allow:
+			obstacle = "without their prefix, the groups that fail back cannot be told from the destination's other groups"
+			continue
+		default:
+			r.Pattern, r.Name = literal, wildcard
+		}
+		resources = append(resources, r)
 	}
-	return r
+	return resources, obstacle
 }
 
 func (n Names) topicResources(r ledger.Resource) (_ []ledger.Resource, obstacle string) {
@@ -130,11 +143,17 @@ func (n Names) prefixFor(source string) (string, bool) {
 	return "", false
 }
 
-// circles reports whether an ACL already has a prefix that this mirror adds. In a ring of mirrors it would grow by one in each lap.
-func (n Names) circles(a ACL) bool {
-	has := func(prefix string) bool { return prefix != "" && strings.Contains(a.Resource.Name, prefix) }
-	if a.Resource.Type == topicType {
-		return has(n.rules.Prefix)
+// circles is for an ACL that has come by a mirror which gets topics from the destination, directly if it is an echo. It reports whether
+// the ACL is to go no further. In each lap it would gain a prefix, or come back just as it is being revoked.
+func (n Names) circles(a ACL, copies []ACL, echo bool) bool {
+	if text, _ := stem(a.Resource); a.Resource.Type == topicType && text != "" {
+		return len(n.each(a.Resource, "")) == 0
 	}
-	return slices.ContainsFunc(slices.Collect(maps.Keys(n.groups)), func(naming ledger.GroupNaming) bool { return has(naming.Prefix) })
+	for naming := range n.groups {
+		if naming.Prefix != "" && strings.Contains(a.Resource.Name, naming.Prefix) {
+			return true
+		}
+	}
+	// A DENY that gets another name may have to limit a grant of the source's own.
+	return echo && (a.Permission == allow || slices.Equal(copies, []ACL{a}))
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/clustermirror/clustermirror/internal/kafka/cluster"
 	"github.com/clustermirror/clustermirror/internal/metadata/scope"
+	"github.com/clustermirror/clustermirror/internal/plumbing/lists"
 	"github.com/clustermirror/clustermirror/internal/state/ledger"
 )
 
@@ -66,25 +67,73 @@ func TestACLsFollowUnderTheDestinationsNames(t *testing.T) {
 }
 
 func TestNoACLGoesRoundInCircles(t *testing.T) {
-	echo, lapped, chained := "ALLOW app READ b.pay*", "ALLOW app READ c.a.pay*", "ALLOW app READ c.pay*"
-	facts := renamedFacts(t, "a.", nil, setOf(echo, lapped, chained), Others{Copies: setOf(echo, lapped, chained), Echoes: setOf(echo)})
-	if want := setOf("ALLOW app READ a.c.pay*"); !maps.Equal(facts.Source, want) {
-		t.Errorf("got %v, want %v", facts.Source, want)
+	for text, c := range map[string]struct {
+		echo, lap bool
+		want      string
+	}{
+		"ALLOW app READ b.pay*":      {echo: true, lap: true},
+		"ALLOW app READ *":           {echo: true, lap: true},
+		"ALLOW app READ GROUP:b.g":   {echo: true, lap: true},
+		"DENY app READ GROUP:g":      {echo: true, lap: true, want: "GROUP:a.g"},
+		"DENY app READ GROUP:b.a.g":  {echo: true, lap: true},
+		"ALLOW app READ c.b.ord*":    {lap: true},
+		"ALLOW app READ GROUP:c.a.g": {lap: true},
+		"ALLOW app READ GROUP:c.g":   {lap: true, want: "GROUP:a.c.g"},
+		"DENY app READ pay*":         {lap: true, want: "a.pay*"},
+		"DENY app READ data.*":       {want: "a.data.*"},
+	} {
+		a, want := parse(text), make(Set)
+		if c.want != "" {
+			want[ACL{resource(c.want), a.Access}] = true
+		}
+		if got := renamedFacts(t, "a.", nil, Set{a: true}, Others{Copies: Set{a: true}, Echoes: Set{a: c.echo}, Laps: Set{a: c.lap}}).Source; !maps.Equal(got, want) {
+			t.Errorf("%s: got %v, want %v", text, got, want)
+		}
+	}
+}
+
+func TestAFailbackGivesNoGroupMoreThanItHad(t *testing.T) {
+	names := Names{groups: map[ledger.GroupNaming]bool{{Strip: "east."}: true}}
+	for text, want := range map[string]string{
+		"ALLOW app READ GROUP:east.pay": "pay", "ALLOW app READ GROUP:east.p*": "p", "ALLOW app READ GROUP:pay": "",
+		"DENY app READ GROUP:east.*": "*", "DENY app READ GROUP:ea*": "*", "ALLOW app READ GROUP:*": "withheld",
+	} {
+		copies, obstacle := names.copies(parse(text))
+		got := strings.Join(lists.Map(copies, func(a ACL) string { return a.Resource.Name }), " ")
+		if obstacle != "" {
+			got += "withheld"
+		}
+		if got != want {
+			t.Errorf("%s: got %q, want %q", text, got, want)
+		}
 	}
 }
 
 func TestAnACLOfTwoSourcesStaysWhileEitherHasIt(t *testing.T) {
-	const grant = "ALLOW app READ GROUP:g"
-	second := planCase{source: []string{grant}, own: []string{grant}}.facts()
-	second.Neighbours.Copies = setOf(grant)
-	if got := Make(second).Owned[parse(grant)]; got != (ledger.Purpose{Shared: true}) {
-		t.Errorf("the second mirror has it as %+v", got)
-	}
-	first := planCase{before: purposes{grant: {Copy: true}}}.facts()
-	for _, shared := range []Set{setOf(grant), nil} {
-		first.Neighbours.Shared = shared
-		if got := Make(first).Owned[parse(grant)]; got.Copy != (shared != nil) {
-			t.Errorf("revoked on the first source, with %v shared, it is %+v", shared, got)
+	const group, topics, others = "ALLOW app READ GROUP:g", "ALLOW app READ ord*", "ALLOW app READ other*"
+	asShared := ledger.Purpose{Shared: true}
+	for name, c := range map[string]struct {
+		acl, neighbour     string
+		onSource           bool
+		mine, theirs, want ledger.Purpose
+	}{
+		"it is there already":              {acl: group, neighbour: "a", onSource: true, theirs: asCopy, want: asShared},
+		"on the topics of both":            {acl: topics, neighbour: "z", onSource: true, theirs: asCopy, want: asShared},
+		"only on the other's topics":       {acl: others, neighbour: "a", onSource: true, theirs: asCopy},
+		"revoked, and shared":              {acl: group, neighbour: "a", mine: asCopy, theirs: asShared, want: asCopy},
+		"revoked, and no longer shared":    {acl: group, neighbour: "a", mine: asCopy},
+		"both made it, the other is first": {acl: group, neighbour: "a", mine: asCopy, theirs: asCopy, want: asShared},
+		"both made it, this one is first":  {acl: group, neighbour: "z", mine: asCopy, theirs: asCopy, want: asCopy},
+		"a shared one is revoked":          {acl: group, neighbour: "a", mine: asShared, theirs: asCopy},
+	} {
+		a, facts := parse(c.acl), planCase{own: []string{c.acl}, before: purposes{c.acl: c.mine}}.facts()
+		if c.onSource {
+			facts.Source[a] = true
+		}
+		record := ledger.ACLs{Resource: a.Resource, Entries: []ledger.OwnedACL{{Access: a.Access, Purpose: c.theirs}}}
+		facts.Neighbours = Neighbours(map[string]ledger.Row[ledger.ACLs]{c.neighbour + "/resource": {Value: record}}, "m")
+		if plan := Make(facts); plan.Owned[a] != c.want || (len(plan.Skipped) == 1) != (c.want == asCopy) {
+			t.Errorf("%s: it is %+v, and %v are named", name, plan.Owned[a], plan.Skipped)
 		}
 	}
 }

@@ -67,8 +67,7 @@ func (f *Facts) SetSource(listed Set, upstream Others, names Names) {
 	f.Source, f.LeftOut = make(Set), make(Set)
 	for a := range listed {
 		copies, obstacle := names.copies(a)
-		onOwnTopic := slices.ContainsFunc(copies, func(c ACL) bool { return c.Resource.Pattern == literal && coversAny(c.Resource, f.Guarded) })
-		if upstream.Guards[a] && !upstream.Copies[a] || !onOwnTopic && (upstream.Echoes[a] || upstream.Copies[a] && names.circles(a)) {
+		if upstream.Guards[a] && !upstream.Copies[a] || upstream.Laps[a] && names.circles(a, copies, upstream.Echoes[a]) {
 			continue
 		}
 		into := f.LeftOut
@@ -120,15 +119,7 @@ func Make(f Facts) Plan {
 			plan.mark(a, func(p *ledger.Purpose) { p.Guard = true })
 		}
 	}
-	for a, purpose := range plan.Owned {
-		switch {
-		case !f.Destination[a] || made(f.Owned[a]):
-		case (purpose.Copy || purpose.Shared) && f.Neighbours.Copies[a]:
-			plan.Owned[a] = ledger.Purpose{Shared: true}
-		default:
-			delete(plan.Owned, a)
-		}
-	}
+	plan.share(f)
 	return plan
 }
 
@@ -149,9 +140,6 @@ func (p *Plan) copySource(f Facts) {
 	}
 	for a, purpose := range f.Owned {
 		if purpose.Guard = false; frozen(a) && purpose != (ledger.Purpose{}) {
-			p.Owned[a] = purpose
-		} else if purpose.Copy && f.Neighbours.Shared[a] {
-			// Two sources had this ACL. The other mirror may have failed over, and could not make it again.
 			p.Owned[a] = purpose
 		}
 	}

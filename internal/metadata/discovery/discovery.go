@@ -30,16 +30,19 @@ func (f Finder) Find(ctx context.Context, snapshot ledger.Snapshot) (scope.Sourc
 	if err != nil {
 		return scope.Source{}, fmt.Errorf("reaching the source: %w", err)
 	}
-	return f.Name(ctx, listing, snapshot)
+	return f.Name(ctx, listing, snapshot), nil
 }
 
 // Name names the topics of a listing that has just been made.
-func (f Finder) Name(ctx context.Context, listing cluster.Listing, snapshot ledger.Snapshot) (_ scope.Source, err error) {
+func (f Finder) Name(ctx context.Context, listing cluster.Listing, snapshot ledger.Snapshot) scope.Source {
 	var upstream scope.Upstream
-	if len(f.Rules.NeedsUpstream(listing, snapshot)) > 0 {
+	var err error
+	if f.Rules.NeedsUpstream(listing, snapshot) {
 		upstream, err = f.Upstream(ctx, listing)
 	}
-	return f.Rules.Name(listing, snapshot, upstream), err
+	source := f.Rules.Name(listing, snapshot, upstream)
+	source.Unsettled = err
+	return source
 }
 
 // Upstream reads the mirrors into the source. A mirror records a topic before it creates it, so they cover all copies in an earlier listing.

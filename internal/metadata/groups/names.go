@@ -2,11 +2,10 @@ package groups
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 
-	"github.com/clustermirror/clustermirror/coordinator/lifecycle"
 	"github.com/clustermirror/clustermirror/internal/kafka/cluster"
+	"github.com/clustermirror/clustermirror/internal/plumbing/lists"
 	"github.com/clustermirror/clustermirror/internal/plumbing/pattern"
 	"github.com/clustermirror/clustermirror/internal/state/ledger"
 )
@@ -26,20 +25,27 @@ func NamesIn(snapshot ledger.Snapshot) Names {
 // Of gives the names that a group of the source can have on the destination. Topics that began under different groups.prefix give it several.
 func (n Names) Of(group string) (names []string) {
 	for naming := range n.namings {
-		names = append(names, naming.Name(group))
+		if name, follows := naming.Name(group); follows {
+			names = append(names, name)
+		}
 	}
 	slices.Sort(names)
 	return slices.Compact(names)
 }
 
-// Follows reports whether a group of the destination would follow one that the filter selects on the source.
-func (n Names) Follows(group string, filter pattern.Filter) bool {
+// Origins is the inverse of Of: it gives the source's groups that a group of the destination would follow.
+func (n Names) Origins(group string) (origins []string) {
 	for naming := range n.namings {
-		if slices.ContainsFunc(naming.Origins(group), filter.Match) {
-			return true
+		if origin, has := naming.Reversed().Name(group); has {
+			origins = append(origins, origin)
 		}
 	}
-	return false
+	return origins
+}
+
+// Follows reports whether a group of the destination would follow one that the filter selects on the source.
+func (n Names) Follows(group string, filter pattern.Filter) bool {
+	return slices.ContainsFunc(n.Origins(group), filter.Match)
 }
 
 // Keyed gives the commits in the mirror's topics by those topics' keys.
@@ -56,11 +62,8 @@ func (n Names) Keyed(source Positions) Positions {
 // Listing gives the source's listing as it should be on the destination.
 func (n Names) Listing(source Listing) Listing {
 	renamed := Listing{Groups: make(map[string]Group), Positions: make(map[string]Positions)}
-	// In a failback the groups "east.pay" and "pay" both become "pay". The longer name is the one that the opposite mirror has
-	// given, so it comes last, and its commits replace the other's.
-	order := slices.SortedFunc(maps.Keys(source.Positions), func(a, b string) int { return cmp.Compare(len(a), len(b)) })
-	for _, origin := range order {
-		keyed := n.Keyed(source.Positions[origin])
+	for origin, positions := range source.Positions {
+		keyed := n.Keyed(positions)
 		for _, name := range n.Of(origin) {
 			if group, listed := source.Groups[origin]; listed {
 				renamed.Groups[name] = group
@@ -68,7 +71,7 @@ func (n Names) Listing(source Listing) Listing {
 			positions := renamed.Positions[name]
 			positions.Err = cmp.Or(positions.Err, keyed.Err)
 			for tp, commit := range keyed.Commits {
-				if n.nameIn(tp, origin) == name {
+				if own, follows := n.topics[tp.Topic].Value.Groups.Name(origin); follows && own == name {
 					positions.add(tp.Topic, tp.Partition, commit, nil)
 				}
 			}
@@ -78,6 +81,15 @@ func (n Names) Listing(source Listing) Listing {
 	return renamed
 }
 
-func (n Names) nameIn(tp lifecycle.TopicPartition, group string) string {
-	return n.topics[tp.Topic].Value.Groups.Name(group)
+// LeftBehind names the source's groups that read a topic which is failing back, and that lack the prefix of those which came with it.
+func (n Names) LeftBehind(source Listing) []string {
+	return lists.Keys(source.Positions, func(group string, positions Positions) bool {
+		for tp := range positions.Commits {
+			topic := n.topics[string(n.keys[cluster.SourceTopic(tp.Topic)])].Value
+			if _, follows := topic.Groups.Name(group); !follows && topic.Groups.Strip != "" && topic.Copying() {
+				return true
+			}
+		}
+		return false
+	})
 }

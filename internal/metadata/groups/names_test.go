@@ -24,8 +24,12 @@ func TestEachTopicNamesItsGroups(t *testing.T) {
 		return positions
 	}
 	// The source's topic "back" is not the one that has that name on the destination.
-	listing := names.Listing(Listing{Positions: map[string]Positions{"g": at(1, "own", "west.back"), "west.g": at(2, "west.back"), "h": at(3, "back")}})
-	for group, want := range map[string]string{"east.g": "map[east.own-0:{1 }]", "g": "map[back-0:{2 }]", "h": "map[]", "east.west.g": "map[]"} {
+	source := Listing{Positions: map[string]Positions{"g": at(1, "own", "west.back"), "west.g": at(2, "west.back"), "west.h": at(3, "back"), "i": at(4, "west.back")}}
+	if got := fmt.Sprint(names.LeftBehind(source)); got != "[g i]" {
+		t.Errorf("%s are left behind", got)
+	}
+	listing := names.Listing(source)
+	for group, want := range map[string]string{"east.g": "map[east.own-0:{1 }]", "g": "map[back-0:{2 }]", "h": "map[]", "i": "map[]", "east.west.g": "map[]"} {
 		if got := fmt.Sprint(listing.Positions[group].Commits); got != want {
 			t.Errorf("%s has %s, want %s", group, got, want)
 		}

@@ -76,6 +76,16 @@ func (n Naming) Apply(topic cluster.SourceTopic) cluster.DestinationTopic {
 	return cluster.DestinationTopic(n.Prefix + name)
 }
 
+// Circles reports whether a name has this mirror's prefix behind another, as "west.east.orders" has "east.".
+// Only that shows a loop through a mirror whose state cannot be read, such as MirrorMaker or one with another store.
+func (n Naming) Circles(topic cluster.SourceTopic) bool {
+	if n.Prefix == "" || !strings.HasPrefix(string(n.Apply(topic)), n.Prefix) {
+		return false
+	}
+	separator := n.Prefix[len(n.Prefix)-1:]
+	return strings.Contains("._-", separator) && strings.Contains(string(topic), separator+n.Prefix)
+}
+
 // reserved holds the topics that mirrors and Kafka keep for themselves.
 var reserved = []string{coordinator.DefaultTopic, ledger.StrandedTopic, "__consumer_offsets", "__transaction_state", "__share_group_state", "__cluster_metadata"}
 

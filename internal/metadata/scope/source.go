@@ -5,7 +5,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/clustermirror/clustermirror/coordinator/lifecycle"
 	"github.com/clustermirror/clustermirror/internal/kafka/cluster"
 	"github.com/clustermirror/clustermirror/internal/plumbing/lists"
 	"github.com/clustermirror/clustermirror/internal/state/ledger"
@@ -18,6 +17,8 @@ type Source struct {
 	Obstacles map[string]string
 	// Copies holds, by key, the topics whose records came from the destination, and that the patterns alone do not send back.
 	Copies map[string]ledger.Holder
+	// Unsettled says why the mirrors into the source could not be read. The topics that keep no name may then have wrong ones.
+	Unsettled error
 	// selected holds the keys of the topics that the patterns select.
 	selected map[string]bool
 }
@@ -65,9 +66,9 @@ func (r Rules) Name(listing cluster.Listing, snapshot ledger.Snapshot, upstream 
 			requested[row.Value.Names(key).Source] = true
 		}
 	}
-	for name := range listing.Topics {
+	for name, topic := range listing.Topics {
 		if _, has := kept[name]; !has {
-			asked := r.request(name, requested[name], upstream)
+			asked := r.request(topic, requested[name], upstream)
 			byName[asked.Destination] = append(byName[asked.Destination], asked)
 		}
 	}
@@ -94,14 +95,15 @@ func (r Rules) selects(from cluster.Topic) bool {
 	return mirrorable(from) && r.Selected.Match(from.Names.Source)
 }
 
-func (r Rules) request(topic cluster.SourceTopic, requested bool, upstream Upstream) request {
+func (r Rules) request(from cluster.Topic, requested bool, upstream Upstream) request {
+	topic := from.Names.Source
 	asked := request{Names: cluster.Names{Source: topic, Destination: r.Naming.Apply(topic)}}
 	if requested || r.Selected.Match(topic) {
 		asked.rank = selected
 	}
 	holder, byRules := upstream.Holders[topic], asked.Destination
-	loops := holder.Live() && slices.Contains(holder.Lineage, upstream.DestinationClusterID)
-	direct := holder.CameFrom(upstream.DestinationClusterID) && (holder.Live() || holder.State == lifecycle.Stopped)
+	loops := holder.Loops(from.ID, upstream.DestinationClusterID)
+	direct := holder.IsCopy(from.ID) && holder.CameFrom(upstream.DestinationClusterID)
 	if direct {
 		asked.Destination = cluster.DestinationTopic(holder.Names(holder.Key).Source)
 	}
@@ -132,14 +134,23 @@ func obstacle(asked request, rivals []request) string {
 	return fmt.Sprintf("would be called %s on the destination, and so would %s", asked.Destination, strings.Join(names[:min(len(names), 3)], " and "))
 }
 
-// NeedsUpstream lists the topics that are about to be named, for which [Rules.Name] must know the mirrors into the source.
-func (r Rules) NeedsUpstream(listing cluster.Listing, snapshot ledger.Snapshot) (topics []cluster.Topic) {
-	kept, recorded := snapshot.KeptNames(), snapshot.Keys()
+// Unrecorded gives the IDs of the topics that the patterns select, and of which the mirror has no record.
+func (r Rules) Unrecorded(listing cluster.Listing, snapshot ledger.Snapshot) map[cluster.SourceTopic]cluster.TopicID {
+	ids, recorded := make(map[cluster.SourceTopic]cluster.TopicID), snapshot.Keys()
 	for name, topic := range listing.Topics {
-		_, named := kept[name]
-		if _, has := recorded[name]; !named && (has || r.selects(topic) || len(snapshot.Control.Requests) > 0) {
-			topics = append(topics, topic)
+		if _, has := recorded[name]; !has && topic.Err == nil && len(topic.Logs) > 0 && r.selects(topic) {
+			ids[name] = topic.ID
 		}
 	}
-	return topics
+	return ids
+}
+
+// NeedsUpstream reports whether a topic is about to be named, for which [Rules.Name] must know the mirrors into the source.
+func (r Rules) NeedsUpstream(listing cluster.Listing, snapshot ledger.Snapshot) bool {
+	for _, row := range snapshot.Topics {
+		if !row.Value.KeepsName() {
+			return true
+		}
+	}
+	return len(snapshot.Control.Requests) > 0 || len(r.Unrecorded(listing, snapshot)) > 0
 }

@@ -40,9 +40,11 @@ func TestRulesThatCanGiveNoNameAreRefused(t *testing.T) {
 
 func TestEachTopicOfTheSourceGetsOneName(t *testing.T) {
 	copyOf := func(original cluster.SourceTopic, state lifecycle.State, lineage ...string) ledger.Topic {
-		return ledger.Topic{State: state, Ready: true, SourceName: original, Lineage: lineage}
+		return ledger.Topic{State: state, Ready: true, SourceName: original, Lineage: lineage, Generation: 1, DestinationID: presentID}
 	}
 	live, ended := topics{"west.x": copyOf("x", lifecycle.Mirroring, "west")}, topics{"west.x": copyOf("x", lifecycle.Stopped, "west")}
+	replaced, refused := ended["west.x"], live["west.x"]
+	replaced.DestinationID, refused.Ready, refused.Failure = oldID, false, &lifecycle.Failure{}
 	toOne := []Rename{{"a|b|private", "one"}}
 	for name, c := range map[string]struct {
 		prefix          string
@@ -70,6 +72,8 @@ func TestEachTopicOfTheSourceGetsOneName(t *testing.T) {
 		"a loop, to be refused":         {listed: "west.x", upstream: live, want: "west.x>x+"},
 		"active-active":                 {prefix: "east.", listed: "west.x x", upstream: live, want: "west.x>x x>east.x+"},
 		"with its other half stopped":   {prefix: "east.", listed: "west.x", upstream: ended, want: "west.x>x"},
+		"a copy that failed to start":   {prefix: "east.", listed: "west.x", upstream: topics{"west.x": refused}, want: "west.x>x"},
+		"a topic in a copy's place":     {prefix: "east.", listed: "west.x", upstream: topics{"west.x": replaced}, want: "west.x>east.west.x+"},
 		"a ring":                        {prefix: "east.", listed: "y", upstream: topics{"y": copyOf("x", lifecycle.Mirroring, "west", "north")}, want: "y>east.y"},
 		"a chain":                       {prefix: "east.", listed: "y", upstream: topics{"y": copyOf("x", lifecycle.Mirroring, "north")}, want: "y>east.y+"},
 	} {

@@ -32,8 +32,8 @@ func (r Rules) Requested(source Source, snapshot ledger.Snapshot) (map[string]bo
 	for key, from := range source.Topics {
 		byName := slices.Contains(snapshot.Control.Requests, key)
 		// A wide pattern such as ".*" must not turn one half of an active-active pair against the other.
-		looping := source.Copies[key].Live()
-		asked := byName || patterns.Match(key) && !r.Selected.Excludes(from.Names.Source) && !looping
+		_, copied := source.Copies[key]
+		asked := byName || patterns.Match(key) && !r.Selected.Excludes(from.Names.Source) && !copied
 		if asked && mirrorable(from) && !snapshot.Topics[key].Value.Ready {
 			requested[key] = byName
 		}
@@ -49,17 +49,39 @@ type Work struct {
 	// These are keys. Translate were added to topics.translated, Forget never became ready
 	// and are not wanted any more or have got another name, and Abandon were to be rebuilt from a topic that has gone since.
 	Translate, Forget, Abandon []string
+	// Carry holds, by its new key, the old record of each topic that an operator has asked for and that has got another name.
+	Carry map[string]ledger.Topic
 }
 
 // Work compares a listing of the source with the mirror's state.
 func (r Rules) Work(source Source, snapshot ledger.Snapshot) (work Work) {
+	keys := make(map[cluster.SourceTopic]string, len(source.Topics))
+	for key, from := range source.Topics {
+		keys[from.Names.Source] = key
+	}
+	work.Carry = make(map[string]ledger.Topic)
+	for key, row := range snapshot.Topics {
+		topic := row.Value
+		newKey, listed := keys[topic.Names(key).Source]
+		renamed := listed && newKey != key && !topic.KeepsName()
+		switch {
+		case topic.Ready && topic.Rebuild != nil && Missing(source.Metadata, key, topic):
+			work.Abandon = append(work.Abandon, key)
+		case topic.State != lifecycle.Mirroring || topic.Ready || source.Unsettled != nil:
+		case renamed || !topic.Requested && !source.Wants(key):
+			if work.Forget = append(work.Forget, key); topic.Requested {
+				work.Carry[newKey] = topic
+			}
+		}
+	}
 	discovering := !ledger.Dormant(snapshot.Topics)
 	for _, key := range slices.Sorted(maps.Keys(source.Topics)) {
 		from, row := source.Topics[key], snapshot.Topics[key]
 		switch topic := row.Value; {
 		case from.Err != nil || len(from.Logs) == 0 || row.Err != nil:
 		case row.Exists() && topic.State != lifecycle.Mirroring:
-		case !topic.Ready && (topic.Requested || discovering && source.Wants(key)):
+		case !topic.Ready && source.Unsettled != nil:
+		case !topic.Ready && (topic.Requested || work.Carry[key].Requested || discovering && source.Wants(key)):
 			work.Admit = append(work.Admit, from)
 		case !topic.Ready || topic.SourceID.Replaced(from.ID):
 		case topic.Rebuild != nil || snapshot.ToRebuild(key):
@@ -71,20 +93,6 @@ func (r Rules) Work(source Source, snapshot ledger.Snapshot) (work Work) {
 			if !topic.Translated && r.Translated.Match(from.Names.Source) {
 				work.Translate = append(work.Translate, key)
 			}
-		}
-	}
-	listed := make(map[cluster.SourceTopic]bool, len(source.Topics))
-	for _, from := range source.Topics {
-		listed[from.Names.Source] = true
-	}
-	for key, row := range snapshot.Topics {
-		topic := row.Value
-		_, sameName := source.Topics[key]
-		renamed := !sameName && !topic.KeepsName() && listed[topic.Names(key).Source]
-		if topic.State == lifecycle.Mirroring && !topic.Ready && (renamed || !topic.Requested && !source.Wants(key)) {
-			work.Forget = append(work.Forget, key)
-		} else if topic.Ready && topic.Rebuild != nil && Missing(source.Metadata, key, topic) {
-			work.Abandon = append(work.Abandon, key)
 		}
 	}
 	return work
@@ -112,7 +120,7 @@ func (r Rules) PassedOver(source Source, snapshot ledger.Snapshot) (skipped []li
 		var reason string
 		switch row := snapshot.Topics[key]; {
 		case source.Copies[key].State == lifecycle.Stopped && !row.Exists() && r.selects(from):
-			reason = fmt.Sprintf("the source's topic %s is a stopped copy of it: to fail back, run --start --topics with its name", from.Names.Source)
+			reason = fmt.Sprintf("the source's topic %s is a stopped copy of it: to fail back, run --start --topics %s", from.Names.Source, key)
 		case !source.Wants(key):
 		case !row.Exists() && (from.Err != nil || len(from.Logs) == 0):
 			reason = fmt.Sprintf("the source does not describe it: %v", cluster.OrNoAnswer(from.Err))
@@ -124,7 +132,7 @@ func (r Rules) PassedOver(source Source, snapshot ledger.Snapshot) (skipped []li
 			reason = "the source has made it anew since the copy that is STOPPED: to mirror the new one, run --delete --topics with its name and delete the destination's topic"
 		}
 		if reason != "" {
-			skipped = append(skipped, lifecycle.Skipped{Subject: "topic " + key, Reason: "not mirrored: " + reason})
+			skipped = append(skipped, lifecycle.Skipped{Subject: "topic " + key, Reason: from.Names.Advise("not mirrored: " + reason)})
 		}
 	}
 	return skipped

@@ -2,8 +2,10 @@ package ledger
 
 import (
 	"cmp"
+	"slices"
 	"strings"
 
+	"github.com/clustermirror/clustermirror/coordinator/lifecycle"
 	"github.com/clustermirror/clustermirror/internal/kafka/cluster"
 	"github.com/clustermirror/clustermirror/internal/plumbing/lists"
 )
@@ -29,6 +31,17 @@ func (t Topic) KeepsName() bool { return t.Ready || t.Generation > 0 || t.Return
 // CameFrom reports whether the topic was mirrored straight from that cluster.
 func (t Topic) CameFrom(clusterID string) bool {
 	return len(t.Lineage) > 0 && t.Lineage[len(t.Lineage)-1] == clusterID
+}
+
+// IsCopy reports whether the destination's topic with that ID is this record's copy, or is about to be.
+// A record outlives its copy, and a topic that was never prepared has had none.
+func (t Topic) IsCopy(id cluster.TopicID) bool {
+	return t.Live() || t.Generation > 0 && t.DestinationID == id
+}
+
+// Loops reports whether the topic with that ID is a copy of a cluster's records that has not been failed over to.
+func (t Topic) Loops(id cluster.TopicID, clusterID string) bool {
+	return t.IsCopy(id) && t.State != lifecycle.Stopped && slices.Contains(t.Lineage, clusterID)
 }
 
 // Names gives what each cluster calls some of the mirror's topics, from their keys.
@@ -67,21 +80,11 @@ type GroupNaming struct {
 	Strip string `json:"strip,omitempty"`
 }
 
-// Name gives a group's name on the destination.
-func (g GroupNaming) Name(group string) string {
-	return g.Prefix + cmp.Or(strings.TrimPrefix(group, g.Strip), group)
-}
-
-// Origins gives the source's groups that can have a name on the destination. If several have commits in a topic, the first counts.
-func (g GroupNaming) Origins(group string) []string {
-	rest, prefixed := strings.CutPrefix(group, g.Prefix)
-	switch {
-	case !prefixed:
-		return nil
-	case g.Strip != "":
-		return []string{g.Strip + rest, rest}
-	}
-	return []string{rest}
+// Name gives a group's name on the destination. In a failback a group without the prefix has none: it is the source's own,
+// and its name belongs to another group on the destination.
+func (g GroupNaming) Name(group string) (_ string, follows bool) {
+	rest, follows := strings.CutPrefix(group, g.Strip)
+	return g.Prefix + rest, follows && rest != ""
 }
 
 // Reversed gives the naming for a failback.
@@ -102,8 +105,9 @@ func (s Snapshot) GroupNamings() map[GroupNaming]bool {
 func (s Snapshot) CutCommits() (commits []CutCommit) {
 	keys := s.Keys()
 	for _, commit := range s.Cut.Value.Commits {
-		if key, has := keys[cluster.SourceTopic(commit.Topic)]; has {
-			commit.Topic, commit.Group = string(key), s.Topics[string(key)].Value.Groups.Name(commit.Group)
+		key, has := keys[cluster.SourceTopic(commit.Topic)]
+		if group, follows := s.Topics[string(key)].Value.Groups.Name(commit.Group); has && follows {
+			commit.Topic, commit.Group = string(key), group
 			commits = append(commits, commit)
 		}
 	}
