@@ -4,11 +4,13 @@ import (
 	"context"
 	"log/slog"
 	"testing"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/clustermirror/clustermirror/coordinator"
 	"github.com/clustermirror/clustermirror/coordinator/storetest"
+	"github.com/clustermirror/clustermirror/metasync"
 	"github.com/clustermirror/clustermirror/mirror"
 	"github.com/clustermirror/clustermirror/mirror/properties"
 	"github.com/clustermirror/clustermirror/mirror/properties/kerberos"
@@ -59,3 +61,39 @@ var _ = func(destination mirror.ClusterConfig, store coordinator.Store) (*mirror
 	admin, err := mirror.NewAdmin(destination, mirror.WithStore(store))
 	return admin, err
 }
+
+func follow(m *mirror.Mirror, teams []string) error {
+	return m.SetFilters(mirror.WithTopics(teams...), mirror.WithoutGroups("console-.*"))
+}
+
+var withoutCards = mirror.WithMasks(mirror.Mask{
+	Topics:  []string{"payments"},
+	Version: "1",
+	Apply: func(record *kgo.Record) (keep bool, err error) {
+		record.Headers = nil
+		return string(record.Key) != "test", nil
+	},
+})
+
+type timed struct{ inner metasync.Synchronizer }
+
+func (t timed) Sync(ctx context.Context, round metasync.Round) (metasync.Report, error) {
+	defer func(began time.Time) { round.Logger.Info("synced", "took", time.Since(began)) }(time.Now())
+	return t.inner.Sync(ctx, round)
+}
+
+var timedGroups = mirror.WithSyncWrapper(mirror.SyncGroups, func(inner metasync.Synchronizer) metasync.Synchronizer { return timed{inner} })
+
+type fromCatalogue struct {
+	topics func(context.Context) ([]string, error)
+}
+
+func (c fromCatalogue) Sync(ctx context.Context, round metasync.Round) (metasync.Report, error) {
+	topics, err := c.topics(ctx)
+	if err != nil {
+		return metasync.Report{}, err
+	}
+	return round.Admit(ctx, topics...)
+}
+
+var _ = []any{follow, withoutCards, timedGroups, metasync.Synchronizer(fromCatalogue{})}

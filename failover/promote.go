@@ -14,6 +14,7 @@ import (
 
 	"github.com/clustermirror/clustermirror/coordinator/lifecycle"
 	"github.com/clustermirror/clustermirror/internal/control"
+	"github.com/clustermirror/clustermirror/internal/copying/failure"
 	"github.com/clustermirror/clustermirror/internal/kafka/cluster"
 	"github.com/clustermirror/clustermirror/internal/plumbing/lists"
 	"github.com/clustermirror/clustermirror/internal/state/ledger"
@@ -45,6 +46,8 @@ type promotion struct {
 	// stop, the topics that are still mirrored and that the source still has. Both are sorted.
 	selected, pending []string
 	warnings          []string
+	// reversing is set if a failback is to follow.
+	reversing bool
 	// deciding is set once a look at the clusters could begin the stop. Every broker is then asked who leads.
 	deciding bool
 	// unconfirmed says that only one of the source's brokers answered the latest look.
@@ -63,6 +66,11 @@ func (p *promotion) run(ctx context.Context, request Request, source *kgo.Client
 	p.source, p.audits = cluster.Client{Client: source, Side: cluster.Source}, make(map[string]ledger.Audit)
 	if err := p.plan(ctx); err != nil {
 		return Report{}, err
+	}
+	for _, topic := range p.snapshot.Names(p.selected...) {
+		if p.reversing && p.snapshot.Topics[topic.Key()].Value.Mask != "" {
+			return Report{}, failure.MaskedCopy(string(topic.Source))
+		}
 	}
 	if len(p.pending) > 0 {
 		if err := p.prepare(ctx); err != nil {

@@ -35,7 +35,7 @@ func Reverse(ctx context.Context, request Request, source *kgo.Client, sourceSto
 	if sourceStore == nil {
 		return reversal, errors.New("a reversal needs the store of the mirrors into the source")
 	}
-	var p promotion
+	p := promotion{reversing: true}
 	if reversal.Promotion, err = p.run(ctx, request, source); err != nil {
 		return reversal, err
 	}

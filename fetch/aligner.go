@@ -84,7 +84,8 @@ func (a *alignment) align(largeBatches *semaphore.Weighted) partition.Event {
 	a.call.begin(theStore)
 	stored, err := align.Load(ctx, job.Records, logs.Destination)
 	if err == nil {
-		err = plan.CheckRecord(stored.Value)
+		// No stream opens without an alignment, so this keeps every record from passing under another mask, or none.
+		err = cmp.Or(a.env.masks.Check(plan.Task.Names(), plan.Task.Partition, plan.Task.MaskVersion), plan.CheckRecord(stored.Value))
 	}
 	if err == nil {
 		job.Start, err = a.start()

@@ -11,6 +11,7 @@ import (
 
 	"github.com/clustermirror/clustermirror/internal/copying/partition"
 	"github.com/clustermirror/clustermirror/internal/copying/route"
+	"github.com/clustermirror/clustermirror/internal/kafka/batch"
 	"github.com/clustermirror/clustermirror/internal/kafka/cluster"
 	"github.com/clustermirror/clustermirror/internal/plumbing/retry"
 )
@@ -56,7 +57,7 @@ func (a *assignment) perform(actions []partition.Action) (forCaller partition.Ac
 		case partition.Queue:
 			e.aligners.add(a, a.machine.Logs())
 		case partition.OpenStream:
-			a.stream = &stream{id: action.ID, owner: a, logs: a.machine.Logs()}
+			a.stream = &stream{id: action.ID, owner: a, logs: a.machine.Logs(), mask: e.env.masks.OfLog(a.machine.Logs().Source)}
 			e.destinations.add(a.stream)
 		case partition.Fetch:
 			if !a.task.Atomic || !e.atomic.cutting {
@@ -134,6 +135,7 @@ type stream struct {
 	owner       *assignment
 	logs        partition.Pair[cluster.Log]
 	destination *destinationBroker
+	mask        batch.Mask
 	// reader is nil while the stream is not fetched. inSession is set once that reader has asked for the stream.
 	reader    *reader
 	inSession bool

@@ -170,7 +170,7 @@ func (c *cutter) feed(now time.Time) (released bool, _ error) {
 		}
 		d := &delivery{Part: partition.Part{Fetched: c.cut.Serve(tp, meal.offset, prefix, feedBytes)}}
 		d.HighWatermark, d.StableEnd = max(news.highWatermark, prefix), max(news.stableEnd, prefix)
-		d.scan(meal.offset, &meal.merging, &buffer{budget: memory, bytes: int64(cap(d.Batches)), reply: true}, &meal.stream.owner.task)
+		d.scan(meal.offset, &meal.merging, &buffer{budget: memory, bytes: int64(cap(d.Batches)), reply: true}, meal.stream)
 		deliveries[i] = d
 	}
 	c.serve(meals, deliveries, now)

@@ -16,9 +16,15 @@ type delivery struct {
 
 // scan checks every batch, without the lock. It copies the batches out of the reply if they would keep
 // it alive for long or for little: padding is slow to write, and a small part would pin a large buffer.
-func (d *delivery) scan(offset int64, merging *route.Merging, reply *buffer, task *partition.Task) {
+func (d *delivery) scan(offset int64, merging *route.Merging, reply *buffer, s *stream) {
 	const tinyBytes, smallShare = 512, 64
-	if d.Spans, d.Damage = merging.Scan(offset, d.Fetched); len(d.Spans) == 0 {
+	task := &s.owner.task
+	if s.mask == nil {
+		d.Spans, d.Damage = merging.Scan(offset, d.Fetched)
+	} else {
+		d.Spans, d.Damage = s.owner.engine.destinations.shaping.Mask(offset, d.Fetched, s.mask)
+	}
+	if len(d.Spans) == 0 {
 		return
 	}
 	var bytes int64
@@ -40,6 +46,8 @@ func (d *delivery) scan(offset int64, merging *route.Merging, reply *buffer, tas
 	// Copying would then free next to nothing.
 	nearlyAll := bytes >= reply.bytes-reply.bytes/4
 	switch {
+	case s.mask != nil:
+		d.chunks = []chunk{own(bytes)}
 	case nearlyAll && d.chunks != nil:
 		d.chunks = append(d.chunks, chunk{to: to, bytes: bytes, buffer: reply})
 	case nearlyAll:

@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/clustermirror/clustermirror/coordinator/lifecycle"
+	"github.com/clustermirror/clustermirror/internal/copying/masking"
 	"github.com/clustermirror/clustermirror/internal/copying/pacing"
 	"github.com/clustermirror/clustermirror/internal/copying/partition"
 	"github.com/clustermirror/clustermirror/internal/kafka/cluster"
@@ -48,6 +49,7 @@ type env struct {
 	ctx    context.Context
 	config Config
 	book   ledger.Book
+	masks  masking.Masks
 	// clients serve every request but the streams' fetches and writes.
 	clients partition.Pair[cluster.Client]
 	running sync.WaitGroup
@@ -84,7 +86,11 @@ func NewPool(ctx context.Context, config Config) (Pool, error) {
 	if err != nil {
 		return nil, fmt.Errorf("fetch: AtomicGroups has a bad pattern: %w", err)
 	}
-	env := &env{config: config, book: ledger.Open(config.Store, config.DestinationClusterID).Book(config.Mirror)}
+	masks, err := config.masks()
+	if err != nil {
+		return nil, fmt.Errorf("fetch: %w", err)
+	}
+	env := &env{config: config, masks: masks, book: ledger.Open(config.Store, config.DestinationClusterID).Book(config.Mirror)}
 	e := &engine{env: env, partitions: make(map[lifecycle.TopicPartition]*assignment)}
 	env.ctx, e.cancel = context.WithCancel(ctx)
 	readers, sourceErr := e.dial(cluster.Source, config.Source, 1+pacing.BusyReaders)
@@ -93,6 +99,7 @@ func NewPool(ctx context.Context, config Config) (Pool, error) {
 		e.Close()
 		return nil, err
 	}
+	env.clients.Source.Masks = masks.OfLog
 	e.locator = &locator{env: env, wake: retry.NewSignal()}
 	e.aligners = &aligners{env: env, largeBatches: semaphore.NewWeighted(1), queues: make(map[partition.Pair[int32]]*alignQueue)}
 	e.sources, e.destinations = newSources(env, readers), newDestinations(env, writers)

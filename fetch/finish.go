@@ -92,7 +92,7 @@ func (f finisher) attempt(ctx context.Context) error {
 	if !f.cut.Has(tp, a.Cursor.Source) {
 		return backoff.Permanent(errors.New("the destination has lost records that were copied"))
 	}
-	spans, err := route.Scan(a.Cursor.Source, f.cut.Serve(tp, a.Cursor.Source, f.rest.End, math.MaxInt))
+	spans, err := f.spansFrom(a.Cursor.Source)
 	if err != nil {
 		return backoff.Permanent(err)
 	}
@@ -130,6 +130,22 @@ func (f finisher) attempt(ctx context.Context) error {
 	}
 	f.written = a.Cursor.Source
 	return nil
+}
+
+// spansFrom gives the rest of the cut as the destination is to have it.
+func (f finisher) spansFrom(offset int64) (spans []route.Span, _ error) {
+	tp, masks := f.task.TopicPartition, f.env.masks
+	if err := masks.Check(f.task.Names(), tp.Partition, f.task.MaskVersion); err != nil {
+		return nil, err
+	}
+	rest := f.cut.Serve(tp, offset, f.rest.End, math.MaxInt)
+	for masker, mask := new(route.Masker), masks.OfLog(f.reader.log(tp)); ; offset = spans[len(spans)-1].To {
+		more, err := masker.Scan(offset, rest, mask)
+		if err != nil || len(more) == 0 {
+			return spans, err
+		}
+		spans = append(spans, more...)
+	}
 }
 
 // settle finds the destination's leader, and waits until no late write is likely to move its log.

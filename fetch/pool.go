@@ -55,6 +55,8 @@ type Config struct {
 	Policy lifecycle.Policy
 	// AtomicGroups holds whole-name RE2 expressions for the groups whose commits belong to the transactions of the Atomic tasks.
 	AtomicGroups []string
+	// Masks change or drop records. A pool of your own must apply them: see [Config.MaskOf].
+	Masks []Mask
 	// PassThrough keeps batches from being merged, which takes the least CPU.
 	PassThrough bool
 	// RateLimit gives the bytes a second that may be fetched at present, or 0 for no limit. It may be nil.
@@ -120,4 +122,6 @@ type Task struct {
 	Atomic bool
 	// Pipelined lets several batches be in flight. Older hosts could not tell how many of them a foreign write has displaced.
 	Pipelined bool
+	// MaskVersion is the version of the mask that the copy was begun with, or empty if it is not masked.
+	MaskVersion string
 }

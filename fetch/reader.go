@@ -180,7 +180,7 @@ func (r *reader) scan(parts map[lifecycle.TopicPartition]cluster.Fetched) (map[i
 	merging := lists.Map(fed, func(i int) route.Merging { return r.asked[i].merging(now) })
 	r.sources.env.mu.Unlock()
 	for j, i := range fed {
-		deliveries[i].scan(r.wants[i].Offset, &merging[j], reply, &r.asked[i].owner.task)
+		deliveries[i].scan(r.wants[i].Offset, &merging[j], reply, r.asked[i])
 	}
 	return deliveries, reply.bytes
 }

@@ -108,7 +108,7 @@ func (a *admitter) markReady(job *topicJob, topic *ledger.Topic) {
 	upstream := a.upstream[job.Source]
 	topic.SourceID, topic.DestinationID, topic.Partitions = job.from.ID, a.destination.Topics[job.Key()].ID, int32(len(job.from.Logs))
 	topic.Translated, topic.Generation = a.translated(job), max(topic.Generation, upstream.Generation)+1
-	topic.Starts, topic.Packed, topic.Groups = job.starts, a.packed(job), a.groupNaming(job)
+	topic.Starts, topic.Packed, topic.Groups, topic.Mask = job.starts, a.packed(job), a.groupNaming(job), a.mask(job)
 	// A destination that has a cleanup.policy of its own would keep the tombstones for ever.
 	topic.Tombstones = job.tombstones && !slices.Contains(job.plan.Own, "cleanup.policy")
 	if topic.Lineage = []string{a.round.SourceClusterID}; upstream.Live() {
@@ -196,6 +196,8 @@ func (a *admitter) obstacle(job *topicJob, ends cluster.Offsets) error {
 		return to.Err
 	case len(to.Logs) > len(job.from.Logs):
 		return failure.Occupied(key, fmt.Sprintf("with %d partitions where the source has %d", len(to.Logs), len(job.from.Logs)))
+	case job.past.Kind == failback.Original && upstream.Mask != "":
+		return failure.MaskedCopy(key)
 	case related && a.hidden != nil:
 		return cannotRuleOut("a failback since the stop")
 	case related:

@@ -10,6 +10,7 @@ import (
 
 	"go.uber.org/multierr"
 
+	"github.com/clustermirror/clustermirror/internal/copying/masking"
 	"github.com/clustermirror/clustermirror/internal/kafka/cluster"
 	"github.com/clustermirror/clustermirror/internal/metadata/groups"
 	"github.com/clustermirror/clustermirror/internal/plumbing/lists"
@@ -59,6 +60,7 @@ func (g *groupSync) Sync(ctx context.Context, round Round) (report Report, err e
 	if len(round.Topics) == 0 {
 		return report, nil
 	}
+	round.masks = masking.From(ctx)
 	view, began := &groups.View{Watched: g.watched}, time.Now()
 	// If a broker is missing from a listing, the round fails, but only after it has served the other brokers' groups.
 	var sourceErr, destinationErr, holdErr error

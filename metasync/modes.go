@@ -33,7 +33,17 @@ func (a *admitter) packed(job *topicJob) bool {
 	if job.past.Kind == failback.OwnCopy {
 		return a.own.Topics[job.Key()].Value.Packed
 	}
-	return job.past.Kind == failback.Unrelated && !a.translated(job) && a.rules.packed.Match(job.Source)
+	return job.past.Kind == failback.Unrelated && !a.translated(job) && a.mask(job) == "" && a.rules.packed.Match(job.Source)
+}
+
+// mask gives the version of the topic's mask. A new copy takes the host's. One that was masked is never copied again without a mask,
+// since a host that lacks the option must not let the records through.
+func (a *admitter) mask(job *topicJob) string {
+	stored := a.own.Topics[job.Key()].Value.Mask
+	if job.past.Kind != failback.Unrelated {
+		return stored
+	}
+	return cmp.Or(a.round.masks.Version(job.Source), stored)
 }
 
 // groupNaming is settled with the topic's name, since consumers come to rely on both. A failback undoes the opposite mirror's.
@@ -47,7 +57,7 @@ func (a *admitter) groupNaming(job *topicJob) ledger.GroupNaming {
 	return ledger.GroupNaming{Prefix: a.rules.GroupPrefix}
 }
 
-var errOlderHosts = errors.New("prefixes, renames, topics.packed and start.position wait until no host of an earlier release is running, since that could not copy the topic")
+var errOlderHosts = errors.New("prefixes, renames, masks, topics.packed and start.position wait until no host of an earlier release is running, since that could not copy the topic")
 
 // chooseHistory settles how much of a topic's history is copied, and whether all hosts can do that.
 func (a *admitter) chooseHistory(ctx context.Context, job *topicJob) error {
@@ -55,7 +65,7 @@ func (a *admitter) chooseHistory(ctx context.Context, job *topicJob) error {
 		return err
 	}
 	renames := job.Names != cluster.Alike(job.Key()) || a.groupNaming(job) != ledger.GroupNaming{}
-	if (renames || job.starts != nil || a.packed(job)) && !a.round.rehearsing && !a.own.HostsAreCurrent() {
+	if (renames || a.mask(job) != "" || job.starts != nil || a.packed(job)) && !a.round.rehearsing && !a.own.HostsAreCurrent() {
 		return errOlderHosts
 	}
 	return nil

@@ -11,6 +11,7 @@ import (
 
 	"github.com/clustermirror/clustermirror/internal/control/failback"
 	"github.com/clustermirror/clustermirror/internal/copying/failure"
+	"github.com/clustermirror/clustermirror/internal/copying/masking"
 	"github.com/clustermirror/clustermirror/internal/kafka/cluster"
 	"github.com/clustermirror/clustermirror/internal/metadata/acl"
 	"github.com/clustermirror/clustermirror/internal/metadata/rehearsal"
@@ -52,7 +53,7 @@ func noteConfigs(notes rehearsal.Notes, report Report) {
 // Rehearse implements rehearsal.Actor.
 func (t *topics) Rehearse(ctx context.Context, stage rehearsal.Stage, notes rehearsal.Notes) (err error) {
 	round := rehearsing(stage)
-	t = &topics{rules: t.rules}
+	t, round.masks = &topics{rules: t.rules}, masking.From(ctx)
 	if t.snapshot, err = round.book().Read(ctx, t.snapshot); err != nil {
 		return err
 	}

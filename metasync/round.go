@@ -17,7 +17,10 @@ import (
 	"github.com/clustermirror/clustermirror/internal/state/ledger"
 )
 
-func (r Round) source() cluster.Client { return cluster.Client{Client: r.Source, Side: cluster.Source} }
+func (r Round) source() cluster.Client {
+	return cluster.Client{Client: r.Source, Side: cluster.Source, Masks: r.masks.OfLog}
+}
+
 func (r Round) destination() cluster.Client {
 	return cluster.Client{Client: r.Destination, Side: cluster.Destination, Rehearsing: r.rehearsing}
 }

@@ -16,6 +16,7 @@ import (
 
 	"github.com/clustermirror/clustermirror/coordinator"
 	"github.com/clustermirror/clustermirror/coordinator/lifecycle"
+	"github.com/clustermirror/clustermirror/internal/copying/masking"
 )
 
 // Synchronizer brings one kind of metadata in step. It never gains a method: extras come as optional interfaces.
@@ -49,6 +50,10 @@ type Round struct {
 	SourceTopic func(topic string) string
 	// Undiscovered lists the source afresh, and names the topics that the mirror selects and has yet to find. It may be nil.
 	Undiscovered func(context.Context) ([]string, error)
+	// Admit is set only for a synchronizer that replaces that of topics. It has the mirror copy some topics, by their names on the source,
+	// and does all else that the built-in one does, under the mirror's options. Call it once in each round, with every topic that is wanted,
+	// and return its results. A topic that is being copied goes on although a later call leaves it out.
+	Admit func(ctx context.Context, topics ...string) (Report, error)
 	// Exclusions is what the mirror's options leave out. No synchronizer may copy any of it. Do not change the slices.
 	Exclusions Exclusions
 	// Held reports whether the round may still write. Ask before each write.
@@ -57,6 +62,8 @@ type Round struct {
 
 	// rehearsing has the destination validate each change and make none.
 	rehearsing bool
+	// masks is set by the syncs that read records.
+	masks masking.Masks
 }
 
 // Exclusions holds the lists that the mirror was given, without their defaults.

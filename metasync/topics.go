@@ -4,13 +4,17 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"regexp"
 	"slices"
+	"strings"
 
 	"go.uber.org/multierr"
 
 	"github.com/clustermirror/clustermirror/coordinator/lifecycle"
+	"github.com/clustermirror/clustermirror/internal/copying/masking"
 	"github.com/clustermirror/clustermirror/internal/kafka/cluster"
 	"github.com/clustermirror/clustermirror/internal/metadata/scope"
+	"github.com/clustermirror/clustermirror/internal/plumbing/lists"
 	"github.com/clustermirror/clustermirror/internal/plumbing/parallel"
 	"github.com/clustermirror/clustermirror/internal/state/ledger"
 )
@@ -36,6 +40,7 @@ func (t *topics) Sync(ctx context.Context, round Round) (report Report, err erro
 		return report, err
 	}
 	book := round.book()
+	round.masks = masking.From(ctx)
 	if t.snapshot, err = book.Read(ctx, t.snapshot); err != nil || ledger.Dormant(t.snapshot.Topics) && len(t.snapshot.Control.Requests) == 0 {
 		return report, err
 	}
@@ -66,6 +71,19 @@ func (t *topics) Sync(ctx context.Context, round Round) (report Report, err erro
 		restoreGroups(ctx, round, t.snapshot, &report),
 	)
 	return report, errs
+}
+
+// SyncOnly is Sync with some names in place of the rules' Include. It serves [Round].Admit.
+func (t *topics) SyncOnly(ctx context.Context, round Round, names []string) (report Report, err error) {
+	rules := t.rules.TopicRules
+	if rules.Include = lists.Map(names, regexp.QuoteMeta); len(names) > 0 {
+		// One expression for all is much faster to match than thousands.
+		rules.Include = []string{strings.Join(rules.Include, "|")}
+	}
+	if t.rules, err = rules.compile(); err != nil {
+		return report, err
+	}
+	return t.Sync(ctx, round)
 }
 
 func translate(_ string, topic *ledger.Topic) { topic.Translated = true }

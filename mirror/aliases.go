@@ -98,5 +98,6 @@ const (
 	ErrCorruptBatch    = lifecycle.ErrCorruptBatch
 	ErrRefused         = lifecycle.ErrRefused
 	ErrPaddingBudget   = lifecycle.ErrPaddingBudget
+	ErrMask            = lifecycle.ErrMask
 	ErrUnreadableState = lifecycle.ErrUnreadableState
 )

@@ -22,18 +22,19 @@ func (m *Mirror) Check(ctx context.Context, options ...ActionOption) (Preflight,
 	if err != nil {
 		return Preflight{}, err
 	}
-	c := m.config
+	present := m.setup.Load()
+	c := present.config
 	job := check.Job{
 		Mirror: m.name, Patterns: act.Topics, Source: new(check.Cluster), Destination: new(check.Cluster), Logger: c.logger,
-		Selection: m.topics, IncludeTopics: c.topics.Include, ExcludeConfigs: c.topics.ExcludeConfigs, FreezeConfigs: c.switchedOff(SyncConfigs),
+		Selection: present.topics, IncludeTopics: c.topics.Include, ExcludeConfigs: c.topics.ExcludeConfigs, FreezeConfigs: c.switchedOff(SyncConfigs),
 		IncludeGroups: c.groups.Include, ExcludeGroups: c.groups.Exclude, PositionGroup: c.positionGroup,
 		ReplicationFactor: c.topics.ReplicationFactor, PaddingBudget: c.topics.PaddingBudget, Policy: c.policy,
 		PackedTopics: c.topics.Packed, TranslatedTopics: c.topics.Translated, AtomicTopics: c.atomicTopics, AtomicGroups: c.atomicGroups,
 		Principal: c.acls.Principal, CopiesACLs: len(c.acls.Include) > 0, Syncs: make(map[SyncKind]rehearsal.Actor),
 	}
-	job.Advisers = m.advisers()
-	for kind, s := range m.schedules {
-		job.Syncs[kind], _ = s.synchronizer.(rehearsal.Actor)
+	job.Advisers = present.advisers()
+	for kind, s := range present.schedules {
+		job.Syncs[kind], _ = s.checked.(rehearsal.Actor)
 	}
 	source, destination, err := c.connectBoth(m.source.with(kgo.WithHooks(job.Source)), m.destination.with(kgo.WithHooks(job.Destination)))
 	if err != nil {
@@ -43,7 +44,7 @@ func (m *Mirror) Check(ctx context.Context, options ...ActionOption) (Preflight,
 	defer destination.close()
 	job.Source.Client, job.Source.Store = source.client, source.store
 	job.Destination.Client, job.Destination.Store = destination.client, destination.store
-	found, err := job.Run(ctx)
+	found, err := job.Run(c.compiledMasks.Offer(ctx))
 	if err != nil {
 		return Preflight{}, err
 	}

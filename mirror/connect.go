@@ -50,6 +50,7 @@ func (c config) connectBoth(from, to ClusterConfig) (source, destination *connec
 	if source, err = connect(cluster.Source, from, cmp.Or(c.sourceStore, c.store), 0); err != nil {
 		return nil, nil, err
 	}
+	source.client.Masks = c.compiledMasks.OfLog
 	if destination, err = connect(cluster.Destination, to, c.store, c.topics.ReplicationFactor); err != nil {
 		source.close()
 		return nil, nil, err
@@ -59,7 +60,7 @@ func (c config) connectBoth(from, to ClusterConfig) (source, destination *connec
 
 // finder lists the source's topics under the names that they have on the destination.
 func (m *Mirror) finder(source *connection, destinationID string) discovery.Finder {
-	return discovery.Finder{Rules: m.topics, Source: source.client, SourceStore: source.store, DestinationClusterID: destinationID}
+	return discovery.Finder{Rules: m.setup.Load().topics, Source: source.client, SourceStore: source.store, DestinationClusterID: destinationID}
 }
 
 func (c *connection) close() {

@@ -72,6 +72,14 @@ func (m *Mirror) WaitCaughtUp(ctx context.Context) error {
 	}
 	defer source.close()
 	defer destination.close()
+	var chosenBy time.Time
+	if m.setup.Load().topicsChosen {
+		// Only a round of its own tells which topics a replaced sync wants.
+		if err := m.awaitRounds(ctx, SyncTopics); err != nil {
+			return err
+		}
+		chosenBy = time.Now()
+	}
 	var targets cluster.Offsets
 	var waiting error
 	if err := retry.Forever(ctx, func() (err error) {
@@ -79,7 +87,7 @@ func (m *Mirror) WaitCaughtUp(ctx context.Context) error {
 		if failed := cmp.Or(m.runError(), status.Behind(status.Partitions(view.Snapshot, time.Now()), nil)); failed != nil {
 			return backoff.Permanent(failed)
 		}
-		if view.Topics == nil {
+		if view.Topics == nil || view.Asked.Before(chosenBy) {
 			return errors.New(status.Because("the mirror has not read its state yet", fault))
 		}
 		destinationID, err := destination.clusterID(ctx)
@@ -131,6 +139,11 @@ func (m *Mirror) WaitSynced(ctx context.Context) error {
 	if err := m.WaitCaughtUp(ctx); err != nil {
 		return err
 	}
+	return m.awaitRounds(ctx)
+}
+
+// awaitRounds waits for a good round of some kinds of sync, or with none of all, that begins after the call.
+func (m *Mirror) awaitRounds(ctx context.Context, kinds ...SyncKind) error {
 	// A barrier starts new rounds on whichever host runs the syncs, and tells them from earlier ones without a clock.
 	var barrier int64
 	for waiting := ErrNotRunning; ; {
@@ -144,7 +157,7 @@ func (m *Mirror) WaitSynced(ctx context.Context) error {
 			h.keeper.Refresh()
 		}
 		if barrier > 0 {
-			waiting = view.Unsynced(barrier)
+			waiting = view.Unsynced(barrier, kinds...)
 		}
 		if err := m.runError(); err != nil || waiting == nil {
 			return err

@@ -53,7 +53,7 @@ type host struct {
 func newHost(m *Mirror) *host {
 	profile := ownership.Profile{
 		Mirror: m.name, Session: m.config.sessionTimeout, Name: fmt.Sprintf("%s (process %d)", defaultActor(), os.Getpid()),
-		Options: hostoptions.Abridge(m.config.spelled(), defaultConfig().spelled()),
+		Options: m.setup.Load().options,
 	}
 	return &host{Mirror: m, logger: m.config.logger.With("mirror", m.name), syncs: status.NewSyncs(), profile: profile, reportNow: retry.NewSignal()}
 }

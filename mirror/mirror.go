@@ -11,7 +11,6 @@ import (
 	"github.com/clustermirror/clustermirror/coordinator/lifecycle"
 	"github.com/clustermirror/clustermirror/fetch"
 	"github.com/clustermirror/clustermirror/internal/kafka/cluster"
-	"github.com/clustermirror/clustermirror/internal/metadata/scope"
 	"github.com/clustermirror/clustermirror/internal/state/hostoptions"
 )
 
@@ -22,11 +21,11 @@ type Mirror struct {
 	name                string
 	source, destination ClusterConfig
 	config              config
-	schedules           map[SyncKind]schedule
 	rateLimit           atomic.Int64
-	// topics selects and names the source's topics. enforced is the part of its patterns that applies to topics which are already mirrored.
-	topics                 scope.Rules
-	enforced, atomicTopics cluster.TopicFilter
+	atomicTopics        cluster.TopicFilter
+	// setup has the present filters, where config has those that New was given. settingUp orders the changes to it.
+	setup     atomic.Pointer[setup]
+	settingUp sync.Mutex
 
 	totalsMu sync.Mutex
 	totals   Totals
@@ -46,16 +45,8 @@ func New(name string, source, destination ClusterConfig, options ...Option) (*Mi
 	}
 	m := &Mirror{name: name, source: source, destination: destination, config: config}
 	m.totals = Totals{Written: make(map[fetch.Route]Volume), SyncErrors: make(map[SyncKind]int64)}
-	if m.schedules, err = m.scheduleSyncs(); err != nil {
-		return nil, err
-	}
-	if m.topics.Naming, err = config.naming(); err == nil {
-		m.topics.Selected, err = cluster.NewTopicFilter(config.topics.Include, config.topics.Exclude)
-	}
-	if m.enforced = m.topics.Selected; err == nil && config.synchronizers[SyncTopics].synchronizer != nil {
-		// A user's own sync of topics has its own patterns, so only the exclusions that options have set apply.
-		m.enforced, err = cluster.NewTopicFilter([]string{".*"}, config.exclusions.Topics)
-	}
+	first, err := m.newSetup(config)
+	m.setup.Store(first)
 	if err == nil {
 		m.atomicTopics, err = cluster.NewTopicFilter(config.atomicTopics, nil)
 	}

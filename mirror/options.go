@@ -12,6 +12,7 @@ import (
 
 	"github.com/clustermirror/clustermirror/coordinator"
 	"github.com/clustermirror/clustermirror/fetch"
+	"github.com/clustermirror/clustermirror/internal/copying/masking"
 	"github.com/clustermirror/clustermirror/internal/metadata/groups"
 	"github.com/clustermirror/clustermirror/internal/plumbing/lists"
 	"github.com/clustermirror/clustermirror/internal/plumbing/pattern"
@@ -55,10 +56,15 @@ type config struct {
 	acls                       metasync.ACLRules
 	atomicTopics, atomicGroups []string
 	quotas                     []string
+	masks                      []Mask
+	compiledMasks              masking.Masks
 	// exclusions holds the exclusions that options have set, without the defaults. They bind a user's synchronizers too.
 	exclusions metasync.Exclusions
 	// synchronizers holds the kinds of sync that options have added, replaced or, with a nil synchronizer, switched off.
 	synchronizers map[SyncKind]schedule
+	wrappers      []syncWrapper
+	// selectsTopics says that an option has set topics.include.
+	selectsTopics bool
 }
 
 func defaultConfig() config {
@@ -105,6 +111,7 @@ func (c config) spelled() map[string]string {
 		hostoptions.AtomicKey:          list(c.atomicTopics), "transactions.atomic.groups": list(c.atomicGroups),
 		"quotas.include": list(c.quotas),
 		"synchronizers":  list(synchronizers),
+		"masks":          list(lists.Map(c.masks, func(mask Mask) string { return mask.Version + " for " + list(mask.Topics) })),
 	}
 }
 
@@ -172,14 +179,14 @@ func notNil[T comparable](name string, value T, field func(*config) *T) option {
 // WithTopics selects the topics to mirror, new ones too (topics.include). The default is ".*".
 // A topic that is being mirrored stays so if these patterns no longer match it, and its status says so.
 func WithTopics(expressions ...string) Option {
-	return patterns("topics.include", expressions, func(c *config) *[]string { return &c.topics.Include })
+	return filterOption{patterns("topics.include", expressions, func(c *config) *[]string { c.selectsTopics = true; return &c.topics.Include })}
 }
 
 // WithoutTopics leaves topics out (topics.exclude). It replaces the default, "__.*".
 // Kafka's internal topics and the state topic are never mirrored. A topic that is being mirrored is
 // PAUSED for as long as it is excluded, unless an operator has started it by name in spite of that.
 func WithoutTopics(expressions ...string) Option {
-	return exclusion(patterns, "topics.exclude", expressions, func(c *config) (own, held *[]string) { return &c.topics.Exclude, &c.exclusions.Topics })
+	return filterOption{exclusion(patterns, "topics.exclude", expressions, func(c *config) (own, held *[]string) { return &c.topics.Exclude, &c.exclusions.Topics })}
 }
 
 // WithTranslatedTopics selects topics that give up identical offsets, and so need

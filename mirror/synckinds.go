@@ -11,6 +11,7 @@ import (
 	"go.uber.org/multierr"
 
 	"github.com/clustermirror/clustermirror/coordinator/lifecycle"
+	"github.com/clustermirror/clustermirror/internal/copying/masking"
 	"github.com/clustermirror/clustermirror/internal/inspect/completeness"
 	"github.com/clustermirror/clustermirror/internal/inspect/recovery"
 	"github.com/clustermirror/clustermirror/internal/kafka/cluster"
@@ -23,12 +24,19 @@ import (
 type schedule struct {
 	synchronizer metasync.Synchronizer
 	interval     time.Duration
+	// standard is the built-in synchronizer that this one replaces, if any. Checked is the one that a check looks at.
+	standard, checked metasync.Synchronizer
+}
+
+// builtIn reports whether package metasync has made a synchronizer that a check tries out.
+func builtIn(synchronizer metasync.Synchronizer) bool {
+	_, is := synchronizer.(rehearsal.Actor)
+	return is
 }
 
 // scheduleSyncs gives the syncs that the mirror runs: the built-in kinds, as changed by the options.
 // A row in the table here is all that running, retrying, status, metrics and WithoutSync need of a kind.
-func (m *Mirror) scheduleSyncs() (map[SyncKind]schedule, error) {
-	c := m.config
+func (m *Mirror) scheduleSyncs(c config) (map[SyncKind]schedule, error) {
 	chosen := maps.Clone(c.synchronizers)
 	// The config sync never stops altogether, since filler needs temporary configs even when the source's are not followed.
 	if c.switchedOff(SyncConfigs) {
@@ -65,23 +73,48 @@ func (m *Mirror) scheduleSyncs() (map[SyncKind]schedule, error) {
 		switchOn(SyncQuotas, must(metasync.NewQuotas(metasync.QuotaRules{Include: c.quotas, Principal: c.acls.Principal, Admins: c.acls.Admins})))
 	}
 	for kind, s := range chosen {
-		if _, builtIn := table[kind]; s.synchronizer == nil && !builtIn {
+		if _, known := table[kind]; s.synchronizer == nil && !known {
 			errs = multierr.Append(errs, invalid("WithoutSync", "was given %q, which is not one of %q", kind, slices.Sorted(maps.Keys(table))))
 		}
 	}
 	// These two join the table only here, since WithoutSync must refuse to switch them off.
 	table[recovery.Kind] = schedule{interval: recovery.LongestInterval, synchronizer: &recoverySync{mirror: m}}
 	table[completeness.Kind] = schedule{interval: c.metadataInterval, synchronizer: completenessSync{}}
-	maps.Copy(table, chosen)
+	for kind, s := range chosen {
+		s.standard = table[kind].synchronizer
+		table[kind] = s
+	}
 	maps.DeleteFunc(table, func(_ SyncKind, s schedule) bool { return s.synchronizer == nil })
-	return table, errs
+	return table, multierr.Append(errs, wrap(table, c.wrappers))
+}
+
+// wrap puts the wrappers around the table's synchronizers, once it has noted those that a check is to try out.
+func wrap(table map[SyncKind]schedule, wrappers []syncWrapper) error {
+	for kind, s := range table {
+		if s.checked = s.synchronizer; kind == SyncTopics && !builtIn(s.synchronizer) {
+			// The topics that a replacement admits go through the standard one.
+			s.checked = s.standard
+		}
+		table[kind] = s
+	}
+	for _, w := range wrappers {
+		s, runs := table[w.kind]
+		if !runs {
+			return invalid("WithSyncWrapper", "was given %q, and the mirror runs only %q", w.kind, slices.Sorted(maps.Keys(table)))
+		}
+		if s.synchronizer = w.wrap(s.synchronizer); s.synchronizer == nil {
+			return invalid("WithSyncWrapper", "has given no synchronizer for %q", w.kind)
+		}
+		table[w.kind] = s
+	}
+	return nil
 }
 
 // advisers gives the synchronizers that a check can ask what they would meet.
-func (m *Mirror) advisers() map[SyncKind]rehearsal.Adviser {
+func (present *setup) advisers() map[SyncKind]rehearsal.Adviser {
 	advisers := make(map[SyncKind]rehearsal.Adviser)
-	for kind, s := range m.schedules {
-		if adviser, advises := s.synchronizer.(rehearsal.Adviser); advises {
+	for kind, s := range present.schedules {
+		if adviser, advises := s.checked.(rehearsal.Adviser); advises {
 			advisers[kind] = adviser
 		}
 	}
@@ -102,7 +135,7 @@ func (completenessSync) Sync(ctx context.Context, round metasync.Round) (report 
 	if err != nil || len(round.Topics) == 0 {
 		return report, err
 	}
-	source := cluster.Client{Client: round.Source, Side: cluster.Source}
+	source := cluster.Client{Client: round.Source, Side: cluster.Source, Masks: masking.From(ctx).OfLog}
 	destination := cluster.Client{Client: round.Destination, Side: cluster.Destination}
 	auditor, topics, err := completeness.Between(ctx, source, destination, snapshot, book.Pages, round.Topics)
 	if err != nil {

@@ -15,7 +15,8 @@ const minInterval = 10 * time.Millisecond
 // WithSynchronizer adds a kind of metadata sync, or replaces a built-in kind.
 // It runs at the given interval on one of the mirror's hosts. Of the mirror's options a replacement gets only
 // the exclusions, in its round. The synchronizers of package metasync add those to their own rules.
-// [Mirror.Check] reports a wrapped one as unchecked.
+// [Mirror.Check] cannot try out one of your own, and warns of that. To add to a built-in kind, use [WithSyncWrapper].
+// A replacement for [SyncTopics] has topics copied through [metasync.Round].Admit.
 func WithSynchronizer(kind SyncKind, interval time.Duration, synchronizer metasync.Synchronizer) Option {
 	return option(func(c *config) error {
 		if kind == "" || synchronizer == nil || interval < minInterval {
@@ -24,6 +25,24 @@ func WithSynchronizer(kind SyncKind, interval time.Duration, synchronizer metasy
 		c.synchronizers[kind] = schedule{synchronizer: synchronizer, interval: interval}
 		return nil
 	})
+}
+
+// WithSyncWrapper puts a synchronizer of yours around that of a kind, as to trace or time its rounds, or to do more after each.
+// The inner one has all of the mirror's options and its usual interval, and [Mirror.Check] tries it out without the wrapper.
+// Several calls add up, the first innermost. Wrap is called by [New], and again by [Mirror.SetFilters].
+func WithSyncWrapper(kind SyncKind, wrap func(inner metasync.Synchronizer) metasync.Synchronizer) Option {
+	return option(func(c *config) error {
+		if wrap == nil {
+			return invalid("WithSyncWrapper", "was given nil")
+		}
+		c.wrappers = append(c.wrappers, syncWrapper{kind, wrap})
+		return nil
+	})
+}
+
+type syncWrapper struct {
+	kind SyncKind
+	wrap func(metasync.Synchronizer) metasync.Synchronizer
 }
 
 // WithoutSync switches built-in kinds of sync off. Without [SyncTopics] no new topic is
@@ -58,12 +77,12 @@ func WithDestructiveSyncDelay(delay time.Duration) Option {
 
 // WithGroups selects the groups whose positions are synced (groups.include). The default is ".*".
 func WithGroups(expressions ...string) Option {
-	return patterns("groups.include", expressions, func(c *config) *[]string { return &c.groups.Include })
+	return filterOption{patterns("groups.include", expressions, func(c *config) *[]string { return &c.groups.Include })}
 }
 
 // WithoutGroups leaves groups out (groups.exclude). The default is none.
 func WithoutGroups(expressions ...string) Option {
-	return exclusion(patterns, "groups.exclude", expressions, func(c *config) (own, held *[]string) { return &c.groups.Exclude, &c.exclusions.Groups })
+	return filterOption{exclusion(patterns, "groups.exclude", expressions, func(c *config) (own, held *[]string) { return &c.groups.Exclude, &c.exclusions.Groups })}
 }
 
 // WithGroupsRefreshInterval sets how often groups are synced (groups.refresh.interval.ms).

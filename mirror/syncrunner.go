@@ -27,6 +27,7 @@ type syncRunner struct {
 	cancel  context.CancelFunc
 	wakes   []retry.Signal
 	// ended is closed once every round has returned after stop, which was called at stoppedAt.
+	schedules map[SyncKind]schedule
 	ended     chan struct{}
 	stoppedAt time.Time
 
@@ -36,15 +37,15 @@ type syncRunner struct {
 	inRound map[SyncKind]bool
 }
 
-func (h *host) startSyncing(term *ownership.Term, view ownership.View) *syncRunner {
-	ctx, cancel := context.WithCancel(h.book.Sharing(term.Context, func() ledger.Snapshot { return h.keeper.Peek().Snapshot }))
-	s := &syncRunner{barrier: view.Barrier, began: time.Now(), cancel: cancel, ended: make(chan struct{}), inRound: make(map[SyncKind]bool)}
+func (h *host) startSyncing(term *ownership.Term, view ownership.View, present *setup) *syncRunner {
+	ctx, cancel := context.WithCancel(h.book.Sharing(h.config.compiledMasks.Offer(term.Context), func() ledger.Snapshot { return h.keeper.Peek().Snapshot }))
+	s := &syncRunner{schedules: present.schedules, barrier: view.Barrier, began: time.Now(), cancel: cancel, ended: make(chan struct{}), inRound: make(map[SyncKind]bool)}
 	s.follow(view)
 	held := func() bool { return ctx.Err() == nil && term.Held() }
 	var running sync.WaitGroup
-	h.syncs.SetRunning(slices.Collect(maps.Keys(h.schedules))...)
+	h.syncs.SetRunning(slices.Collect(maps.Keys(s.schedules))...)
 	discovering := &lookout{finder: h.finder(h.from, h.to.id()), view: h.keeper.Peek, wake: retry.NewSignal()}
-	for kind := range h.schedules {
+	for kind := range s.schedules {
 		wake := retry.NewSignal()
 		if kind == SyncTopics {
 			wake = discovering.wake
@@ -54,11 +55,12 @@ func (h *host) startSyncing(term *ownership.Term, view ownership.View) *syncRunn
 			Mirror: h.name, Source: h.from.client.Client, Destination: h.to.client.Client,
 			SourceClusterID: h.definition.SourceClusterID, DestinationClusterID: h.to.id(),
 			SourceTopic: func(topic string) string { return string(h.keeper.Peek().Names(topic)[0].Source) },
-			Store:       h.to.store, SourceStore: h.from.store, Held: held, Exclusions: h.config.exclusions, Logger: h.logger.With("sync", kind),
+			Store:       h.to.store, SourceStore: h.from.store, Held: held, Exclusions: present.config.exclusions, Logger: h.logger.With("sync", kind),
 		}
 		if _, replaced := h.config.synchronizers[SyncTopics]; !replaced {
 			round.Undiscovered = discovering.undiscovered
 		}
+		round.Admit = admitting(s.schedules[kind].standard, round)
 		earlier := slices.Clone(h.ending)
 		running.Go(func() {
 			// Rounds of one synchronizer must never overlap, so each kind waits for its own last round in a stopped runner.
@@ -77,8 +79,21 @@ func (h *host) startSyncing(term *ownership.Term, view ownership.View) *syncRunn
 	return s
 }
 
+// admitting gives Round.Admit if a round's synchronizer has replaced that of topics.
+func admitting(standard metasync.Synchronizer, round metasync.Round) func(context.Context, ...string) (metasync.Report, error) {
+	topics, is := standard.(interface {
+		SyncOnly(context.Context, metasync.Round, []string) (metasync.Report, error)
+	})
+	if !is {
+		return nil
+	}
+	return func(ctx context.Context, names ...string) (metasync.Report, error) {
+		return topics.SyncOnly(ctx, round, names)
+	}
+}
+
 func (s *syncRunner) repeat(ctx context.Context, h *host, kind SyncKind, round metasync.Round, wake retry.Signal) {
-	interval, delays := h.schedules[kind].interval, retry.Backoff()
+	interval, delays := s.schedules[kind].interval, retry.Backoff()
 	for {
 		began := time.Now()
 		report, err := s.runRound(ctx, h, kind, round)
@@ -123,7 +138,7 @@ func (s *syncRunner) runRound(ctx context.Context, h *host, kind SyncKind, round
 	if !call {
 		return report, nil
 	}
-	ended := h.syncs.Begin(kind, time.Now(), max(stuckAfter, h.schedules[kind].interval))
+	ended := h.syncs.Begin(kind, time.Now(), max(stuckAfter, s.schedules[kind].interval))
 	defer func() {
 		if cause := recover(); cause != nil {
 			round.Logger.Error("a synchronizer panicked", "panic", cause, "stack", string(debug.Stack()))
@@ -134,7 +149,7 @@ func (s *syncRunner) runRound(ctx context.Context, h *host, kind SyncKind, round
 		defer s.mu.Unlock()
 		s.inRound[kind] = false
 	}()
-	return h.schedules[kind].synchronizer.Sync(ctx, round)
+	return s.schedules[kind].synchronizer.Sync(ctx, round)
 }
 
 func (s *syncRunner) isInRound(kind SyncKind) bool {
@@ -177,7 +192,7 @@ func (h *host) lingeringRound(ctx context.Context) (kind SyncKind, overdue bool)
 		return false
 	})
 	for _, s := range h.ending {
-		for candidate := range h.schedules {
+		for candidate := range s.schedules {
 			if s.isInRound(candidate) {
 				kind, overdue = candidate, time.Since(s.stoppedAt) > h.config.sessionTimeout
 			}

@@ -118,7 +118,7 @@ func (m *Mirror) Verify(ctx context.Context, options ...ActionOption) (Verificat
 	}
 	partitions, err := verify.Job{
 		Mirror: m.name, Book: book, SourceClusterID: definition.SourceClusterID, Finder: m.finder(source, destination.id()), Patterns: act.Topics, OnStep: act.OnStep,
-		Source:      compare.Cluster{Client: source.client, Options: m.source.options},
+		Source:      compare.Cluster{Client: source.client, Options: m.source.options, Masks: m.config.compiledMasks},
 		Destination: compare.Cluster{Client: destination.client, Options: m.destination.options},
 	}.Run(ctx)
 	if err != nil {

@@ -33,7 +33,9 @@ type worker struct {
 	// basis is what the tasks were last worked out from.
 	basis workBasis
 	// runner is nil unless the host has the metadata slot.
-	runner   *syncRunner
+	runner *syncRunner
+	// setup is the one that the selector and the runner were made from.
+	setup    *setup
 	selector scope.Selector
 	handover handover
 }
@@ -54,13 +56,13 @@ func (h *host) startWorker(term *ownership.Term, rules hostoptions.CopyRules) (*
 		SourceClusterID: h.definition.SourceClusterID, DestinationClusterID: h.to.id(),
 		Store: h.to.store, Held: term.Held, Logger: h.logger,
 		BufferMemory: h.config.bufferMemory, PassThrough: h.config.passThrough, PaddingBudget: rules.PaddingBudget, Policy: rules.Policy,
-		AtomicGroups: h.config.atomicGroups, RateLimit: h.rateLimit.Load, Observer: observer,
+		AtomicGroups: h.config.atomicGroups, Masks: h.config.masks, RateLimit: h.rateLimit.Load, Observer: observer,
 	})
 	if err != nil {
 		return nil, fmt.Errorf("building the pool: %w", err)
 	}
 	return &worker{
-		host: h, term: term, rules: rules, pool: pool, unanswered: unanswered, selector: scope.Selector{Patterns: h.enforced},
+		host: h, term: term, rules: rules, pool: pool, unanswered: unanswered,
 		tasks: make(map[TopicPartition]fetch.Task), leaving: make(map[TopicPartition]bool),
 	}, nil
 }
@@ -83,8 +85,8 @@ func tasksOf(view ownership.View) map[TopicPartition]fetch.Task {
 					TopicPartition: tp, SourceTopic: string(topic.Names(name).Source), SourceTopicID: topic.SourceID, DestinationTopicID: topic.DestinationID,
 					Translated: topic.Translated, MaxBatchBytes: topic.Settings.MaxBatchBytes,
 					TombstoneRetention: retention, Start: topic.Start(partition), Packed: topic.Packed,
-					Checkpoints: topic.Translated && current, Tombstones: topic.Tombstones, CompactionLag: lag, Atomic: topic.Atomic,
-					Pipelined: current,
+					Checkpoints: topic.Translated && current && topic.Mask == "", Tombstones: topic.Tombstones, CompactionLag: lag, Atomic: topic.Atomic,
+					Pipelined: current, MaskVersion: topic.Mask,
 				}
 			}
 		}
@@ -94,6 +96,11 @@ func tasksOf(view ownership.View) map[TopicPartition]fetch.Task {
 
 // follow brings the tasks and the syncs in line with a view, and reports whether all copying that it does not allow has ended.
 func (w *worker) follow(ctx context.Context, view ownership.View) (settled bool) {
+	if latest := w.host.setup.Load(); latest != w.setup {
+		w.stopSyncing()
+		w.host.keeper.SetOptions(latest.options)
+		w.setup, w.selector = latest, scope.Selector{Patterns: latest.enforced}
+	}
 	excluded := w.applyPatterns(ctx, view)
 	w.keepAtomicSet(ctx, view)
 	// Views come four times a second, and most change nothing.
@@ -153,7 +160,7 @@ func (w *worker) followSyncs(view ownership.View, pausing, changed bool) {
 		w.stopSyncing()
 	}
 	if w.runner == nil && holds {
-		w.runner = w.host.startSyncing(w.term, view)
+		w.runner = w.host.startSyncing(w.term, view, w.setup)
 	} else if w.runner != nil && changed {
 		w.runner.follow(view)
 	}
@@ -185,7 +192,7 @@ func (w *worker) end() (clean bool) {
 func (w *worker) applyPatterns(ctx context.Context, view ownership.View) (excluded map[string]bool) {
 	h, leads := w.host, view.Slots.Has(ownership.MetadataSlot)
 	leader, found := hostoptions.Leader(view.Snapshot)
-	if found && !leads && leader.Options[hostoptions.ExcludeKey] != h.profile.Options[hostoptions.ExcludeKey] {
+	if found && !leads && leader.Options[hostoptions.ExcludeKey] != w.setup.options[hostoptions.ExcludeKey] {
 		return nil
 	}
 	outdated, excluded := w.selector.Outdated(view.Snapshot)

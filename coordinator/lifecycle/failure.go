@@ -33,6 +33,8 @@ const (
 	ErrRefused Cause = "refused"
 	// ErrPaddingBudget means that identical offsets would take more markers than allowed.
 	ErrPaddingBudget Cause = "padding budget exceeded"
+	// ErrMask means that a topic's mask has failed on a record, or is not the one that its copy was begun with.
+	ErrMask Cause = "mask failed"
 	// ErrUnreadableState means that a stored record is damaged or comes from a newer release.
 	ErrUnreadableState Cause = "unreadable state"
 )

@@ -57,7 +57,8 @@ func (r Run) Translate(ctx context.Context, source *cluster.Client, partition li
 		record.Value, err = align.Landed(ctx, side, extent, record.Value)
 	}
 	place := offsetmap.Place{Offset: offset}
-	if err == nil && source == nil {
+	// An admin does not have the mask, without which the two logs cannot be paired.
+	if err == nil && (source == nil || topic.Value.Mask != "") {
 		record.Value, err = r.Book().Pages.Around(ctx, partition, record.Value, place)
 	} else if err == nil {
 		record.Value, err = r.refine(ctx, *source, topic.Value, side, record.Value, place, extent.To)

@@ -63,11 +63,15 @@ func (c *comparison) copyFrom(offset int64) (batch.Record, int64, bool) {
 	return batch.Record{}, 0, false
 }
 
+var gapsWithoutRecords = map[route.Kind]string{
+	route.Transactional: "the source has a marker or an aborted record", route.Dropped: "the mask drops the source's",
+}
+
 // check takes the source's spans in rising order, and looks at offsets below end.
 func (c *comparison) check(span route.Span, end int64) error {
-	if span.Kind == route.Transactional {
+	if instead, isGap := gapsWithoutRecords[span.Kind]; isGap {
 		if copied, position, found := c.copyFrom(span.From); found && position < min(span.To, end) && (!c.compacted || copied.Value() != nil) {
-			return &mismatch{position, "the destination has a record and the source has a marker or an aborted record"}
+			return &mismatch{position, "the destination has a record and " + instead}
 		}
 	}
 	return c.side.unlessTooLarge(eachIn(c.source, span, end, c.checkRecord))

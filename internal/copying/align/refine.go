@@ -176,7 +176,7 @@ func readWindow(ctx context.Context, side Side, offsets lifecycle.Range, strande
 	}
 	reader := side.newReader()
 	err := Walk(ctx, side, lifecycle.Range{From: max(offsets.From, start.Offset), To: offsets.To}, func(span route.Span, end int64) error {
-		if holeUpTo(span.From); span.Kind == route.Transactional {
+		if holeUpTo(span.From); span.Kind == route.Transactional || span.Kind == route.Dropped {
 			w.End = min(span.To, end)
 		}
 		return eachIn(reader, span, end, func(record batch.Record) error {

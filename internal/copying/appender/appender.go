@@ -162,7 +162,7 @@ func (a *Appender) checkBudget(write route.Write, budget int64) error {
 	if write.Kind == route.Hole {
 		markers += a.Record.PaddedHoles
 	}
-	if write.Kind != route.Transactional && markers > budget {
+	if write.Kind != route.Transactional && write.Kind != route.Dropped && markers > budget {
 		return BudgetError{Kind: write.Kind, Markers: markers, Budget: budget}
 	}
 	return nil

@@ -107,7 +107,11 @@ func ClusterChanged(tp lifecycle.TopicPartition, side cluster.Side, was, is stri
 
 // Corrupt is for a source batch that cannot be read. The damage may lie on the way and not on the disk, and a
 // batch that is only too large is sound, so the remedy never gives up the source's records.
+// A mask's failure stays as it is.
 func Corrupt(tp lifecycle.TopicPartition, offset int64, err error) *lifecycle.Failure {
+	if masking, ok := errors.AsType[*lifecycle.Failure](err); ok {
+		return masking
+	}
 	remedy := "read that offset with an ordinary consumer: if that fails too, move the source's leader to a sound replica, " +
 		"and if not, look at what lies between this host and the broker" + goesOn
 	if errors.Is(err, batch.ErrTooLarge) || errors.Is(err, cluster.ErrReplyTooLarge) {

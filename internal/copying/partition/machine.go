@@ -26,6 +26,7 @@ type Task struct {
 	Packed, Checkpoints, Tombstones   bool
 	CompactionLag                     time.Duration
 	Atomic, Pipelined                 bool
+	MaskVersion                       string
 }
 
 // Names gives what each cluster calls the task's topic.

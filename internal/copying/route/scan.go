@@ -27,6 +27,8 @@ const (
 	Lost
 	// Trimmed lies below the source's start while the destination is empty.
 	Trimmed
+	// Dropped is records that the topic's mask leaves out.
+	Dropped
 	// Run is small batches in a row, which [Shaper.Merge] must turn into Data before a writer has them.
 	Run
 )

@@ -103,8 +103,8 @@ type Shaper struct {
 // Shared is what the Shapers of one mirror have in common. The zero Shared is ready for use.
 type Shared struct {
 	// large is held while a batch that inflates to more than UsualInflatedBytes is open.
-	large       sync.Mutex
-	spare, full sync.Pool
+	large                sync.Mutex
+	spare, full, maskers sync.Pool
 }
 
 // NewShaper returns a Shaper for one goroutine.

@@ -259,7 +259,7 @@ func (c *check) rehearse(ctx context.Context) {
 		if actor, on := c.Syncs[kind]; actor != nil {
 			c.syncErrors[kind] = actor.Rehearse(ctx, c.stage(), c.notes)
 		} else if on {
-			c.find(unchecked("the sync of "+string(kind), errors.New("the host has replaced it")))
+			c.find(unchecked("the sync of "+string(kind), errors.New("the host has replaced it")).problemIf(false))
 		}
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/clustermirror/clustermirror/coordinator/lifecycle"
+	"github.com/clustermirror/clustermirror/internal/copying/masking"
 	"github.com/clustermirror/clustermirror/internal/kafka/cluster"
 )
 
@@ -16,6 +17,8 @@ import (
 type Cluster struct {
 	Client  cluster.Client
 	Options []kgo.Opt
+	// Masks are applied to the records that are read.
+	Masks masking.Masks
 }
 
 // Extents is where some topics' logs started and ended at one time.
@@ -92,7 +95,9 @@ type kafkaLog struct {
 // name is what the log's own cluster calls the topic.
 func (l kafkaLog) name() string { return l.names.On(l.Client.Side) }
 
-func (l kafkaLog) Read(offsets lifecycle.Range) Reader { return &consumer{log: l, unread: offsets} }
+func (l kafkaLog) Read(offsets lifecycle.Range) Reader {
+	return &consumer{log: l, unread: offsets, mask: l.Masks.For(l.names)}
+}
 
 func (l kafkaLog) End(ctx context.Context) (int64, error) {
 	return l.offsetIn(l.list(ctx, readableEnds(l.committed), l.name()))

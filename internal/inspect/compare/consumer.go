@@ -13,6 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/clustermirror/clustermirror/coordinator/lifecycle"
+	"github.com/clustermirror/clustermirror/internal/copying/masking"
 	"github.com/clustermirror/clustermirror/internal/kafka/cluster"
 )
 
@@ -31,6 +32,7 @@ type consumer struct {
 	start   int64
 	fetched []*kgo.Record
 	size    fetchSize
+	mask    masking.Func
 }
 
 func (c *consumer) Start() int64 { return c.start }
@@ -54,6 +56,12 @@ func (c *consumer) Next(ctx context.Context) (*kgo.Record, error) {
 		stranded := slices.ContainsFunc(c.log.stranded, func(r lifecycle.Range) bool { return r.Contains(record.Offset) })
 		wanted := c.unread.Contains(record.Offset) && !record.Attrs.IsControl() && !stranded
 		c.unread.From = max(c.unread.From, record.Offset+1)
+		if wanted && c.mask != nil {
+			var err error
+			if wanted, err = c.mask(record); err != nil {
+				return nil, err
+			}
+		}
 		if wanted {
 			return record, nil
 		}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/clustermirror/clustermirror/coordinator/lifecycle"
 	"github.com/clustermirror/clustermirror/internal/copying/failure"
+	"github.com/clustermirror/clustermirror/internal/copying/masking"
 	"github.com/clustermirror/clustermirror/internal/inspect/compare"
 	"github.com/clustermirror/clustermirror/internal/inspect/completeness"
 	"github.com/clustermirror/clustermirror/internal/inspect/status"
@@ -28,6 +29,7 @@ type survey struct {
 	topics              []cluster.Names
 	state               ledger.Snapshot
 	source, destination surveyedCluster
+	masks               masking.Masks
 	audits              map[string]*completeness.Finding
 }
 
@@ -38,7 +40,7 @@ type surveyedCluster struct {
 }
 
 func (j Job) survey(ctx context.Context) (s survey, err error) {
-	s.source.Client, s.destination.Client = j.Source.Client, j.Destination.Client
+	s.source.Client, s.destination.Client, s.masks = j.Source.Client, j.Destination.Client, j.Source.Masks
 	if s.state, err = j.Book.Watch(ctx, ledger.Snapshot{}); err != nil {
 		return s, err
 	}
@@ -133,6 +135,9 @@ func (s survey) comparison(tp lifecycle.TopicPartition, now time.Time) (*compare
 		return nil, err
 	case !topic.Value.Ready || s.state.Stored(tp).Value.Join != nil && stored.Value.Failure == nil:
 		return nil, errUnprepared
+	}
+	if err := s.masks.Check(topic.Value.Names(tp.Topic), tp.Partition, topic.Value.Mask); err != nil {
+		return nil, err
 	}
 	if stored.Value.Unclean() && !topic.Value.Ended() && stored.Value.Failure == nil {
 		return nil, errUnclean

@@ -51,12 +51,17 @@ func (r Record) Headers() []Header {
 	return headers
 }
 
-// AppendBody appends the [Record.Body] of a record with no headers. A nil key
-// or value is null.
-func AppendBody(dst, key, value []byte) []byte {
-	const headerCount = 0
-	return append(appendBytes(appendBytes(dst, key), value), headerCount)
+// AppendBody appends a [Record.Body]. A nil key or value is null.
+func AppendBody(dst, key, value []byte, headers ...Header) []byte {
+	dst = binary.AppendVarint(appendBytes(appendBytes(dst, key), value), int64(len(headers)))
+	for _, header := range headers {
+		dst = appendBytes(append(binary.AppendVarint(dst, int64(len(header.Key))), header.Key...), header.Value)
+	}
+	return dst
 }
+
+// Mask gives the body that a record is to have on the destination, or nil if it is to be dropped.
+type Mask func(Record) (body []byte, err error)
 
 // wireRecord is a v2 record, still relative to its batch.
 type wireRecord struct {

@@ -14,6 +14,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/clustermirror/clustermirror/internal/kafka/batch"
 )
 
 const (
@@ -32,6 +34,16 @@ type Client struct {
 	Rehearsing bool
 	// Throttles records the throttle times in replies from single brokers. It may be nil, and clients of one cluster may share it.
 	Throttles *Throttles
+	// Masks, unless it is nil, gives the masks through which a source's records are to be seen.
+	Masks func(Log) batch.Mask
+}
+
+// Mask gives a log's mask, or nil if it has none.
+func (c Client) Mask(log Log) batch.Mask {
+	if c.Masks == nil {
+		return nil
+	}
+	return c.Masks(log)
 }
 
 // Options combines a user's options with the mirror's defaults. The user cannot override acks=all.

@@ -37,6 +37,8 @@ type Topic struct {
 	Tombstones bool `json:"tombstones,omitempty"`
 	// Packed says that each partition's history is copied with its gaps closed, up to a horizon.
 	Packed bool `json:"packed,omitempty" format:"2"`
+	// Mask is the version of the mask that all of the copy has passed, if any.
+	Mask string `json:"mask,omitempty" format:"2"`
 	// Starts holds, by partition, the source offset below which start.position has left the records out.
 	Starts []int64 `json:"starts,omitempty" format:"2"`
 	// Atomic says that the topic is in the atomic set, all of which the host with the metadata slot copies.
@@ -66,7 +68,7 @@ type Topic struct {
 
 func (t Topic) needsFormat2() bool {
 	return t.Packed || len(t.Starts) > 0 || t.Settings.Forcing || t.Atomic || t.Handover ||
-		t.SourceName != "" || t.Groups != GroupNaming{} || t.Returns
+		t.SourceName != "" || t.Groups != GroupNaming{} || t.Returns || t.Mask != ""
 }
 
 // Start gives the source offset at which a partition's copy was to begin. A partition that was added later is copied whole.

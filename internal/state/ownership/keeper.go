@@ -60,6 +60,7 @@ type Keeper struct {
 	inUse                  Slots
 	acknowledged, released int64
 	waiting                string
+	options                map[string]string
 	// unanswered is the slots from NoteUnanswered that have yet to be stored.
 	unanswered Slots
 	groupFault error
@@ -82,7 +83,7 @@ type Profile struct {
 func NewKeeper(ctx context.Context, client cluster.Client, book ledger.Book, profile Profile, logger *slog.Logger) *Keeper {
 	k := &Keeper{
 		ID: rand.Text(), Changed: retry.NewSignal(),
-		book: book, profile: profile, logger: logger, lease: newLease(ctx, profile.Session), wake: retry.NewSignal(),
+		book: book, profile: profile, options: profile.Options, logger: logger, lease: newLease(ctx, profile.Session), wake: retry.NewSignal(),
 	}
 	k.member = &member{
 		client: client, group: GroupName(profile.Mirror), session: profile.Session, lease: k.lease, storeID: profile.StoreID,
@@ -90,6 +91,13 @@ func NewKeeper(ctx context.Context, client cluster.Client, book ledger.Book, pro
 		changed:   k.wake, rejoin: retry.NewSignal(), fault: func(err error) { k.noteFault(&k.groupFault, err) },
 	}
 	return k
+}
+
+// SetOptions changes those in the host's record.
+func (k *Keeper) SetOptions(options map[string]string) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	k.options = options
 }
 
 // Run returns when ctx ends, or with an error that retrying cannot mend.
@@ -119,6 +127,7 @@ func (k *Keeper) step(ctx context.Context) error {
 	earlier := k.view
 	claim := ledger.Host{
 		Slots: uint64(assigned | k.inUse | earlier.Slots), Acknowledged: k.acknowledged, Released: k.released, Waiting: k.waiting, Format: ledger.Format,
+		Options: k.options,
 	}
 	k.mu.Unlock()
 	if k.readsFail {
@@ -175,7 +184,7 @@ func usable(assigned Slots, self string, snapshot ledger.Snapshot) Slots {
 
 // renew writes the record at least once a second, since that is how other processes see that the host is running.
 func (k *Keeper) renew(ctx context.Context, record ledger.Host) error {
-	record.LeaseMillis, record.Name, record.Options, record.At = k.profile.Session.Milliseconds(), k.profile.Name, k.profile.Options, k.renewed.At
+	record.LeaseMillis, record.Name, record.At = k.profile.Session.Milliseconds(), k.profile.Name, k.renewed.At
 	if reflect.DeepEqual(record, k.renewed) && time.Since(k.renewed.At) < min(k.profile.Session/5, time.Second) {
 		return nil
 	}
