@@ -197,7 +197,8 @@ func Unreadable(tp lifecycle.TopicPartition, err error) *lifecycle.Failure {
 func Occupied(topic, what string) *lifecycle.Failure {
 	return at(Whole(topic), lifecycle.None, lifecycle.ErrTopicConflict,
 		"the destination already has this topic, "+what+"; it was left untouched",
-		"give the copy another name with topics.prefix or topics.rename, add it to topics.exclude, or delete the destination's topic only if nobody needs its records")
+		"give the copy another name with topics.prefix or topics.rename, or add the source's topic to topics.exclude. "+
+			"Or end whatever writes to it, such as MirrorMaker, whose copies cannot be taken over, and delete it on the destination only if nobody needs its records"+goesOn)
 }
 
 // Unnamed is for a topic that can have no name on the destination.
