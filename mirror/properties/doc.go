@@ -5,6 +5,8 @@
 // security.protocol, ssl.* and sasl.*. [File.Options] takes the mirror's, which [MirrorKeys] lists.
 // Other keys are ignored, and [File.Warnings] tells of those that look like mistakes.
 //
+// [File.Flow] reads the file of MirrorMaker 2 instead, which names both clusters and what to copy.
+//
 // A value may hold ${env:NAME}, ${file:PATH:KEY} or ${directory:PATH:NAME}, as with Kafka's config providers.
 //
 // Every error matches [mirror.ErrInvalid]. Errors and warnings name the file, the line and the key.

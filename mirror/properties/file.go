@@ -1,6 +1,7 @@
 package properties
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -18,6 +19,8 @@ type File struct {
 	name   string
 	logger *slog.Logger
 	logins []Login
+	// scope is what a message puts before a key that is not set, such as "A." for a cluster of MirrorMaker's file.
+	scope string
 	// content is a function so that no printer can reach the secrets by reflection.
 	content func() document
 }
@@ -94,9 +97,9 @@ func (f *File) document() document {
 }
 
 func (f *File) refuse(key, format string, args ...any) error {
-	place, hint := f.name, ""
+	place, name, hint := f.name, f.scope+key, ""
 	if found, set := f.document().byKey[key]; set {
-		place = fmt.Sprintf("%s:%d", f.name, found.line)
+		place, name = fmt.Sprintf("%s:%d", f.name, found.line), cmp.Or(found.written, key)
 		if decoration.MatchString(trim(found.value)) {
 			hint = " (" + decorationHint + ")"
 		}
@@ -104,7 +107,7 @@ func (f *File) refuse(key, format string, args ...any) error {
 	if place != "" {
 		place += ": "
 	}
-	return fmt.Errorf("%w: %s%s %w%s", mirror.ErrInvalid, place, key, fmt.Errorf(format, args...), hint)
+	return fmt.Errorf("%w: %s%s %w%s", mirror.ErrInvalid, place, name, fmt.Errorf(format, args...), hint)
 }
 
 // trim is Java's String.trim, which Kafka applies to every value. Unlike strings.TrimSpace, it leaves a no-break space in a password.

@@ -98,8 +98,12 @@ func (f *File) refuseForeignFilters() (errs error) {
 	content := f.document()
 	for _, e := range content.entries {
 		if filter, found := foreignFilterOf(e.key); found && content.byKey[e.key].line == e.line && !filter.agrees(trim(e.value), content) {
-			errs = multierr.Append(errs, fmt.Errorf("%w: %s:%d: %+q is a filter of %s, which this mirror does not read: remove it, and use %s",
-				mirror.ErrInvalid, f.name, e.line, e.key, filter.tool, filter.ours))
+			remedy := "remove it, and use " + filter.ours
+			if filter.tool == mirrorMaker {
+				remedy += ", or give MirrorMaker's own file to --mm2-config (in Go, File.Flow)"
+			}
+			errs = multierr.Append(errs, fmt.Errorf("%w: %s:%d: %+q is a filter of %s, which is not read in this file: %s",
+				mirror.ErrInvalid, f.name, e.line, e.key, filter.tool, remedy))
 		}
 	}
 	return errs

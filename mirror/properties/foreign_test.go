@@ -36,6 +36,14 @@ func TestAnotherMirrorsFilterIsRefused(t *testing.T) {
 	}
 }
 
+func TestOnlyMirrorMakersFiltersPointToItsFlag(t *testing.T) {
+	for line, want := range map[string]bool{"a->b.topics=x": true, "groups.blacklist=x": true, "topic.regex=x": false} {
+		if _, err := parse(t, line).Options(); err == nil || strings.Contains(err.Error(), "--mm2-config") != want {
+			t.Errorf("%s: got %v", line, err)
+		}
+	}
+}
+
 func TestFilesThatSelectWhatTheySayAreNotRefused(t *testing.T) {
 	for _, content := range []string{
 		"topics=orders\ntopics.include=orders",

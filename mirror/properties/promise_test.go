@@ -12,5 +12,8 @@ func TestPromisedNames(t *testing.T) {
 	for _, key := range MirrorKeys() {
 		names = append(names, key.Name)
 	}
+	for _, key := range slices.Concat(flowKeys, consumerKeys) {
+		names = append(names, "MirrorMaker's "+key)
+	}
 	promise.Keep(t, "testdata/promised.txt", names)
 }

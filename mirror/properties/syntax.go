@@ -25,6 +25,8 @@ type document struct {
 type entry struct {
 	key, value string
 	line       int
+	// written is the key as the file has it, if that is not key: "A.ssl.key.password" is read as "ssl.key.password".
+	written string
 	// parts has the text of each line that the entry spans.
 	parts []string
 }
@@ -44,11 +46,13 @@ func readDocument(reader io.Reader) (document, error) {
 			return document{}, fmt.Errorf("is not a .properties file: line %d %w", e.line, err)
 		}
 		if e.key != "" {
-			parsed.entries, parsed.byKey[e.key] = append(parsed.entries, e), e
+			parsed.add(e)
 		}
 	}
 	return parsed, nil
 }
+
+func (d *document) add(e entry) { d.entries, d.byKey[e.key] = append(d.entries, e), e }
 
 var lineEnds = strings.NewReplacer("\r\n", "\n", "\r", "\n")
 

@@ -15,6 +15,7 @@ import (
 // Warning is about a line that probably does not do what its author meant.
 type Warning struct {
 	File string
+	// Line is 0 if the warning is about a default.
 	Line int
 	// Key is empty unless it is close to a known key, because any other could be the tail of a password that a line break has cut.
 	Key     string
@@ -23,7 +24,10 @@ type Warning struct {
 
 // String gives the warning as one line that is safe for a terminal.
 func (w Warning) String() string {
-	if w.Key == "" {
+	switch {
+	case w.Line == 0:
+		return fmt.Sprintf("%s: %s", w.File, w.Message)
+	case w.Key == "":
 		return fmt.Sprintf("%s:%d: %s", w.File, w.Line, w.Message)
 	}
 	return fmt.Sprintf("%s:%d: %+q: %s", w.File, w.Line, w.Key, w.Message)
@@ -130,10 +134,10 @@ var otherSpellings = map[string]string{
 // scope matches the prefixes that other programs put before a key, such as "spring.kafka.".
 var scope = regexp.MustCompile(`(?i)^((mirror|source|cluster|consumer|producer|admin|spring|kafka|properties)[._-])+`)
 
-// knownKeys lists every key that is read, and bareKeys has the same without case and punctuation.
+// knownKeys lists every key that is read.
 var (
-	knownKeys = slices.Concat(clientKeys, lists.Map(mirrorKeys, func(key mirrorKey) string { return key.Name }))
-	bareKeys  = lists.Map(knownKeys, bare)
+	knownKeys    = slices.Concat(clientKeys, lists.Map(mirrorKeys, func(key mirrorKey) string { return key.Name }))
+	nearestKnown = nearestOf(knownKeys)
 )
 
 // meantKey gives the known key of which a key is a near miss, or "".
@@ -149,25 +153,33 @@ func (d document) meantKey(key string) string {
 	return meant
 }
 
-func nearestKey(key string) (nearest string) {
+func nearestKey(key string) string {
 	if meant, known := otherSpellings[key]; known {
 		return meant
 	}
-	typed := bare(key)
-	// A near miss is one edit away, or two in a key of ten letters or more. Swapping two letters takes two edits.
-	least := 2
-	if len(typed) >= 10 {
-		least = 3
-	}
-	for i, candidate := range bareKeys {
-		if max(len(typed)-len(candidate), len(candidate)-len(typed)) >= least || len(key) > 2*len(knownKeys[i]) {
-			continue
+	return nearestKnown(key)
+}
+
+// nearestOf makes a function that gives the one of keys of which a key is a near miss, or "". Case and punctuation do not count.
+func nearestOf(keys []string) func(key string) string {
+	bareKeys := lists.Map(keys, bare)
+	return func(key string) (nearest string) {
+		typed := bare(key)
+		// A near miss is one edit away, or two in a key of ten letters or more. Swapping two letters takes two edits.
+		least := 2
+		if len(typed) >= 10 {
+			least = 3
 		}
-		if distance := levenshtein.ComputeDistance(typed, candidate); distance < least {
-			nearest, least = knownKeys[i], distance
+		for i, candidate := range bareKeys {
+			if max(len(typed)-len(candidate), len(candidate)-len(typed)) >= least || len(key) > 2*len(keys[i]) {
+				continue
+			}
+			if distance := levenshtein.ComputeDistance(typed, candidate); distance < least {
+				nearest, least = keys[i], distance
+			}
 		}
+		return nearest
 	}
-	return nearest
 }
 
 func bare(key string) string {
