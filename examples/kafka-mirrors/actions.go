@@ -16,7 +16,7 @@ type action struct {
 	do           func(context.Context, *command) error
 }
 
-var commonFlags = []string{"bootstrap-server", "command-config", "json"}
+var commonFlags = []string{"bootstrap-server", "command-config", "mm2-config", "flow", "json"}
 
 // changing adds the flags that every action takes that changes state.
 func changing(own ...string) []string { return append(own, "dry-run", "reason", "timeout") }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/clustermirror/clustermirror/mirror"
@@ -47,6 +48,9 @@ func (c *command) load(path string) (*properties.File, error) {
 }
 
 func (c *command) destination() (mirror.ClusterConfig, error) {
+	if c.flow != nil {
+		return c.flow.Destination().Cluster()
+	}
 	client, err := c.load(c.commandConfig)
 	if err != nil {
 		return mirror.ClusterConfig{}, err
@@ -63,22 +67,28 @@ func (c *command) destination() (mirror.ClusterConfig, error) {
 	return destination, err
 }
 
-// configs reads the destination's settings and the file of --mirror-config, which is empty without that flag.
-func (c *command) configs() (destination mirror.ClusterConfig, config *properties.File, err error) {
-	if destination, err = c.destination(); err == nil {
-		config, err = c.load(c.mirrorConfig)
+// mirrorOptions gives the mirror's keys, and the file with the source's client settings. Both are empty if no flag names a file.
+func (c *command) mirrorOptions() (_ []mirror.Option, source *properties.File, err error) {
+	if c.flow != nil {
+		options, err := c.flow.Options()
+		return options, c.flow.Source(), err
 	}
-	return destination, config, err
+	if source, err = c.load(c.mirrorConfig); err != nil {
+		return nil, nil, err
+	}
+	options, err := source.Options()
+	return options, source, err
 }
 
 // newAdmin is for the actions that need only the destination. The caller closes it.
 func (c *command) newAdmin() (*mirror.Admin, error) {
-	destination, config, err := c.configs()
+	destination, err := c.destination()
 	if err != nil {
 		return nil, err
 	}
-	all, err := config.Options()
-	if err != nil {
+	all, _, err := c.mirrorOptions()
+	// MirrorMaker's file is given to every action, and a fault in its filters must not stand in the way of a failover.
+	if err != nil && (c.flow == nil || slices.Contains(c.action.needs, "mirror-config")) {
 		return nil, err
 	}
 	// --create may be what creates the state topic, so the admin gets the file's options too, such as replication.factor.
@@ -91,17 +101,17 @@ func (c *command) newAdmin() (*mirror.Admin, error) {
 	return mirror.NewAdmin(destination, options...)
 }
 
-// newMirror validates all of --mirror-config, so it is called also by the actions that need only the source.
+// newMirror validates all of the mirror's file, so it is called also by the actions that need only the source.
 func (c *command) newMirror(more ...mirror.Option) (_ *mirror.Mirror, source mirror.ClusterConfig, _ error) {
-	destination, config, err := c.configs()
+	destination, err := c.destination()
+	if err != nil {
+		return nil, source, err
+	}
+	options, config, err := c.mirrorOptions()
 	if err != nil {
 		return nil, source, err
 	}
 	if source, err = config.Cluster(); err != nil {
-		return nil, source, err
-	}
-	options, err := config.Options()
-	if err != nil {
 		return nil, source, err
 	}
 	m, err := mirror.New(c.mirror, source, destination, append(options, more...)...)

@@ -29,8 +29,7 @@ func reverse(ctx context.Context, c *command) error {
 	err = c.printReport(reversal.Promotion, new(c.changesOf(reversal.Opposite)), nil)
 	switch {
 	case reversal.Opposite.Hosts == 0:
-		c.notef("No host runs the opposite mirror, so nothing is copied back. Start one with --run --mirror %s, "+
-			"with the old source as --bootstrap-server and this cluster in --mirror-config.", c.mirror)
+		c.notef("No host runs the opposite mirror, so nothing is copied back. Start one with --run --mirror %s, with %s.", c.mirror, c.oppositeFlags())
 	case !c.dryRun:
 		c.notef("The opposite mirror %s is copying the topics back to the old source.", c.mirror)
 	}

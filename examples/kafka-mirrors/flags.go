@@ -26,9 +26,12 @@ type command struct {
 	argument string
 	// files holds the .properties files that have been read, by path.
 	files map[string]*properties.File
+	// flow is nil without --mm2-config.
+	flow *properties.Flow
 
 	bootstrapServer, commandConfig string
 	mirror, mirrorConfig           string
+	mm2Config, flowName            string
 	topics                         patternList
 	failed, watch, dryRun          bool
 	acceptLoss                     bool
@@ -49,6 +52,8 @@ func (c *command) options() *flag.FlagSet {
 	flags.StringVar(&c.commandConfig, "command-config", "", "A .properties `FILE` with the destination's client settings.")
 	flags.StringVar(&c.mirror, "mirror", "", "The mirror's `NAME`.")
 	flags.StringVar(&c.mirrorConfig, "mirror-config", "", "A .properties `FILE` with the source's client settings and the mirror's keys.")
+	flags.StringVar(&c.mm2Config, "mm2-config", "", "MirrorMaker 2's own `FILE`, in the place of --bootstrap-server, --command-config and --mirror-config. --mirror then defaults to the flow's aliases, sorted, as in A-B.")
+	flags.StringVar(&c.flowName, "flow", "", "The flow of --mm2-config, as `'A->B'`, if it enables several. The opposite of an enabled flow serves for a failback.")
 	flags.Var(&c.topics, "topics", "Only the topics whose whole name matches one of `REGEX,...`.")
 	flags.BoolVar(&c.failed, "failed", false, "Only FAILED partitions.")
 	flags.BoolVar(&c.watch, "watch", false, "Refresh every second, until interrupted: in place on a terminal, and else by printing again.")
@@ -176,8 +181,12 @@ func (a action) check(given []*flag.Flag) error {
 			return usagef("--reason needs a TEXT, and is followed by %s", f.Value)
 		}
 	}
+	supplied, err := checkFlowFlags(given)
+	if err != nil {
+		return err
+	}
 	for _, name := range a.needs {
-		if !slices.ContainsFunc(given, func(f *flag.Flag) bool { return f.Name == name }) {
+		if !slices.Contains(supplied, name) && !slices.ContainsFunc(given, func(f *flag.Flag) bool { return f.Name == name }) {
 			return usagef("--%s needs --%s", a.name, name)
 		}
 	}

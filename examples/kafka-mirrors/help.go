@@ -13,6 +13,7 @@ const helpHead = `kafka-mirrors copies Kafka topics to another cluster, with eve
 
 Usage:
   kafka-mirrors --bootstrap-server DESTINATION [--command-config FILE] ACTION [OPTIONS]
+  kafka-mirrors --mm2-config FILE [--flow 'A->B'] ACTION [OPTIONS]
 `
 
 const helpTail = `
@@ -39,6 +40,10 @@ Examples:
   kafka-mirrors --bootstrap-server east:9092 --export-stranded stranded.jsonl --mirror dr
   kafka-mirrors --bootstrap-server east:9092 --recover --mirror dr --policy append
   kafka-mirrors --bootstrap-server east:9092 --reverse --mirror dr --mirror-config west.properties
+
+  Take over from MirrorMaker 2, with its file:
+  kafka-mirrors --mm2-config mm2.properties --flow 'east->west' --check
+  kafka-mirrors --mm2-config mm2.properties --flow 'east->west' --run
 
   Find an offset:
   kafka-mirrors --bootstrap-server west:9092 --translate --mirror dr --topics orders --partition 0 --offset 42

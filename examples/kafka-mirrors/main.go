@@ -42,6 +42,9 @@ func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 		c.json = asksForJSON(args)
 	}
 	if c.jsonLog = c.json && c.action.name == "run"; err == nil {
+		err = c.loadFlow()
+	}
+	if err == nil {
 		err = c.action.do(ctx, c)
 	}
 	if err == nil {

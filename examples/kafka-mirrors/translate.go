@@ -50,7 +50,7 @@ func translate(ctx context.Context, c *command) error {
 	lookUp := func(ctx context.Context, tp mirror.TopicPartition, offset int64) (mirror.Translation, error) {
 		return admin.Translate(ctx, c.mirror, tp, offset)
 	}
-	if c.mirrorConfig != "" {
+	if c.mirrorConfig != "" || c.flow != nil {
 		m, _, err := c.newMirror()
 		if err != nil {
 			return err
