@@ -10,7 +10,9 @@ import (
 
 // MemoryStore is a [Store] inside one process, for tests. Its contents end with
 // the process, and a mirror that loses its state cannot resume or fail back.
+// The zero MemoryStore is empty and ready to use. It must not be copied after its first use.
 type MemoryStore struct {
+	prepared    sync.Once
 	mu          sync.RWMutex
 	entries     map[string]Entry
 	lastVersion Version
@@ -23,13 +25,17 @@ var (
 )
 
 // NewMemoryStore returns an empty store. It needs no closing.
-func NewMemoryStore() *MemoryStore {
-	return &MemoryStore{entries: make(map[string]Entry), journal: newJournal()}
+func NewMemoryStore() *MemoryStore { return new(MemoryStore) }
+
+// begin comes first in each call, and makes a zero store usable.
+func (s *MemoryStore) begin(ctx context.Context) error {
+	s.prepared.Do(func() { s.entries, s.journal = make(map[string]Entry), newJournal() })
+	return ctx.Err()
 }
 
 // Get implements [Store].
 func (s *MemoryStore) Get(ctx context.Context, key string) (Entry, error) {
-	if err := ctx.Err(); err != nil {
+	if err := s.begin(ctx); err != nil {
 		return Entry{}, err
 	}
 	s.mu.RLock()
@@ -49,7 +55,7 @@ func (s *MemoryStore) current(key string) Entry {
 
 // List implements [Store].
 func (s *MemoryStore) List(ctx context.Context, prefix string) ([]Entry, error) {
-	if err := ctx.Err(); err != nil {
+	if err := s.begin(ctx); err != nil {
 		return nil, err
 	}
 	s.mu.RLock()
@@ -69,7 +75,7 @@ func (s *MemoryStore) list(prefix string) (entries []Entry) {
 
 // ListChanges implements [ChangeLister].
 func (s *MemoryStore) ListChanges(ctx context.Context, prefix string, since Cursor) (Changes, error) {
-	if err := ctx.Err(); err != nil {
+	if err := s.begin(ctx); err != nil {
 		return Changes{}, err
 	}
 	s.mu.RLock()
@@ -85,7 +91,7 @@ func (s *MemoryStore) ListsChangesOf(store Store) bool { return store == s }
 
 // Swap implements [Store].
 func (s *MemoryStore) Swap(ctx context.Context, key string, expected Version, value []byte) (Version, error) {
-	if err := ctx.Err(); err != nil {
+	if err := s.begin(ctx); err != nil {
 		return Absent, err
 	}
 	if err := checkLimits(key, value); err != nil {
@@ -104,7 +110,7 @@ func (s *MemoryStore) Swap(ctx context.Context, key string, expected Version, va
 
 // Delete implements [Store].
 func (s *MemoryStore) Delete(ctx context.Context, key string, expected Version) error {
-	if err := ctx.Err(); err != nil {
+	if err := s.begin(ctx); err != nil {
 		return err
 	}
 	s.mu.Lock()
