@@ -52,6 +52,25 @@ func TestTheCommandGivesEveryFileItsLogins(t *testing.T) {
 	}
 }
 
+func TestTheProductDoesWithoutTheTestKit(t *testing.T) {
+	for _, line := range goList(t, "-f", `{{.ImportPath}}:{{join .Deps ","}}`, "./...") {
+		importer, dependencies, _ := strings.Cut(strings.TrimPrefix(line, module+"/"), ":")
+		mayUse := within(importer, rigs) || importer == "examples/quickstart" || importer == "examples/failover"
+		if !mayUse && strings.Contains(dependencies, module+"/mirror/testkit") {
+			t.Errorf("%s pulls in the test kit", importer)
+		}
+	}
+}
+
+// A user must be able to copy them.
+func TestPackageExamplesUseOnlyThePublicAPI(t *testing.T) {
+	for _, folder := range goList(t, "-f", "{{.Dir}}", "./...") {
+		if source, _ := os.ReadFile(folder + "/example_test.go"); strings.Contains(string(source), "/internal/") {
+			t.Errorf("the examples in %s import an internal package", folder)
+		}
+	}
+}
+
 func TestExamplesUseOnlyThePublicAPI(t *testing.T) {
 	for _, imported := range goList(t, "-f", `{{join .Imports " "}}`, "./examples/...") {
 		if strings.Contains(imported, "clustermirror/internal/") {

@@ -39,7 +39,7 @@ func TestAnotherModuleTakesThisOneFromAGitURL(t *testing.T) {
 	run(user, "git", "config", "--global", "url.file://"+repository+".insteadOf", "https://"+module)
 	run(user, "go", "mod", "init", "example.com/user")
 	run(user, "go", "get", module+"/mirror@main")
-	// The quickstart also imports franz-go's in-process cluster.
+	// The quickstart also imports the test kit, and so franz-go's in-process cluster.
 	run(user, "go", "get", ".")
 
 	// The program checks its own copy, and fails on a difference.

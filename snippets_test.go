@@ -15,9 +15,10 @@ import (
 	"github.com/clustermirror/clustermirror/mirror/properties"
 	"github.com/clustermirror/clustermirror/mirror/properties/kerberos"
 	"github.com/clustermirror/clustermirror/mirror/properties/mskiam"
+	"github.com/clustermirror/clustermirror/mirror/testkit"
 )
 
-// This is the manual's code. It is only compiled, and TestTheManualsCodeCompiles holds the pages against it.
+// This is the manual's code. Only its test is run, and TestTheManualsCodeCompiles holds the pages against it.
 
 var _ = runMirror
 
@@ -60,6 +61,22 @@ var _ = func(source, destination mirror.ClusterConfig, store coordinator.Store) 
 var _ = func(destination mirror.ClusterConfig, store coordinator.Store) (*mirror.Admin, error) {
 	admin, err := mirror.NewAdmin(destination, mirror.WithStore(store))
 	return admin, err
+}
+
+func TestBillingGoesOnAfterADisaster(t *testing.T) {
+	east, west := testkit.NewCluster(t, "east"), testkit.NewCluster(t, "west")
+	east.Write("orders", "a", "b", "c")
+	east.Consume("billing", "orders", 2)
+	testkit.Start(t, "dr", east, west).Sync()
+
+	east.Down()
+	if _, err := west.Admin().Stop(t.Context(), "dr"); err != nil {
+		t.Fatal(err)
+	}
+	west.Write("orders", "d")
+	if got := west.Consume("billing", "orders", 2).String(); got != "c@2 d@3" {
+		t.Errorf("billing has read %s", got)
+	}
 }
 
 func follow(m *mirror.Mirror, teams []string) error {

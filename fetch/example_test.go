@@ -5,8 +5,8 @@ import (
 	"fmt"
 
 	"github.com/clustermirror/clustermirror/fetch"
-	"github.com/clustermirror/clustermirror/internal/testing/demo"
 	"github.com/clustermirror/clustermirror/mirror"
+	"github.com/clustermirror/clustermirror/mirror/testkit"
 )
 
 type announcingPool struct{ fetch.Pool }
@@ -26,8 +26,10 @@ func ExampleFactory() {
 		return announcingPool{pool}, err
 	}
 
-	east, west, stopClusters := demo.Clusters()
-	defer stopClusters()
-	demo.CatchUp(demo.Must(mirror.New("dr", mirror.Cluster(east), mirror.Cluster(west), mirror.WithPool(factory))))
+	t := new(testkit.Script)
+	defer t.Close()
+	east, west := testkit.NewCluster(t, "east"), testkit.NewCluster(t, "west")
+	east.Write("orders", "a", "b", "c")
+	testkit.Start(t, "dr", east, west, mirror.WithPool(factory)).Sync()
 	// Output: copying orders-0
 }

@@ -3,12 +3,13 @@ package metasync_test
 import (
 	"context"
 	"fmt"
+	"log"
 	"time"
 
 	"github.com/clustermirror/clustermirror/coordinator/lifecycle"
-	"github.com/clustermirror/clustermirror/internal/testing/demo"
 	"github.com/clustermirror/clustermirror/metasync"
 	"github.com/clustermirror/clustermirror/mirror"
+	"github.com/clustermirror/clustermirror/mirror/testkit"
 )
 
 // schemas stands for a synchronizer that copies each topic's schemas to another registry.
@@ -29,16 +30,23 @@ func (s schemas) Sync(ctx context.Context, round metasync.Round) (metasync.Repor
 }
 
 func ExampleSynchronizer() {
-	east, west, stopClusters := demo.Clusters()
-	defer stopClusters()
+	t := new(testkit.Script)
+	defer t.Close()
+	east, west := testkit.NewCluster(t, "east"), testkit.NewCluster(t, "west")
+	east.Write("orders", "a", "b", "c")
 	synced := make(chan string)
-	m := demo.Must(mirror.New("dr", mirror.Cluster(east), mirror.Cluster(west), mirror.WithSynchronizer("schemas", time.Minute, schemas{synced})))
+	m, err := mirror.New("dr", east.Config(), west.Config(), mirror.WithSynchronizer("schemas", time.Minute, schemas{synced}))
+	if err != nil {
+		log.Fatal(err)
+	}
 
 	ctx, cancel := context.WithCancel(context.Background())
 	go func() {
 		fmt.Println("synced the schemas of", <-synced)
 		cancel()
 	}()
-	demo.Check(m.Run(ctx))
+	if err := m.Run(ctx); err != nil {
+		log.Fatal(err)
+	}
 	// Output: synced the schemas of orders
 }

@@ -4,11 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/clustermirror/clustermirror/internal/testing/demo"
 	"github.com/clustermirror/clustermirror/mirror"
+	"github.com/clustermirror/clustermirror/mirror/testkit"
 )
 
 func ExampleNew() {
@@ -19,13 +20,22 @@ func ExampleNew() {
 }
 
 func ExampleAdmin_Stop() {
-	east, west, stopClusters := demo.Clusters()
-	defer stopClusters()
-	demo.CatchUp(demo.Must(mirror.New("dr", mirror.Cluster(east), mirror.Cluster(west))))
+	t := new(testkit.Script)
+	defer t.Close()
+	east, west := testkit.NewCluster(t, "east"), testkit.NewCluster(t, "west")
+	east.Write("orders", "a", "b", "c")
+	testkit.Start(t, "dr", east, west).Sync()
 
-	admin := demo.Must(mirror.NewAdmin(mirror.Cluster(west)))
+	east.Down()
+	admin, err := mirror.NewAdmin(west.Config())
+	if err != nil {
+		log.Fatal(err)
+	}
 	defer admin.Close()
-	report := demo.Must(admin.Stop(context.Background(), "dr", mirror.OnTopics("orders.*"), mirror.Because("east is down")))
+	report, err := admin.Stop(context.Background(), "dr", mirror.OnTopics("orders.*"), mirror.Because("east is down"))
+	if err != nil {
+		log.Fatal(err)
+	}
 	for _, topic := range report.Topics {
 		fmt.Println(topic.Topic, topic.State, "at offset", topic.Partitions[0].Position)
 	}
@@ -33,12 +43,17 @@ func ExampleAdmin_Stop() {
 }
 
 func ExampleMirror_Verify() {
-	east, west, stopClusters := demo.Clusters()
-	defer stopClusters()
-	m := demo.Must(mirror.New("dr", mirror.Cluster(east), mirror.Cluster(west)))
-	demo.CatchUp(m)
+	t := new(testkit.Script)
+	defer t.Close()
+	east, west := testkit.NewCluster(t, "east"), testkit.NewCluster(t, "west")
+	east.Write("orders", "a", "b", "c")
+	m := testkit.Start(t, "dr", east, west)
+	m.Sync()
 
-	verification := demo.Must(m.Verify(context.Background()))
+	verification, err := m.Verify(context.Background())
+	if err != nil {
+		log.Fatal(err)
+	}
 	fmt.Println(verification.OK(), verification.Partitions[0].Compared)
 	// Output: true 3
 }

@@ -1,5 +1,5 @@
-// Command failover loses a region, moves to the other one and comes back, on
-// two in-process clusters. It checks each step, and needs nothing but Go.
+// Command failover loses a region, moves to the other one and comes back, on two in-process clusters.
+// It needs nothing but Go. It shows each record as value@offset.
 package main
 
 import (
@@ -9,10 +9,10 @@ import (
 	"log"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kgo"
 	"go.uber.org/multierr"
 
 	"github.com/clustermirror/clustermirror/mirror"
+	"github.com/clustermirror/clustermirror/mirror/testkit"
 )
 
 // The mirror has the same name in both directions. Each direction keeps its state on its own destination.
@@ -24,24 +24,19 @@ func main() {
 	}
 }
 
-type story struct{ east, west *region }
+type story struct {
+	script     *testkit.Script
+	east, west *testkit.Cluster
+	// A service runs these with mirror.New and Run.
+	toWest, toEast *testkit.Host
+}
 
 func run() error {
 	ctx, cancel := context.WithTimeout(context.Background(), 3*time.Minute)
 	defer cancel()
-	east, err := newRegion("east", topic)
-	if err != nil {
-		return err
-	}
-	defer east.close()
-	west, err := newRegion("west")
-	if err != nil {
-		return err
-	}
-	defer west.close()
-	defer east.endHost()
-
-	s := story{east, west}
+	script := new(testkit.Script)
+	defer script.Close()
+	s := &story{script: script, east: testkit.NewCluster(script, "east"), west: testkit.NewCluster(script, "west")}
 	for i, step := range []struct {
 		title string
 		play  func(context.Context) error
@@ -61,87 +56,85 @@ func run() error {
 	return nil
 }
 
-func (s story) mirrorToWest(ctx context.Context) error {
-	return inTurn(ctx,
-		s.east.writes("a", "b", "c", "d", "e"),
-		s.west.hostsMirrorOf(s.east),
-		s.east.groupReads("a@0", "b@1", "c@2"),
-		s.west.comesToHold("a@0", "b@1", "c@2", "d@3", "e@4"),
-		s.west.groupComesTo(3),
-	)
+func tell(words ...any) { fmt.Println(append([]any{"  "}, words...)...) }
+
+// tellOfCopy waits for a mirror, and shows what its destination then has.
+func tellOfCopy(host *testkit.Host, destination *testkit.Cluster, region string) {
+	host.Sync()
+	tell(region, "holds", destination.Read(topic))
+	tell(group, "stands at offset", destination.Committed(group, topic, 0), "on", region)
 }
 
-func (s story) loseEast(ctx context.Context) error {
-	// The mirror stops a moment before east fails, so f and g are stranded: only east has them.
-	s.west.endHost()
-	defer s.east.down.Store(true)
-	return inTurn(ctx, s.east.writes("f", "g"))
+func (s *story) mirrorToWest(context.Context) error {
+	s.toWest = testkit.Start(s.script, name, s.east, s.west, mirror.WithTopics(topic))
+	tell("east takes", s.east.Write(topic, "a", "b", "c", "d", "e"))
+	tell(group, "reads on east:", s.east.Consume(group, topic, 3))
+	tellOfCopy(s.toWest, s.west, "west")
+	return nil
 }
 
-func (s story) failOver(ctx context.Context) error {
+func (s *story) loseEast(context.Context) error {
+	// The mirror ends a moment before east fails, so f and g are stranded: only east has them.
+	s.toWest.End()
+	tell("east takes", s.east.Write(topic, "f", "g"))
+	s.east.Down()
+	return nil
+}
+
+func (s *story) failOver(ctx context.Context) error {
 	// Headroom makes west skip the offsets that east may have used for records that were not copied, so a failback keeps all offsets.
-	report, err := s.west.admin.Stop(ctx, name, mirror.Headroom(10), mirror.Because("east is down"))
+	report, err := s.west.Admin().Stop(ctx, name, mirror.Headroom(10), mirror.Because("east is down"))
 	if err != nil {
 		return err
 	}
 	stopped := report.Topics[0]
-	fmt.Printf("   %s is %s on west, copied up to offset %d\n", topic, stopped.State, stopped.Partitions[0].Position)
-	return inTurn(ctx,
-		s.west.groupReads("d@3", "e@4"),
-		s.west.writes("h", "i"),
-		s.west.groupReads("h@15"),
-	)
+	tell(topic, "is", stopped.State, "on west, copied up to offset", stopped.Partitions[0].Position)
+	tell(group, "reads on west:", s.west.Consume(group, topic, 2))
+	tell("west takes", s.west.Write(topic, "h", "i"))
+	tell(group, "reads on west:", s.west.Consume(group, topic, 1))
+	return nil
 }
 
 // startFailback needs no call of its own: a failback is a mirror in the other direction.
-func (s story) startFailback(ctx context.Context) error {
-	s.east.down.Store(false)
-	return inTurn(ctx, s.east.hostsMirrorOf(s.west), eventually(func(ctx context.Context) error {
-		status, err := s.east.admin.Describe(ctx, name)
-		for _, p := range status.Partitions {
-			if p.Failure != nil && errors.Is(p.Failure, mirror.ErrDiverged) {
-				fmt.Printf("   %v is %s: %s\n", p.TopicPartition, p.State, p.Failure.Detail)
-				return nil
-			}
-		}
+func (s *story) startFailback(ctx context.Context) error {
+	s.east.Up()
+	s.toEast = testkit.Start(s.script, name, s.west, s.east, mirror.WithTopics(topic))
+	err := s.toEast.WaitCaughtUp(ctx)
+	failure, failed := errors.AsType[*mirror.Failure](err)
+	if !failed || !errors.Is(err, mirror.ErrDiverged) {
 		return multierr.Append(errors.New("it has not halted"), err)
-	}))
+	}
+	fmt.Printf("   %s-%d is FAILED: %s\n", failure.Topic, failure.Partition, failure.Detail)
+	return nil
 }
 
-func (s story) recoverEast(ctx context.Context) error {
-	var stranded []*kgo.Record
-	for record, err := range s.east.admin.Stranded(ctx, name) {
+func (s *story) recoverEast(ctx context.Context) error {
+	admin := s.east.Admin()
+	var stranded testkit.Records
+	for record, err := range admin.Stranded(ctx, name) {
 		if err != nil {
 			return err
 		}
 		stranded = append(stranded, record)
 	}
-	if err := expect("stranded on east:", stranded, "f@5", "g@6"); err != nil {
-		return err
-	}
-	if _, err := s.east.admin.Recover(ctx, name, mirror.UsingPolicy(mirror.Append)); err != nil {
+	tell("stranded on east:", stranded)
+	if _, err := admin.Recover(ctx, name, mirror.UsingPolicy(mirror.Append)); err != nil {
 		return err
 	}
 	// Only h and i are copied back, and they keep their offsets.
-	return inTurn(ctx,
-		s.east.comesToHold("a@0", "b@1", "c@2", "d@3", "e@4", "f@5", "g@6", "h@15", "i@16"),
-		s.east.groupComesTo(16),
-	)
+	tellOfCopy(s.toEast, s.east, "east")
+	return nil
 }
 
-func (s story) reverse(ctx context.Context) error {
+func (s *story) reverse(ctx context.Context) error {
 	// West's topic stays STOPPED under this host until Reverse starts it.
-	if err := inTurn(ctx, s.west.hostsMirrorOf(s.east)); err != nil {
-		return err
-	}
+	s.toWest = testkit.Start(s.script, name, s.east, s.west, mirror.WithTopics(topic))
 	// Without ACLs, Reverse waits for the source to be quiet. A short wait is enough here, since this program is the only writer.
-	if _, err := s.east.admin.Reverse(ctx, name, s.west.config, mirror.QuietFor(200*time.Millisecond)); err != nil {
+	if _, err := s.east.Admin().Reverse(ctx, name, s.west.Config(), mirror.QuietFor(200*time.Millisecond)); err != nil {
 		return err
 	}
-	return inTurn(ctx,
-		s.east.writes("j"),
-		s.east.groupReads("i@16", "j@17"),
-		s.west.comesToHold("a@0", "b@1", "c@2", "d@3", "e@4", "h@15", "i@16", "j@17"),
-		s.west.groupComesTo(18),
-	)
+	tell("east takes", s.east.Write(topic, "j"))
+	tell(group, "reads on east:", s.east.Consume(group, topic, 2))
+	tellOfCopy(s.toWest, s.west, "west")
+	return nil
 }
