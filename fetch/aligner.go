@@ -2,8 +2,10 @@ package fetch
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"reflect"
 	"time"
 
@@ -118,7 +120,7 @@ func (a *alignment) align(largeBatches *semaphore.Weighted) partition.Event {
 		return a.fail(job, stored, err)
 	}
 	if stored.Value.Divergence != nil {
-		a.noteAppended(stored.Value.Failure)
+		noteAppended(ctx, a.env.book, a.env.config.Logger, plan.Task, stored.Value.Failure)
 	}
 	if err := a.prepareStream(result); err != nil {
 		return plan.Failed(err)
@@ -140,9 +142,9 @@ func (a *alignment) start() (int64, error) {
 }
 
 // lowerStart must come before a divergence is stored, since a rebuild may follow that at once.
-func (a *alignment) lowerStart(fork int64) error {
-	_, err := a.env.book.Topics.Update(a.env.ctx, a.plan.Task.Topic, func(row *ledger.Row[ledger.Topic]) error {
-		return cmp.Or(ledger.StoreIf(row.Value.LowerStart(a.plan.Task.Partition, fork)), a.env.mayWrite())
+func lowerStart(ctx context.Context, book ledger.Book, tp lifecycle.TopicPartition, fork int64, mayWrite func() error) error {
+	_, err := book.Topics.Update(ctx, tp.Topic, func(row *ledger.Row[ledger.Topic]) error {
+		return cmp.Or(ledger.StoreIf(row.Value.LowerStart(tp.Partition, fork)), mayWrite())
 	})
 	return err
 }
@@ -155,7 +157,7 @@ func (a *alignment) fail(job align.Job, stored ledger.Row[ledger.Partition], err
 		return a.plan.Failed(err)
 	}
 	if found.Fork.Source < job.Start {
-		if err := a.lowerStart(found.Fork.Source); err != nil {
+		if err := lowerStart(a.env.ctx, a.env.book, a.plan.Task.TopicPartition, found.Fork.Source, a.env.mayWrite); err != nil {
 			return a.plan.Failed(multierr.Append(found.Failure, err))
 		}
 	}
@@ -173,14 +175,14 @@ func (a *alignment) fail(job align.Job, stored ledger.Row[ledger.Partition], err
 }
 
 // noteAppended tells the log and the mirror's history that the append policy has reconciled a divergence.
-func (a *alignment) noteAppended(cause *lifecycle.Failure) {
-	name, logger, reason := a.plan.Task.String(), a.env.config.Logger, "policy append kept the stranded records: "+cause.Detail
-	if a.plan.Task.TombstoneRetention > 0 {
+func noteAppended(ctx context.Context, book ledger.Book, logger *slog.Logger, task partition.Task, cause *lifecycle.Failure) {
+	name, reason := task.String(), "policy append kept the stranded records: "+cause.Detail
+	if task.TombstoneRetention > 0 {
 		reason += "; the topic is compacted, so their values stay visible until their keys are written again"
 	}
 	logger.Warn("reconciled a divergence", "partition", name, "how", reason)
 	entry := lifecycle.Transition{Actor: "host", Action: lifecycle.Recover, Subjects: []string{name}, State: lifecycle.ULERecovery, Reason: reason}
-	if err := a.env.book.Record(a.env.ctx, entry); err != nil {
+	if err := book.Record(ctx, entry); err != nil {
 		logger.Warn("could not add to the history", "error", err)
 	}
 }

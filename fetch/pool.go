@@ -1,7 +1,8 @@
 // Package fetch copies partitions: source batches in, destination appends out.
 //
 // A mirror builds its [Pool] with [NewPool] unless told otherwise. A host can
-// pass a [Factory] of its own that changes the [Config], or wraps the result.
+// pass a [Factory] of its own that changes the [Config], wraps the result, or does the copying by itself.
+// Such a pool writes through a [Tracker], which records where each copy stands. Package pooltest checks it.
 //
 // The built-in pool has the goroutines, connections and memory, and leaves every rule to a state machine for each
 // partition. Start with assignment.go, which hands the machine's actions to a locator, aligner, reader or writer.
@@ -55,7 +56,7 @@ type Config struct {
 	Policy lifecycle.Policy
 	// AtomicGroups holds whole-name RE2 expressions for the groups whose commits belong to the transactions of the Atomic tasks.
 	AtomicGroups []string
-	// Masks change or drop records. A pool of your own must apply them: see [Config.MaskOf].
+	// Masks change or drop records. A pool of your own must apply them, as [Copy.Write] does: see [Config.MaskOf].
 	Masks []Mask
 	// PassThrough keeps batches from being merged, which takes the least CPU.
 	PassThrough bool

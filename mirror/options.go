@@ -332,8 +332,8 @@ func WithSourceStore(store coordinator.Store) AdminOption {
 	return adminOption{notNil("WithSourceStore", store, func(c *config) *coordinator.Store { return &c.sourceStore })}
 }
 
-// WithPool replaces [fetch.NewPool], to tune or wrap the pool that copies partitions. A pool that does the copying
-// by itself stores no positions, which a failover and a failback need, and their format is not public.
+// WithPool replaces [fetch.NewPool], to tune, wrap or replace the pool that copies partitions. A pool that does the copying
+// by itself writes through a [fetch.Tracker], which stores the positions that groups, a failover and a failback need.
 func WithPool(factory fetch.Factory) Option {
 	return option(func(c *config) error {
 		if factory == nil {

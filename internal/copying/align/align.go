@@ -80,15 +80,9 @@ func (j Job) Run(ctx context.Context, stored ledger.Row[ledger.Partition]) (Resu
 	record := landed
 	fresh := len(record.ProducerIDs) == 0 && record.Join == nil && record.Divergence == nil
 	if divergence := record.Divergence; divergence != nil && divergence.Policy == lifecycle.Append {
-		if err := j.awaitTransactions(ctx); err != nil {
+		if record, err = j.keepStranded(ctx, record); err != nil {
 			return Result{}, err
 		}
-		if j.Extent.To < divergence.Fork.Destination {
-			if record, _, err = j.completeMap(ctx, record, j.Extent.To); err != nil {
-				return Result{}, err
-			}
-		}
-		record.KeepStranded(j.Extent.To, j.Translated)
 		j.NewEpoch = true
 	}
 	found, err := j.inspect(ctx, record)
@@ -163,6 +157,20 @@ func (j Job) Run(ctx context.Context, stored ledger.Row[ledger.Partition]) (Resu
 		result.Appender.DataEnd = found.tail.data.LastOffset() + 1
 	}
 	return result, nil
+}
+
+// keepStranded carries out the append policy on a diverged record.
+func (j Job) keepStranded(ctx context.Context, record ledger.Partition) (_ ledger.Partition, err error) {
+	if err := j.awaitTransactions(ctx); err != nil {
+		return record, err
+	}
+	if j.Extent.To < record.Divergence.Fork.Destination {
+		if record, _, err = j.completeMap(ctx, record, j.Extent.To); err != nil {
+			return record, err
+		}
+	}
+	record.KeepStranded(j.Extent.To, j.Translated)
+	return record, nil
 }
 
 // landed gives the stored record with the offset map that goes with the destination's log, as far as this host can tell without the source.

@@ -28,6 +28,8 @@ func everyFailure() map[string][]*lifecycle.Failure {
 		"ForeignWrite":     {ForeignWrite(tp, offsets)},
 		"Diverged":         {Diverged(tp, 1, "what")},
 		"Restamped":        {Restamped(tp, 1)},
+		"NeedsBuiltInPool": {NeedsBuiltInPool(tp, "why")},
+		"PoolRefused":      {PoolRefused(tp, 1, why)},
 		"Truncated":        {Truncated(tp, offsets, 2)},
 		"Stranded":         {Stranded(tp, offsets, 1, offsets, true), Stranded(tp, offsets, 0, offsets, false)},
 		"MissedTombstones": {MissedTombstones(tp, 1, time.Hour, time.Minute)},

@@ -193,5 +193,5 @@ func (a *Align) CheckProbe(offset int64, fetched cluster.Fetched, err error) err
 
 // Failed gives the event for an error at any step.
 func (a *Align) Failed(err error) Event {
-	return NotAligned{cause: setback{fault: explain(a.Task.TopicPartition, lifecycle.None, err)}}
+	return NotAligned{cause: setback{fault: Explain(a.Task.TopicPartition, lifecycle.None, err)}}
 }

@@ -178,5 +178,5 @@ func fetchFault(tp lifecycle.TopicPartition, offset int64, err error) error {
 	if errors.Is(err, kerr.CorruptMessage) || errors.Is(err, cluster.ErrReplyTooLarge) {
 		return failure.Corrupt(tp, offset, err)
 	}
-	return explain(tp, offset, fmt.Errorf("fetching from the source: %w", err))
+	return Explain(tp, offset, fmt.Errorf("fetching from the source: %w", err))
 }

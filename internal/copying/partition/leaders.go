@@ -34,7 +34,7 @@ func (m *Machine) located(e Located) {
 	source, sourceErr := m.locate(cluster.Source, m.task.SourceTopicID, e)
 	destination, destinationErr := m.locate(cluster.Destination, m.task.DestinationTopicID, e)
 	if err := multierr.Append(sourceErr, destinationErr); err != nil {
-		m.restart(setback{fault: explain(m.task.TopicPartition, lifecycle.None, err)})
+		m.restart(setback{fault: Explain(m.task.TopicPartition, lifecycle.None, err)})
 		return
 	}
 	m.leaders.Source.log, m.leaders.Destination.log = source, destination

@@ -87,7 +87,7 @@ func (n *notes) afterRefusal(tp lifecycle.TopicPartition, step appender.Step, e 
 	case oneOf(err, invalid...):
 		return setback{fault: failure.RecordRefused(tp, offset, err)}
 	case oneOf(err, kerr.TopicAuthorizationFailed, kerr.UnsupportedVersion):
-		return setback{fault: explain(tp, offset, fmt.Errorf("writing to the destination: %w", err))}
+		return setback{fault: Explain(tp, offset, fmt.Errorf("writing to the destination: %w", err))}
 	default:
 		n.lateWrite.possible = true
 	}

@@ -157,8 +157,8 @@ func (m *Machine) warn(message string, detail slog.Attr) {
 	m.do(Log{Level: slog.LevelWarn, Message: message, Detail: detail})
 }
 
-// explain turns an error that retrying will not end into a failure.
-func explain(tp lifecycle.TopicPartition, offset int64, err error) error {
+// Explain turns an error that retrying will not end into a failure.
+func Explain(tp lifecycle.TopicPartition, offset int64, err error) error {
 	switch _, failed := errors.AsType[*lifecycle.Failure](err); {
 	case failed:
 	case errors.Is(err, lifecycle.ErrUnreadableState):

@@ -95,7 +95,7 @@ func (m *Machine) Progress(activity Activity, now time.Time) lifecycle.Progress 
 	o, h, s := &m.offsets, &m.health, m.stream()
 	progress := lifecycle.Progress{
 		TopicPartition: m.task.TopicPartition, State: lifecycle.LogAlignment,
-		Source: aged(o.source, now), Destination: aged(o.destination, now), Position: o.position, Undecided: o.undecided,
+		Source: Aged(o.source, now), Destination: Aged(o.destination, now), Position: o.position, Undecided: o.undecided,
 		RetryAttempt: h.attempts, Failure: h.failure,
 	}
 	if h.fault != nil {
@@ -125,7 +125,8 @@ func (m *Machine) Progress(activity Activity, now time.Time) lifecycle.Progress 
 	return progress
 }
 
-func aged(reading lifecycle.Reading, now time.Time) lifecycle.Reading {
+// Aged marks a reading as stale once it is too old to count as known.
+func Aged(reading lifecycle.Reading, now time.Time) lifecycle.Reading {
 	reading.Stale = reading.Stale || reading.Known() && now.Sub(reading.At) > staleAfter
 	return reading
 }

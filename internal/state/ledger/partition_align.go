@@ -225,6 +225,14 @@ func (p *Partition) BeginProducer(first Producer) {
 	p.ProducerEpoch, p.BatchEpoch = first.Epoch, first.Epoch
 }
 
+// HandOver gives the log from the checkpoint on to an ordinary producer, which begins there at sequence 0. A broker cannot take an
+// earlier producer's late write for a duplicate of this one's. So the earlier IDs are dropped, and such a write counts as foreign.
+func (p *Partition) HandOver(to Producer, at Checkpoint) {
+	p.ProducerIDs, p.Superseded, p.FenceBelow = nil, nil, 0
+	p.BeginProducer(to)
+	p.Checkpoint, p.Anchor, p.Adopted = at, &Anchor{Producer: to, Offset: at.End}, p.Adopted || at.End > 0
+}
+
 // ResumeProducer notes the epoch in which the current producer goes on. The stored epoch never falls.
 func (p *Partition) ResumeProducer(epoch int16) { p.ProducerEpoch = max(p.ProducerEpoch, epoch) }
 
