@@ -30,7 +30,7 @@ var layers = [][]string{
 	{"internal/inspect"},
 	{"internal/control"},
 	{"fetch", "metasync", "failover"},
-	{"mirror"},
+	{"mirror", "fetch/pooltest"},
 	{"examples"},
 }
 
