@@ -1,8 +1,11 @@
 package clustermirror_test
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"log/slog"
+	"slices"
 	"testing"
 	"time"
 
@@ -10,6 +13,8 @@ import (
 
 	"github.com/clustermirror/clustermirror/coordinator"
 	"github.com/clustermirror/clustermirror/coordinator/storetest"
+	"github.com/clustermirror/clustermirror/fetch"
+	"github.com/clustermirror/clustermirror/fetch/pooltest"
 	"github.com/clustermirror/clustermirror/metasync"
 	"github.com/clustermirror/clustermirror/mirror"
 	"github.com/clustermirror/clustermirror/mirror/properties"
@@ -114,3 +119,42 @@ func (c fromCatalogue) Sync(ctx context.Context, round metasync.Round) (metasync
 }
 
 var _ = []any{follow, withoutCards, timedGroups, metasync.Synchronizer(fromCatalogue{})}
+
+var _ = copyPartition
+
+func copyPartition(ctx context.Context, config fetch.Config, task fetch.Task, c *fetch.Copy) error {
+	producer, err := kgo.NewClient(append(slices.Clone(config.Destination),
+		kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.StopProducerOnDataLossDetected())...)
+	if err != nil {
+		return err
+	}
+	defer producer.Close()
+	offset, err := c.Resume(ctx, producer)
+	if err != nil {
+		return err
+	}
+	from := map[string]map[int32]kgo.Offset{cmp.Or(task.SourceTopic, task.Topic): {task.Partition: kgo.NewOffset().At(offset)}}
+	consumer, err := kgo.NewClient(append(slices.Clone(config.Source),
+		kgo.ConsumePartitions(from), kgo.FetchIsolationLevel(kgo.ReadCommitted()))...)
+	if err != nil {
+		return err
+	}
+	defer consumer.Close()
+	for {
+		poll, cancel := context.WithTimeout(ctx, time.Second)
+		fetches := consumer.PollFetches(poll)
+		cancel()
+		if err := fetches.Err(); err != nil && !errors.Is(err, context.DeadlineExceeded) {
+			return err
+		}
+		if err := c.Write(ctx, fetches.Records()); err != nil {
+			return err
+		}
+	}
+}
+
+var NewPool = fetch.NewPool
+
+var _ = func(t *testing.T) {
+	pooltest.Run(t, NewPool)
+}
