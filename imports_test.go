@@ -78,3 +78,14 @@ func TestExamplesUseOnlyThePublicAPI(t *testing.T) {
 		}
 	}
 }
+
+func TestOnlyTheStoresPullInTheirDrivers(t *testing.T) {
+	for driver, store := range map[string]string{"github.com/jackc/": "pgstore", "go.etcd.io/": "etcdstore"} {
+		for _, line := range goList(t, "-f", `{{.ImportPath}}:{{join .Deps ","}}`, "./coordinator/...", "./failover/...", "./fetch/...", "./metasync/...", "./mirror/...") {
+			importer, dependencies, _ := strings.Cut(line, ":")
+			if got, want := strings.Contains(dependencies, driver), importer == module+"/coordinator/"+store; got != want {
+				t.Errorf("that %s pulls in %s is %v, want %v", importer, driver, got, want)
+			}
+		}
+	}
+}

@@ -1,4 +1,4 @@
-// Command postgres-store runs a mirror whose state is in PostgreSQL. Copy store.go to write a backend of your own.
+// Command postgres-store runs a mirror whose state is in PostgreSQL. To write a backend of your own, start from package pgstore.
 //
 //	DATABASE_URL=postgres://... postgres-store -source east:9092 -destination west:9092
 //	DATABASE_URL=postgres://... postgres-store -destination west:9092 -stop
@@ -17,6 +17,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/clustermirror/clustermirror/coordinator/pgstore"
 	"github.com/clustermirror/clustermirror/mirror"
 )
 
@@ -49,7 +50,7 @@ func run(ctx context.Context, s settings) error {
 	if s.database == "" || s.destination == "" || s.source == "" && !s.stop {
 		return errors.New("set DATABASE_URL, and give -destination with -source or -stop")
 	}
-	store, err := Open(ctx, s.database)
+	store, err := pgstore.Open(ctx, s.database)
 	if err != nil {
 		return err
 	}

@@ -1,11 +1,14 @@
-package main
+// Package pgstore keeps the state of mirrors in PostgreSQL. Start at [Open].
+package pgstore
 
 import (
 	"context"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/clustermirror/clustermirror/coordinator"
@@ -33,15 +36,20 @@ type Store struct {
 
 var _ coordinator.Store = (*Store)(nil)
 
-// Open connects, and creates the table if it is missing.
+// Open connects, and creates the table if it is missing. It takes any URL or connection string that pgx does, and
+// reads PGPASSWORD and the like. Call [Store.Close] when done.
 func Open(ctx context.Context, url string) (*Store, error) {
 	pool, err := pgxpool.New(ctx, url)
+	if malformed, is := errors.AsType[*pgconn.ParseConfigError](err); is {
+		// pgx quotes the text, and does not find every password in it.
+		malformed.ConnString = "the store's URL"
+	}
 	if err != nil {
 		return nil, err
 	}
 	if _, err := pool.Exec(ctx, schema); err != nil {
 		pool.Close()
-		return nil, fmt.Errorf("creating the state table: %w", err)
+		return nil, fmt.Errorf("opening the state table: %w", err)
 	}
 	// Before PostgreSQL 13, or for a role that may use only the state table, this fails. Hosts then list everything.
 	_, err = pool.Exec(ctx, schema+";"+changesSchema+`; INSERT INTO clustermirror_history DEFAULT VALUES ON CONFLICT DO NOTHING;
@@ -122,6 +130,10 @@ func (s *Store) Delete(ctx context.Context, key string, expected coordinator.Ver
 	deleted, err := s.pool.Exec(ctx, `DELETE FROM clustermirror_state WHERE id = sha256($1) AND version = $2`, []byte(key), expected)
 	if err == nil && deleted.RowsAffected() == 0 {
 		return coordinator.ErrConflict
+	}
+	if err == nil && s.notesChanges && rand.N(keptDeletions/10) == 0 {
+		// If this fails, a later deletion does it.
+		_, _ = s.pool.Exec(ctx, forgetDeletions, keptDeletions)
 	}
 	return err
 }

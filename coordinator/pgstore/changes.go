@@ -1,4 +1,4 @@
-package main
+package pgstore
 
 import (
 	"context"
@@ -45,6 +45,14 @@ const changesQuery = `
 SELECT c.key, s.value, coalesce(s.version, 0) FROM clustermirror_changes c LEFT JOIN clustermirror_state s USING (id)
 WHERE c.changed_by >= pg_snapshot_xmin($3::text::pg_snapshot) AND NOT pg_visible_in_snapshot(c.changed_by, $3::text::pg_snapshot)
 	AND c.key >= $1 AND c.key < $2`
+
+// keptDeletions is about how many deleted keys are remembered. Forgetting them starts a new history, which loses every cursor.
+const keptDeletions = 1000
+
+const forgetDeletions = `
+WITH deleted AS (SELECT id FROM clustermirror_changes c WHERE NOT EXISTS (SELECT FROM clustermirror_state s WHERE s.id = c.id)),
+forgotten AS (DELETE FROM clustermirror_changes WHERE id IN (SELECT id FROM deleted) AND (SELECT count(*) FROM deleted) > $1 RETURNING id)
+UPDATE clustermirror_history SET id = gen_random_uuid() WHERE EXISTS (SELECT FROM forgotten)`
 
 var _ coordinator.ChangeLister = (*Store)(nil)
 

@@ -1,0 +1,2 @@
+// Package storeserver starts a real PostgreSQL or etcd on loopback, for one test. It works only on Linux.
+package storeserver
