@@ -22,7 +22,7 @@ type Changes struct {
 // ErrCursorLost means that the store cannot tell what has changed since a cursor. The caller starts again with the empty one.
 var ErrCursorLost = errors.New("the cursor is lost")
 
-// ChangeLister is an optional extra of a [Store]. Without it each host lists all of its mirror's records several times a second.
+// ChangeLister is an optional extra of a [Store]. Without it each host lists all of its mirror's records whenever one may have changed.
 // With it a host reads only those that have changed. The rules of Store hold for its calls too.
 type ChangeLister interface {
 	// ListChanges gives the changes to the keys that begin with prefix. Applied to what the caller

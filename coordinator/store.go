@@ -66,8 +66,8 @@ type Store interface {
 
 	// List returns every entry whose key begins with prefix, in the byte order
 	// of the keys. It never returns a part: if it cannot read them all, it
-	// fails. No match is not an error. Each host calls it about four times a second,
-	// unless the store is a [ChangeLister].
+	// fails. No match is not an error. Each host calls it for a few small records several
+	// times a second, and for all of its mirror's when they may have changed, unless the store is a [ChangeLister].
 	List(ctx context.Context, prefix string) ([]Entry, error)
 
 	// Swap sets the key's value if its version is expected, and returns the new

@@ -121,11 +121,11 @@ func locationIn(metadata cluster.Metadata, name string) (topicLocation, error) {
 func topicTuningConfigs() map[string]*string {
 	return map[string]*string{
 		// Segments are small, since the active one is never compacted and every process has to read it.
-		"segment.bytes": new("16777216"),
+		"segment.bytes": new("4194304"),
 		"segment.ms":    new("3600000"),
 		// A writer needs time to read back who won before compaction removes the evidence.
 		"min.compaction.lag.ms": new("60000"),
-		// No reader depends on seeing a tombstone.
+		// A reader that may have missed a tombstone reads the log again.
 		"delete.retention.ms": new("600000"),
 		"max.message.bytes":   new("1048588"),
 		// With the broker's timestamps, a host's wrong clock can neither get its writes refused nor hold up compaction.

@@ -31,6 +31,8 @@ type topicLog struct {
 	// floor is the log's true end when its leader was checked. A read must get that far, since a new leader's high watermark can be
 	// below writes that the old leader acknowledged.
 	floor int64
+	// caughtUp is when the last read began that took the view to the log's end.
+	caughtUp time.Time
 
 	reader  *batch.Reader
 	builder batch.Builder
@@ -64,7 +66,16 @@ func (l *topicLog) catchUp(ctx context.Context) (err error) {
 		}
 		l.checked = location.log
 	}
-	return l.readToEnd(ctx)
+	began, from, holes := time.Now(), l.view.next, l.view.holes
+	err = l.readToEnd(ctx)
+	if from > 0 && l.view.holes != holes && mayHaveMissedTombstones(l.caughtUp, time.Now()) {
+		l.view, l.caughtUp = newTopicView(0), began
+		return errors.New("the log was cleaned since it was last read; reading it again")
+	}
+	if err == nil || from == 0 {
+		l.caughtUp = began
+	}
+	return err
 }
 
 // checkLeader runs for each new leader. It checks the topic's configs, and that the leader has all that the view has read.

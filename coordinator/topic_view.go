@@ -8,6 +8,8 @@ import (
 	"slices"
 	"sort"
 	"strings"
+
+	"github.com/clustermirror/clustermirror/internal/kafka/statetopic"
 )
 
 // topicView is the store's state as of some offset of the topic. It does no I/O.
@@ -21,6 +23,7 @@ import (
 //   - only losers and superseded records get tombstones;
 //   - a deletion is a generation like any other and stays, so a slow loser
 //     cannot bring a key back, and a reader that misses tombstones loses nothing.
+//     Only the deletions of disposable keys go in the end: see topic_purge.go.
 //
 // Part of the way through a cleaned log the view may be wrong, as it can take a
 // loser for the winner. It is right again at the log's end.
@@ -34,6 +37,8 @@ type topicView struct {
 	garbage    map[string]struct{}     // record keys that still need a tombstone
 	unreadable map[string]topicProblem // by record key
 	claims     map[string]*topicClaim  // this process's writes in progress
+	// purgeable holds the offset of each disposable key's winner, if that is a deletion.
+	purgeable map[string]int64
 	// journal begins anew with the view, so no cursor outlasts a topic that was deleted or has lost records.
 	journal journal
 }
@@ -53,6 +58,7 @@ func newTopicView(start int64) *topicView {
 		garbage:    make(map[string]struct{}),
 		unreadable: make(map[string]topicProblem),
 		claims:     make(map[string]*topicClaim),
+		purgeable:  make(map[string]int64),
 		journal:    newJournal(),
 	}
 }
@@ -77,6 +83,7 @@ func (v *topicView) apply(offset int64, recordKey string, recordValue []byte) {
 	if recordValue == nil {
 		if attempt, ok := parseTopicAttempt(recordKey); ok && v.winners[attempt.key].topicAttempt == attempt {
 			delete(v.winners, attempt.key)
+			delete(v.purgeable, attempt.key)
 			v.sorted = nil
 			v.journal.note(attempt.key)
 		}
@@ -104,7 +111,10 @@ func (v *topicView) contest(record topicRecord) {
 		v.sorted = nil
 	}
 	v.journal.note(record.key)
-	if claim := v.claims[record.key]; claim != nil && claim.generation == record.generation && claim.holes == v.holes {
+	if delete(v.purgeable, record.key); record.deleted && statetopic.Disposable(record.key) {
+		v.purgeable[record.key] = v.next - 1
+	}
+	if claim := v.claims[record.key]; claim != nil && claim.generation == record.generation && claim.holes == v.holes && claim.winner == Absent {
 		claim.winner = record.version
 	}
 }
@@ -197,7 +207,7 @@ type topicClaim struct {
 // claim starts a contest for the key's next generation. The view must be at the
 // log's end, and the key unclaimed.
 func (v *topicView) claim(key string, version Version) *topicClaim {
-	attempt := topicAttempt{key: key, generation: v.winners[key].generation + 1, version: version}
+	attempt := topicAttempt{key: key, generation: v.nextGeneration(key), version: version}
 	v.claims[key] = &topicClaim{topicAttempt: attempt, view: v, holes: v.holes}
 	return v.claims[key]
 }
@@ -217,10 +227,10 @@ func (v *topicView) outcome(c *topicClaim) (decided bool, err error) {
 	}
 	winner := c.winner
 	if winner == Absent {
-		switch current := v.winners[c.key]; current.generation {
-		case c.generation - 1:
+		switch current := v.winners[c.key]; {
+		case current.generation < c.generation:
 			return false, nil
-		case c.generation:
+		case current.generation == c.generation:
 			winner = current.version
 		default:
 			return true, errTopicOutcomeCleaned

@@ -273,7 +273,7 @@ const topicRecordOverhead = 64
 func topicTombstones(v *topicView) []topicWrite {
 	var tombstones []topicWrite
 	size := 0
-	for recordKey := range v.garbage {
+	for recordKey := range v.needless {
 		if size += topicRecordOverhead + len(recordKey); size > topicWriteBudget {
 			break
 		}

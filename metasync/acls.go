@@ -66,7 +66,7 @@ func (s *aclSync) Sync(ctx context.Context, round Round) (report Report, err err
 	if err := s.exclude(round.Exclusions); err != nil {
 		return report, err
 	}
-	if s.snapshot, err = round.book().Read(ctx, s.snapshot); err != nil || ledger.Dormant(s.snapshot.Topics) {
+	if s.snapshot, err = round.book().Glance(ctx, s.snapshot); err != nil || ledger.Dormant(s.snapshot.Topics) {
 		return report, err
 	}
 	facts := s.facts(ctx, round)

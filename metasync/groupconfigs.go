@@ -115,7 +115,7 @@ func (r *groupConfigRound) run(ctx context.Context, rules GroupRules) error {
 // readSource gives the configs that should follow, by the destination's group. Own lists the groups for which the mirror has set some.
 // A group is left out if there is nothing to do for it, if its configs are unknown, or if it has failed over.
 func (r *groupConfigRound) readSource(ctx context.Context, filter pattern.Filter, listed, own []string) (map[string]map[string]setting.Wanted, error) {
-	snapshot, err := r.book().Read(ctx, ledger.Snapshot{})
+	snapshot, err := r.book().Glance(ctx, ledger.Snapshot{})
 	if err != nil {
 		return nil, err
 	}

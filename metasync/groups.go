@@ -74,7 +74,7 @@ func (g *groupSync) Sync(ctx context.Context, round Round) (report Report, err e
 	if err := dropUnsupported(ctx, round, view.Source.Groups, &report); err != nil {
 		return report, err
 	}
-	if g.snapshot, err = round.book().Read(ctx, g.snapshot); err != nil {
+	if g.snapshot, err = round.book().Glance(ctx, g.snapshot); err != nil {
 		return report, err
 	}
 	names := groups.NamesIn(g.snapshot)
@@ -156,11 +156,12 @@ func (g *groupSync) readCopies(ctx context.Context, round Round, view *groups.Vi
 	if source, view.Metadata, topics, err = round.describeIntact(ctx, g.snapshot, topics, report); err != nil {
 		return err
 	}
-	view.Ends = round.destination().HighWatermarks(ctx, view.Metadata.Logs(topics...)...)
-	if g.snapshot, err = round.book().Read(ctx, g.snapshot); err != nil {
+	logs := view.Metadata.Logs(topics...)
+	view.Ends = round.destination().HighWatermarks(ctx, logs...)
+	if g.snapshot, err = round.book().ReadCovering(ctx, g.snapshot, logs, view.Ends); err != nil {
 		return err
 	}
-	g.memory, err = round.book().Groups.Refresh(ctx, g.memory)
+	g.memory, err = round.book().Groups.Glance(ctx, g.memory)
 	view.Snapshot, view.Memory, view.Filling = g.snapshot, g.memory.Rows, make(map[string]bool)
 	for _, key := range topics {
 		view.Filling[key] = g.snapshot.Filling(key) || g.snapshot.AwaitsCleaning(key)

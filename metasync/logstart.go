@@ -40,7 +40,7 @@ func (s sighting) observe(start int64, now time.Time) sighting {
 
 func (l *logStart) Sync(ctx context.Context, round Round) (report Report, err error) {
 	// The snapshot is not kept between rounds: with thousands of partitions it takes megabytes, and rounds are rare.
-	snapshot, err := round.book().Read(ctx, ledger.Snapshot{})
+	snapshot, err := round.book().Glance(ctx, ledger.Snapshot{})
 	if err != nil {
 		return report, err
 	}

@@ -41,7 +41,7 @@ func (t *topics) Sync(ctx context.Context, round Round) (report Report, err erro
 	}
 	book := round.book()
 	round.masks = masking.From(ctx)
-	if t.snapshot, err = book.Read(ctx, t.snapshot); err != nil || ledger.Dormant(t.snapshot.Topics) && len(t.snapshot.Control.Requests) == 0 {
+	if t.snapshot, err = book.Glance(ctx, t.snapshot); err != nil || ledger.Dormant(t.snapshot.Topics) && len(t.snapshot.Control.Requests) == 0 {
 		return report, err
 	}
 	source, err := round.listSource(ctx, t.rules, t.snapshot)
@@ -54,7 +54,7 @@ func (t *topics) Sync(ctx context.Context, round Round) (report Report, err erro
 		t.takeRequests(ctx, round, source),
 		rebuildTopics(ctx, round, t.rules.selection.Work(source, t.snapshot).Rebuild),
 	)
-	if t.snapshot, err = book.Read(ctx, t.snapshot); err != nil {
+	if t.snapshot, err = book.Glance(ctx, t.snapshot); err != nil {
 		return report, err
 	}
 	work := t.rules.selection.Work(source, t.snapshot)

@@ -81,7 +81,7 @@ func (h *host) run(ctx context.Context) (err error) {
 	h.keeper, h.fault = keeper, nil
 	h.mu.Unlock()
 
-	working, stopWork := context.WithCancel(ctx)
+	working, stopWork := context.WithCancel(keeper.Follower.In(ctx))
 	defer stopWork()
 	var keeperErr, sourceErr error
 	var background sync.WaitGroup
@@ -96,6 +96,10 @@ func (h *host) run(ctx context.Context) (err error) {
 	})
 	background.Go(func() { h.report(working) })
 	background.Go(func() { h.watchStatus(working) })
+	background.Go(func() {
+		leads := func() bool { return keeper.Peek().Slots.Has(ownership.MetadataSlot) }
+		reporter.PruneHistory(working, h.book, h.config.historyRetention, leads, h.logger)
+	})
 
 	workErr := h.work(working)
 	stopWork()

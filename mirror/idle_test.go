@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"flag"
+	"fmt"
+	"slices"
 	"strconv"
 	"sync/atomic"
 	"testing"
@@ -16,15 +18,16 @@ import (
 	"github.com/clustermirror/clustermirror/mirror"
 )
 
-var idleTopics = flag.Int("idle-topics", 6, "how many topics of 50 idle partitions to mirror")
+var idleTopics = flag.Int("idle-topics", 20, "how many topics of 50 idle partitions to mirror")
 
 // meteredStore counts the bytes of the keys and values that pass in either direction.
 type meteredStore struct {
 	*coordinator.MemoryStore
-	bytes atomic.Int64
+	bytes, calls atomic.Int64
 }
 
 func (s *meteredStore) count(entries ...coordinator.Entry) {
+	s.calls.Add(1)
 	for _, entry := range entries {
 		s.bytes.Add(int64(len(entry.Key) + len(entry.Value)))
 	}
@@ -44,7 +47,7 @@ func (s *meteredStore) List(ctx context.Context, prefix string) ([]coordinator.E
 
 func (s *meteredStore) ListChanges(ctx context.Context, prefix string, since coordinator.Cursor) (coordinator.Changes, error) {
 	changes, err := s.MemoryStore.ListChanges(ctx, prefix, since)
-	s.count(changes.Entries...)
+	s.count(append(changes.Entries, coordinator.Entry{Key: prefix + string(since) + string(changes.Cursor)})...)
 	return changes, err
 }
 
@@ -55,26 +58,105 @@ func (s *meteredStore) Swap(ctx context.Context, key string, expected coordinato
 	return s.MemoryStore.Swap(ctx, key, expected, value)
 }
 
+// idleMirror runs a mirror of topics of 50 partitions, each with a record, and with a group that has committed in up to 1,000 of them.
+func idleMirror(t *testing.T, store coordinator.Store, topics int) (race, *mirror.Mirror) {
+	r := race{t, brokermodel.New(brokermodel.Options{Name: "east", Brokers: 1}), brokermodel.New(brokermodel.Options{Name: "west", Brokers: 1}), store}
+	t.Cleanup(r.source.Close)
+	t.Cleanup(r.destination.Close)
+	for i := range topics {
+		topic := "idle" + strconv.Itoa(i)
+		mirrortest.Must(t, "create a topic", r.source.CreateTopic(topic, 50, nil))
+		for partition := range int32(50) {
+			tp := brokermodel.TopicPartition{Topic: topic, Partition: partition}
+			if r.source.Append(tp, brokermodel.Record{Value: []byte("value")}); i < 20 {
+				r.source.CommitOffset("billing", tp, 1)
+			}
+		}
+	}
+	m, _ := r.run(mirror.WithTopics("idle.*"))
+	mirrortest.Must(t, "catch up", m.WaitCaughtUp(t.Context()))
+	settle()
+	return r, m
+}
+
+// wantLoad measures over two rounds of the metadata syncs.
+func (s *meteredStore) wantLoad(t *testing.T, state string, limit int64) {
+	t.Helper()
+	const seconds = 60
+	s.bytes.Store(0)
+	s.calls.Store(0)
+	time.Sleep(seconds * time.Second)
+	perSecond := s.bytes.Load() / seconds
+	if t.Logf("%s, the store sees %d bytes and %d calls a second", state, perSecond, s.calls.Load()/seconds); perSecond > limit {
+		t.Errorf("the limit is %d bytes", limit)
+	}
+}
+
+// The limits are a tenth of what the first release takes.
+func TestAStoreWithOnlyFourMethodsIsSeldomListed(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store := &meteredStore{MemoryStore: coordinator.NewMemoryStore()}
+		r, _ := idleMirror(t, struct{ coordinator.Store }{store}, *idleTopics)
+		store.wantLoad(t, "idle", int64(*idleTopics)*11_000)
+		ctx, admin := r.admin()
+		began := time.Now()
+		_, err := admin.Pause(ctx, "dr", mirror.OnTopics("idle0"))
+		if mirrortest.Must(t, "pause", err); time.Since(began) > 2*time.Second {
+			t.Errorf("the host took %v to obey", time.Since(began))
+		}
+		_, err = admin.Stop(ctx, "dr")
+		mirrortest.Must(t, "stop", err)
+		settle()
+		store.wantLoad(t, "with every topic stopped", int64(*idleTopics)*9_500)
+	})
+}
+
+func TestHostsOnAStoreWithOnlyFourMethodsSeeEachOthersWork(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store := &meteredStore{MemoryStore: coordinator.NewMemoryStore()}
+		r, first := idleMirror(t, struct{ coordinator.Store }{store}, 4)
+		second, stopSecond := r.run(mirror.WithTopics("idle.*"))
+		store.wantLoad(t, "with two hosts", 2*4*11_000)
+		for range 20 {
+			time.Sleep(700 * time.Millisecond)
+			if !first.Status().CaughtUp() || !second.Status().CaughtUp() {
+				t.Fatalf("an idle mirror stands at %+v and %+v", first.Status().Standing(), second.Status().Standing())
+			}
+		}
+		// The hosts take turns with a topic's partitions.
+		for partition := range int32(4) {
+			r.destination.Append(brokermodel.TopicPartition{Topic: "idle0", Partition: partition}, brokermodel.Record{Value: []byte("foreign")})
+			mirrortest.Must(t, "wait for its host", awaitFailed(partition+1, first, second))
+		}
+		stopSecond()
+		last := brokermodel.TopicPartition{Topic: "idle1", Partition: 1}
+		for partition := range int32(50) {
+			r.source.Append(brokermodel.TopicPartition{Topic: "idle1", Partition: partition}, brokermodel.Record{Value: []byte("more")})
+		}
+		r.source.CommitOffset("billing", last, 2)
+		if time.Sleep(7 * time.Second); r.destination.GroupOffset("billing", last) != 2 {
+			t.Errorf("after a handover the group is at %d", r.destination.GroupOffset("billing", last))
+		}
+	})
+}
+
+// awaitFailed wants both hosts to show that many failed partitions soon after one of them does.
+func awaitFailed(count int32, hosts ...*mirror.Mirror) error {
+	shows := func(m *mirror.Mirror) bool { return m.Status().Standing().States[mirror.Failed] == int(count) }
+	for began := time.Now(); !slices.ContainsFunc(hosts, shows) && time.Since(began) < time.Minute; {
+		time.Sleep(100 * time.Millisecond)
+	}
+	if time.Sleep(2 * time.Second); !shows(hosts[0]) || !shows(hosts[1]) {
+		return fmt.Errorf("the hosts show %+v and %+v", hosts[0].Status().Standing(), hosts[1].Status().Standing())
+	}
+	return nil
+}
+
 func TestIdlePartitionsCostTheStoreLittleAndStayWatched(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		store := &meteredStore{MemoryStore: coordinator.NewMemoryStore()}
-		r := race{t, brokermodel.New(brokermodel.Options{Name: "east", Brokers: 1}), brokermodel.New(brokermodel.Options{Name: "west", Brokers: 1}), store}
-		t.Cleanup(r.source.Close)
-		t.Cleanup(r.destination.Close)
-		for i := range *idleTopics {
-			mirrortest.Must(t, "create a topic", r.source.CreateTopic("idle"+strconv.Itoa(i), 50, nil))
-		}
-		m, _ := r.run(mirror.WithTopics("idle.*"))
-		mirrortest.Must(t, "catch up", m.WaitCaughtUp(t.Context()))
-		settle()
-
-		const seconds = 60
-		store.bytes.Store(0)
-		time.Sleep(seconds * time.Second)
-		perSecond := store.bytes.Load() / seconds
-		if t.Logf("the store sees %d bytes a second", perSecond); perSecond > 10_000 {
-			t.Error("that is too much")
-		}
+		r, m := idleMirror(t, store, *idleTopics)
+		store.wantLoad(t, "idle", 10_000)
 
 		ctx, admin := r.admin()
 		describe := func() mirror.Status {

@@ -45,6 +45,7 @@ type config struct {
 	bufferMemory               int64
 	passThrough                bool
 	sessionTimeout             time.Duration
+	historyRetention           time.Duration
 	policy                     Policy
 	metadataInterval           time.Duration
 	events                     chan<- Event
@@ -109,9 +110,10 @@ func (c config) spelled() map[string]string {
 		"deleted.topics.policy":        map[bool]string{false: "halt", true: "delete"}[c.topics.DeleteCopies],
 		"groups.hold.max.ms":           fmt.Sprint(max(0, c.groups.MaxHold.Milliseconds())),
 		hostoptions.AtomicKey:          list(c.atomicTopics), "transactions.atomic.groups": list(c.atomicGroups),
-		"quotas.include": list(c.quotas),
-		"synchronizers":  list(synchronizers),
-		"masks":          list(lists.Map(c.masks, func(mask Mask) string { return mask.Version + " for " + list(mask.Topics) })),
+		"history.retention.ms": fmt.Sprint(c.historyRetention.Milliseconds()),
+		"quotas.include":       list(c.quotas),
+		"synchronizers":        list(synchronizers),
+		"masks":                list(lists.Map(c.masks, func(mask Mask) string { return mask.Version + " for " + list(mask.Topics) })),
 	}
 }
 
@@ -310,6 +312,12 @@ func WithSessionTimeout(timeout time.Duration) Option {
 // synced (metadata.refresh.interval.ms). The default is 30 s.
 func WithMetadataRefreshInterval(interval time.Duration) Option {
 	return atLeast("metadata.refresh.interval.ms", interval, minInterval, func(c *config) *time.Duration { return &c.metadataInterval })
+}
+
+// WithHistoryRetention has the entries of [Admin.History] deleted once they are that old (history.retention.ms).
+// The default, 0, keeps them for good. The host that syncs the metadata deletes them, and goes by its own clock.
+func WithHistoryRetention(retention time.Duration) Option {
+	return atLeast("history.retention.ms", retention, 0, func(c *config) *time.Duration { return &c.historyRetention })
 }
 
 // WithLogger sets where to log. By default nothing is logged.

@@ -131,7 +131,7 @@ type completenessSync struct{}
 
 func (completenessSync) Sync(ctx context.Context, round metasync.Round) (report metasync.Report, err error) {
 	book := ledger.Open(round.Store, round.DestinationClusterID).Book(round.Mirror).WithoutReports()
-	snapshot, err := book.Read(ctx, ledger.Snapshot{})
+	snapshot, err := book.Glance(ctx, ledger.Snapshot{})
 	if err != nil || len(round.Topics) == 0 {
 		return report, err
 	}

@@ -59,6 +59,7 @@ var mirrorKeys = []mirrorKey{
 	{Key{"position.group", "A consumer group on the source to which the mirror commits its position (none)."}, text(mirror.WithPositionGroup, "the name of a group")},
 	{Key{"buffer.memory", "Bytes fetched and not yet written (134217728)."}, number(mirror.WithBufferMemory, "at least 1048576")},
 	{Key{"batches.merge", "Whether batches are merged where that is faster; false takes the least CPU (true)."}, boolean(mirror.WithBatchMerging)},
+	{Key{"history.retention.ms", "How long the history keeps an entry; 0 is for good (0)."}, millis(mirror.WithHistoryRetention, "at least 0")},
 	{Key{"session.timeout.ms", "How long a dead host holds its partitions (10000)."}, millis(mirror.WithSessionTimeout, "from 500 to 3600000")},
 }
 

@@ -30,7 +30,7 @@ type Meter struct {
 
 // Measure does one round for the host with that ID, and says when the next is due: after a second, or a millisecond for each partition.
 func (p *Meter) Measure(ctx context.Context, m Mirror, host string, mayWrite func() error) (next time.Duration, err error) {
-	if p.snapshot, err = m.Book.Read(ctx, p.snapshot); err != nil {
+	if p.snapshot, err = m.Book.Glance(ctx, p.snapshot); err != nil {
 		return 0, err
 	}
 	if p.snapshot.Recovery.Version != p.stored {

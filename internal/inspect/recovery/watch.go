@@ -118,8 +118,9 @@ func (w *Watch[T]) Check(ctx context.Context, m Mirror) (map[string]Copy, ledger
 		return nil, w.snapshot, fmt.Errorf("reaching the destination: %w", err)
 	}
 	// The ends are read before the offset maps, so that each map covers all records below its end.
-	ends := m.Destination.HighWatermarks(asking, destination.Logs(m.Topics...)...)
-	snapshot, err := m.Book.Read(ctx, w.snapshot)
+	logs := destination.Logs(m.Topics...)
+	ends := m.Destination.HighWatermarks(asking, logs...)
+	snapshot, err := m.Book.ReadCovering(ctx, w.snapshot, logs, ends)
 	if err != nil {
 		return nil, w.snapshot, err
 	}

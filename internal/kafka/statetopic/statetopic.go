@@ -2,7 +2,10 @@
 // same.
 package statetopic
 
-import "strconv"
+import (
+	"regexp"
+	"strconv"
+)
 
 // Replicas gives the chosen replication factor, or the default for a cluster of that many brokers if chosen is 0.
 func Replicas(chosen, brokers int) int {
@@ -23,3 +26,9 @@ func SafetyConfigs(replicas int) map[string]*string {
 		"unclean.leader.election.enable": new("false"),
 	}
 }
+
+var disposable = regexp.MustCompile(`^[^/]+/(mirrors/[^/]+/(hosts|reports)|history)/`)
+
+// Disposable reports whether a key is a host's record, a page of its report, or an entry of a history. Each start and each action makes
+// such keys anew. They have a random part, so only one process ever creates each, and one that comes back is merely deleted again.
+func Disposable(key string) bool { return disposable.MatchString(key) }

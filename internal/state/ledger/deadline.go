@@ -24,6 +24,24 @@ type timedStore struct {
 	store coordinator.Store
 	// again, if set, is asked after each time-out of a call whether to make the call once more.
 	again func(timeouts int, err error) bool
+	// fleeting is set for prefixes that come and go, whose listings a [Follower] must not keep.
+	fleeting bool
+}
+
+// lister is nil unless the store can list changes.
+func (s timedStore) lister() coordinator.ChangeLister {
+	if lister, can := s.store.(coordinator.ChangeLister); can && lister.ListsChangesOf(s.store) {
+		return lister
+	}
+	return nil
+}
+
+// listTable is List in any order, and spares the store what the host has read before.
+func (s timedStore) listTable(ctx context.Context, prefix string) ([]coordinator.Entry, error) {
+	if f := followerIn(ctx); f != nil && !s.fleeting && s.lister() != nil {
+		return f.list(ctx, s, prefix)
+	}
+	return s.List(ctx, prefix)
 }
 
 func (s timedStore) Get(ctx context.Context, key string) (coordinator.Entry, error) {
@@ -36,8 +54,8 @@ func (s timedStore) List(ctx context.Context, prefix string) ([]coordinator.Entr
 
 // listSince gives what has changed since a cursor if the store can tell, and else every entry.
 func (s timedStore) listSince(ctx context.Context, prefix string, since coordinator.Cursor) (listing, error) {
-	lister, can := s.store.(coordinator.ChangeLister)
-	if !can || !lister.ListsChangesOf(s.store) {
+	lister := s.lister()
+	if lister == nil {
 		entries, err := s.List(ctx, prefix)
 		return listing{Changes: coordinator.Changes{Entries: entries}, whole: true}, err
 	}
@@ -51,10 +69,12 @@ func (s timedStore) listSince(ctx context.Context, prefix string, since coordina
 // Swap is safe to repeat, since only one attempt can find the expected version. A conflict may then be with the caller's own earlier
 // attempt. Table.Update copes with that by reading the record again.
 func (s timedStore) Swap(ctx context.Context, key string, expected coordinator.Version, value []byte) (coordinator.Version, error) {
+	defer noteWrite(ctx, key, false)
 	return call(ctx, s, func(ctx context.Context) (coordinator.Version, error) { return s.store.Swap(ctx, key, expected, value) })
 }
 
 func (s timedStore) Delete(ctx context.Context, key string, expected coordinator.Version) error {
+	defer noteWrite(ctx, key, true)
 	_, err := call(ctx, s, func(ctx context.Context) (struct{}, error) { return struct{}{}, s.store.Delete(ctx, key, expected) })
 	return err
 }

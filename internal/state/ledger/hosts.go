@@ -38,6 +38,8 @@ type Host struct {
 	Name string `json:"name,omitempty"`
 	// Options holds, by key, those of the host's options that concern the whole mirror. A host of an older release leaves it nil.
 	Options map[string]string `json:"options,omitempty"`
+	// Changes rises when the host has written to the book, which tells the other hosts to list it. See [Book.Glance].
+	Changes int64 `json:"changes,omitempty"`
 }
 
 // Census tells live hosts from dead ones by watching their records, so it compares no two machines' clocks.

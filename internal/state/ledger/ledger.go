@@ -13,6 +13,7 @@ import (
 	"net/url"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"go.uber.org/multierr"
@@ -20,6 +21,8 @@ import (
 	"github.com/clustermirror/clustermirror/coordinator"
 	"github.com/clustermirror/clustermirror/coordinator/lifecycle"
 	"github.com/clustermirror/clustermirror/internal/kafka/cluster"
+	"github.com/clustermirror/clustermirror/internal/plumbing/lists"
+	"github.com/clustermirror/clustermirror/internal/plumbing/parallel"
 )
 
 // Definition registers a mirror. It holds no secret.
@@ -181,13 +184,25 @@ func (b Book) Record(ctx context.Context, entry lifecycle.Transition) error {
 	}
 	for i, chunk := range chunks {
 		entry.Subjects = chunk
-		name := fmt.Sprintf("%020d-%04d-%.6s", entry.At.UnixNano(), i, rand.Text())
+		name := fmt.Sprintf("%s-%04d-%.6s", historyName(entry.At), i, rand.Text())
 		// The key is new, so a conflict can only be with an earlier attempt at this very write.
 		if _, err := b.History.Put(ctx, name, coordinator.Absent, entry); err != nil && !errors.Is(err, coordinator.ErrConflict) {
 			return err
 		}
 	}
 	return nil
+}
+
+// historyName is how the name of an entry from that time begins. Names sort by time.
+func historyName(at time.Time) string { return fmt.Sprintf("%020d", max(0, at.UnixNano())) }
+
+// PruneHistory deletes the entries from before a time, except those that cannot be read, which may be a newer release's.
+func (b Book) PruneHistory(ctx context.Context, before time.Time) error {
+	rows, err := b.History.List(ctx)
+	old := lists.Keys(rows, func(name string, row Row[lifecycle.Transition]) bool {
+		return row.Err == nil && name < historyName(before)
+	})
+	return cmp.Or(err, cmp.Or(parallel.Map(old, func(name string) error { return b.History.Delete(ctx, name, rows[name].Version) })...))
 }
 
 // PartitionName is a partition's name in Book.Partitions.
@@ -199,9 +214,19 @@ func PartitionName(tp lifecycle.TopicPartition) string {
 func (l Ledger) Definition(ctx context.Context, mirror string) (Row[Definition], error) {
 	row, err := l.Definitions.Get(ctx, mirror)
 	if err == nil && !row.Exists() {
-		err = fmt.Errorf("%w %q: check the name, and that the address is the destination's", lifecycle.ErrUnknownMirror, mirror)
+		err = fmt.Errorf("%w %q: looked %s; check the name, that the address is the destination's, and that the mirror's hosts use this store",
+			lifecycle.ErrUnknownMirror, mirror, l.place())
 	}
 	return row, err
+}
+
+// place names a user's store only by its type, since anything else about it may hold a password.
+func (l Ledger) place() string {
+	id, _ := url.PathUnescape(strings.TrimSuffix(l.prefix, "/"))
+	if store, inKafka := l.store.store.(*coordinator.TopicStore); inKafka {
+		return fmt.Sprintf("in the topic %s, among the mirrors into cluster %q", store.Topic(), id)
+	}
+	return fmt.Sprintf("in the given store (%T), among the mirrors into cluster %q", l.store.store, id)
 }
 
 // Draft copies the state into memory, under new versions, for a rehearsal to change.

@@ -42,6 +42,7 @@ func TestADeadHostsFiguresStayAsStaleUntilThereAreNewer(t *testing.T) {
 		return Row[Report]{Version: 1, Value: Report{At: now.Add(-age), ValidMillis: 10_000, Partitions: []lifecycle.Progress{progress}}}
 	}
 	snapshot := Snapshot{
+		Topics:  map[string]Row[Topic]{"t": {Version: 1}},
 		Hosts:   map[string]Row[Host]{"new": {Version: 1, Value: Host{At: now, LeaseMillis: 10_000}}},
 		Reports: map[string]Row[Report]{"old/1": report(time.Minute, lifecycle.Reading{Offset: 5, At: now.Add(-time.Minute)}), "new/1": report(0, lifecycle.Reading{})},
 	}

@@ -20,6 +20,9 @@ type listing struct {
 type Listed[T any] struct {
 	Rows   map[string]Row[T]
 	cursor coordinator.Cursor
+	// These two say under which barrier, and when, [Table.Glance] has made the listing.
+	shared *sharing
+	listed stamp
 }
 
 // Refresh lists a table, and reads and decodes as little as it can of what an earlier listing has.

@@ -6,6 +6,7 @@ import (
 	"reflect"
 	"strconv"
 	"testing"
+	"time"
 
 	"github.com/clustermirror/clustermirror/coordinator"
 )
@@ -51,6 +52,7 @@ func TestASnapshotFromChangesEqualsOneFromAListing(t *testing.T) {
 	store, random := &meteredLister{MemoryStore: coordinator.NewMemoryStore()}, rand.New(rand.NewPCG(1, 1))
 	book, plain := Open(store, "c").Book("m"), Open(struct{ coordinator.Store }{store}, "c").Book("m")
 	records := func(s Snapshot) Snapshot {
+		s.listed, s.barrierSeen = stamp{}, time.Time{}
 		s.Revision, s.Census, s.cursor = 0, Census{}, ""
 		return s
 	}

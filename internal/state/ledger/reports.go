@@ -32,6 +32,8 @@ type Report struct {
 	SkippedAt map[lifecycle.SyncKind]time.Time `json:"skippedAt,omitempty"`
 	// Confirmed is set only on page 0.
 	Confirmed Confirmation `json:"confirmed,omitzero"`
+	// Changes is [Host.Changes] as it was when the page was written.
+	Changes int64 `json:"changes,omitempty"`
 }
 
 // ReportName is a page's name in Book.Reports.
@@ -50,7 +52,7 @@ func (s Snapshot) WithOwnReport(id string, own Report) Snapshot {
 	own.Sequence = s.NextSequence()
 	reports[ReportName(id, 0)] = Row[Report]{Value: own}
 	// These reports are not the store's, so no read may go on from here.
-	s.Reports, s.self, s.cursor = reports, id, ""
+	s.Reports, s.self, s.cursor, s.listed = reports, id, "", stamp{}
 	return s
 }
 
@@ -262,7 +264,8 @@ func (s Snapshot) Unsynced(barrier int64, kinds ...lifecycle.SyncKind) error {
 	return nil
 }
 
-// ObsoleteReports names the reports that can be deleted: their hosts have gone, and newer reports have replaced all their figures.
+// ObsoleteReports names the reports that can be deleted: their hosts have gone, and newer reports have replaced all their figures,
+// or the topics have left the mirror.
 func (s Snapshot) ObsoleteReports() []string {
 	orphans := make(map[string]bool)
 	for name, row := range s.Reports {
@@ -274,7 +277,7 @@ func (s Snapshot) ObsoleteReports() []string {
 		return nil
 	}
 	for _, reported := range s.Reported(time.Now()) {
-		if !reported.Source.At.IsZero() && orphans[reported.measured] {
+		if !reported.Source.At.IsZero() && orphans[reported.measured] && s.Topics[reported.Topic].Exists() {
 			// Page 0 says when the host last confirmed the figures.
 			delete(orphans, reported.measured)
 			delete(orphans, ReportName(reportHost(reported.measured), 0))

@@ -9,6 +9,7 @@ import (
 
 	"github.com/clustermirror/clustermirror/coordinator"
 	"github.com/clustermirror/clustermirror/coordinator/lifecycle"
+	"github.com/clustermirror/clustermirror/internal/kafka/cluster"
 )
 
 // Snapshot is one complete read of a Book. It is shared, so nobody changes it.
@@ -35,23 +36,36 @@ type Snapshot struct {
 	// cursor is where the next read can go on from, and control the row behind Control.
 	cursor  coordinator.Cursor
 	control Row[Control]
+	// These serve [Book.Glance]: when the whole book was last listed, when the barrier was last seen to rise,
+	// and the ends of the destination's logs that were read before a listing.
+	listed      stamp
+	barrierSeen time.Time
+	covered     map[cluster.Log]int64
 }
 
 // sharingKey is the prefix of the book whose latest snapshot a context offers.
 type sharingKey string
 
+// sharing lasts for as long as the host runs its syncs under one barrier.
+type sharing struct{ latest func() Snapshot }
+
+func (b Book) sharedIn(ctx context.Context) *sharing {
+	shared, _ := ctx.Value(sharingKey(b.prefix)).(*sharing)
+	return shared
+}
+
 // Sharing gives a context under which a read of the book builds on the latest snapshot.
 // Otherwise each of a host's syncs would read, decode and keep a copy of its own.
 func (b Book) Sharing(ctx context.Context, latest func() Snapshot) context.Context {
-	return context.WithValue(ctx, sharingKey(b.prefix), latest)
+	return context.WithValue(ctx, sharingKey(b.prefix), &sharing{latest})
 }
 
 // Read gives the whole book as it is now. It decodes only what has changed since an earlier
 // snapshot of the same book, and asks for no more than that if the store is a [coordinator.ChangeLister].
 func (b Book) Read(ctx context.Context, earlier Snapshot) (Snapshot, error) {
-	base, asked := earlier, time.Now()
-	if latest, offered := ctx.Value(sharingKey(b.prefix)).(func() Snapshot); offered {
-		base = latest()
+	base, now := earlier, stamp{time.Now(), Changes(ctx)}
+	if shared := b.sharedIn(ctx); shared != nil {
+		base = shared.latest()
 	}
 	if base.Reports == nil && !b.skipsReports {
 		// The changes alone would not bring the reports that the earlier read has left out.
@@ -62,15 +76,23 @@ func (b Book) Read(ctx context.Context, earlier Snapshot) (Snapshot, error) {
 		return Snapshot{}, fmt.Errorf("listing state: %w", err)
 	}
 	snapshot := b.apply(read, base)
+	if snapshot.listed, snapshot.barrierSeen = now, base.barrierSeen; snapshot.Control.Barrier != base.Control.Barrier {
+		snapshot.barrierSeen = now.asked
+	}
+	return snapshot.after(earlier, now.asked)
+}
+
+// after adds what follows from the reader's previous snapshot.
+func (s Snapshot) after(earlier Snapshot, asked time.Time) (Snapshot, error) {
 	// An unreadable control record fails the whole read, since a host could otherwise miss a stop.
-	if err := snapshot.control.Err; err != nil {
+	if err := s.control.Err; err != nil {
 		return Snapshot{}, err
 	}
-	if snapshot.Revision = earlier.Revision; !sameRows(snapshot.Topics, earlier.Topics) || !sameRows(snapshot.Partitions, earlier.Partitions) {
-		snapshot.Revision++
+	if s.Revision = earlier.Revision; !sameRows(s.Topics, earlier.Topics) || !sameRows(s.Partitions, earlier.Partitions) {
+		s.Revision++
 	}
-	snapshot.Census = earlier.Census.Observe(snapshot.Hosts, asked, time.Now())
-	return snapshot, nil
+	s.Census, s.covered = earlier.Census.Observe(s.Hosts, asked, time.Now()), earlier.covered
+	return s, nil
 }
 
 // apply gives the book's records after a read that has gone on from base.

@@ -85,7 +85,7 @@ func (t Table[T]) Get(ctx context.Context, name string) (Row[T], error) {
 
 // List gives every record by name.
 func (t Table[T]) List(ctx context.Context) (map[string]Row[T], error) {
-	entries, err := t.store.List(ctx, t.prefix)
+	entries, err := t.store.listTable(ctx, t.prefix)
 	if err != nil {
 		return nil, fmt.Errorf("listing state: %w", err)
 	}
@@ -160,7 +160,10 @@ func (t Table[T]) Delete(ctx context.Context, name string, expected coordinator.
 }
 
 // under gives the records whose names begin with a topic's and a slash.
-func (t Table[T]) under(topic string) Table[T] { return Table[T]{t.store, t.prefix + topic + "/"} }
+func (t Table[T]) under(topic string) Table[T] {
+	t.store.fleeting = true
+	return Table[T]{t.store, t.prefix + topic + "/"}
+}
 
 // Drop removes a record if there is one, unless spare, which may be nil, says to keep it.
 func (t Table[T]) Drop(ctx context.Context, name string, spare func(T) bool) error {

@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"reflect"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"go.uber.org/multierr"
@@ -39,6 +40,8 @@ type Keeper struct {
 	ID string
 	// Changed fires when there is a new View.
 	Changed retry.Signal
+	// Follower is in the context of each term. The host puts it into its other contexts.
+	Follower *ledger.Follower
 
 	book    ledger.Book
 	logger  *slog.Logger
@@ -50,6 +53,8 @@ type Keeper struct {
 	renewed ledger.Host
 	// readsFail is set while the host cannot read the store.
 	readsFail bool
+	// refresh is set while a Refresh has yet to be served.
+	refresh atomic.Bool
 	// seenUnanswered is the stored record of unanswered writes, which this host has seen unchanged since unansweredSince.
 	seenUnanswered  ledger.Unanswered
 	unansweredSince time.Time
@@ -83,8 +88,10 @@ type Profile struct {
 func NewKeeper(ctx context.Context, client cluster.Client, book ledger.Book, profile Profile, logger *slog.Logger) *Keeper {
 	k := &Keeper{
 		ID: rand.Text(), Changed: retry.NewSignal(),
-		book: book, profile: profile, options: profile.Options, logger: logger, lease: newLease(ctx, profile.Session), wake: retry.NewSignal(),
+		book: book, profile: profile, options: profile.Options, logger: logger, wake: retry.NewSignal(),
 	}
+	k.Follower = ledger.NewFollower(book, k.ID, profile.Session)
+	k.lease = newLease(k.Follower.In(ctx), profile.Session)
 	k.member = &member{
 		client: client, group: GroupName(profile.Mirror), session: profile.Session, lease: k.lease, storeID: profile.StoreID,
 		hasCopies: func() bool { return profile.HasCopies || ledger.HasCopies(k.Peek().Topics) },
@@ -103,7 +110,7 @@ func (k *Keeper) SetOptions(options map[string]string) {
 // Run returns when ctx ends, or with an error that retrying cannot mend.
 func (k *Keeper) Run(ctx context.Context) error {
 	defer k.lease.close()
-	group, ctx := errgroup.WithContext(ctx)
+	group, ctx := errgroup.WithContext(k.Follower.In(ctx))
 	group.Go(func() error { return k.member.stayJoined(ctx) })
 	group.Go(func() error { k.member.heartbeat(ctx); return nil })
 	group.Go(func() error {
@@ -127,7 +134,7 @@ func (k *Keeper) step(ctx context.Context) error {
 	earlier := k.view
 	claim := ledger.Host{
 		Slots: uint64(assigned | k.inUse | earlier.Slots), Acknowledged: k.acknowledged, Released: k.released, Waiting: k.waiting, Format: ledger.Format,
-		Options: k.options,
+		Options: k.options, Changes: ledger.Changes(ctx),
 	}
 	k.mu.Unlock()
 	if k.readsFail {
@@ -144,8 +151,13 @@ func (k *Keeper) step(ctx context.Context) error {
 	}
 
 	view := View{Term: k.lease.Term(), Asked: time.Now(), Barrier: earlier.Control.Barrier}
+	read := k.book.Glance
+	// Nothing that was learned in one term holds in the next.
+	if k.refresh.Swap(false) || k.readsFail || view.Term != earlier.Term {
+		read = k.book.Read
+	}
 	var err error
-	view.Snapshot, err = k.book.Read(ctx, earlier.Snapshot)
+	view.Snapshot, err = read(ctx, earlier.Snapshot)
 	if k.readsFail = err != nil; k.readsFail {
 		return err
 	}
@@ -199,19 +211,6 @@ func (k *Keeper) renew(ctx context.Context, record ledger.Host) error {
 	return nil
 }
 
-// sweep removes dead hosts' records, once their slots are noted as having unanswered writes. Their reports hold the last known lag,
-// so those stay until newer ones replace them. Errors are dropped, since every host sweeps again at its next step.
-func (k *Keeper) sweep(ctx context.Context, snapshot ledger.Snapshot) {
-	for id, row := range snapshot.Hosts {
-		if id != k.ID && snapshot.Census.Dead(id) && row.Err == nil && k.addUnanswered(ctx, Slots(row.Value.Slots)) == nil {
-			_ = k.book.Hosts.Delete(ctx, id, row.Version)
-		}
-	}
-	for _, name := range snapshot.ObsoleteReports() {
-		_ = k.book.Reports.Delete(ctx, name, snapshot.Reports[name].Version)
-	}
-}
-
 // Peek gives the latest view without claiming its slots, so the caller must not write under it.
 func (k *Keeper) Peek() View {
 	k.mu.Lock()
@@ -258,8 +257,11 @@ func (k *Keeper) Settle(view View, left Leftover) {
 	}
 }
 
-// Refresh asks for a new view without waiting for the next regular one.
-func (k *Keeper) Refresh() { k.wake.Fire() }
+// Refresh asks for a view of all that is stored now, without waiting for the next regular one.
+func (k *Keeper) Refresh() {
+	k.refresh.Store(true)
+	k.wake.Fire()
+}
 
 // Leave is called after Run has returned. Clean says that no write is in flight. The host then gives up its slots, so that its
 // successor need not wait for the lease to run out.

@@ -51,6 +51,8 @@ func (r *Reporter) Publish(ctx context.Context, syncs ledger.Report, progress []
 		// The store may have another version after a write with an unknown outcome, or none if another host took this one for dead.
 		intact := state.Reports[ledger.ReportName(r.host, number)].Version == last.Version
 		switch {
+		case !news && intact && len(partitions) == 0:
+			// An empty page has nothing to keep current.
 		case !news && confirming && intact && !lagging(partitions):
 			syncs.Confirmed.Add(number, last.Version, partitions)
 		case failed == nil && (news || r.due(number)):
@@ -91,7 +93,7 @@ func (r *Reporter) awaitsConfirmation(next ledger.Confirmation) bool {
 }
 
 func (r *Reporter) write(ctx context.Context, number int, page ledger.Report) error {
-	page.At, page.ValidMillis = time.Now(), r.lease.Milliseconds()
+	page.At, page.ValidMillis, page.Changes = time.Now(), r.lease.Milliseconds(), ledger.Changes(ctx)
 	row, err := r.book.Reports.Put(ctx, ledger.ReportName(r.host, number), r.written[number].Version, page)
 	if errors.Is(err, coordinator.ErrConflict) {
 		row, err = r.book.Reports.Set(ctx, ledger.ReportName(r.host, number), page)

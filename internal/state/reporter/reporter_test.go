@@ -112,7 +112,7 @@ func TestWhichPagesAreWritten(t *testing.T) {
 			{"it ends", func() { r.must(r.book.Topics.Set(ctx, "t", ledger.Topic{State: lifecycle.Mirroring})); halfALease() }, []int{0}},
 			{"a page is left empty", func() { r.progress = r.progress[:pagePartitions] }, []int{2}},
 			{"few partitions are left", func() { r.progress = r.progress[:fewPartitions] }, []int{1}},
-			{"those are written again", halfALease, []int{0, 1, 2}},
+			{"those are written again, and the empty page is not", halfALease, []int{0, 1}},
 		} {
 			step.change()
 			if written := r.publish(); !slices.Equal(written, step.written) {
@@ -182,6 +182,7 @@ func TestTheHistoryHasEachFailureAndItsEndOnce(t *testing.T) {
 func TestADeadHostsFiguresKeepTheTimeOfTheirLastConfirmation(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newRig(t, pagePartitions)
+		r.must(r.book.Topics.Set(t.Context(), r.progress[0].Topic, ledger.Topic{}))
 		for range 6 {
 			r.renew(lease / 2)
 			r.readEnds()
@@ -190,6 +191,10 @@ func TestADeadHostsFiguresKeepTheTimeOfTheirLastConfirmation(t *testing.T) {
 		r.must(nil, r.book.Hosts.Drop(t.Context(), "h", nil))
 		if r.read(); len(r.state.ObsoleteReports()) > 0 || time.Since(r.reported(1).Source.At) != 0 {
 			t.Errorf("obsolete are %v, and the figure is %+v", r.state.ObsoleteReports(), r.reported(1).Source)
+		}
+		r.must(nil, r.book.Topics.Drop(t.Context(), r.progress[0].Topic, nil))
+		if r.read(); len(r.state.ObsoleteReports()) != 2 {
+			t.Errorf("once the topic has left, only %v are obsolete", r.state.ObsoleteReports())
 		}
 	})
 }
