@@ -30,7 +30,7 @@ func TestOnlyTheLoginsPullInTheirLibraries(t *testing.T) {
 	for library, login := range map[string]string{"github.com/aws/": "mskiam", "github.com/jcmturner/": "kerberos"} {
 		for _, line := range goList(t, "-f", `{{.ImportPath}}:{{join .Deps ","}}`, "./coordinator/...", "./failover/...", "./fetch/...", "./metasync/...", "./mirror/...") {
 			importer, dependencies, _ := strings.Cut(line, ":")
-			if got, want := strings.Contains(dependencies, library), importer == module+"/mirror/properties/"+login; got != want {
+			if got, want := strings.Contains(dependencies, library), importer == module+"/mirror/properties/"+login || importer == module+"/mirror/command"; got != want {
 				t.Errorf("that %s pulls in %s is %v, want %v", importer, library, got, want)
 			}
 		}
@@ -39,8 +39,8 @@ func TestOnlyTheLoginsPullInTheirLibraries(t *testing.T) {
 
 // A file that the command loads without them would tell its user to import a Go package.
 func TestTheCommandGivesEveryFileItsLogins(t *testing.T) {
-	for _, name := range goList(t, "-f", `{{join .GoFiles " "}}`, "./examples/kafka-mirrors") {
-		source, err := os.ReadFile("examples/kafka-mirrors/" + name)
+	for _, name := range goList(t, "-f", `{{join .GoFiles " "}}`, "./mirror/command") {
+		source, err := os.ReadFile("mirror/command/" + name)
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -72,7 +72,7 @@ func TestPackageExamplesUseOnlyThePublicAPI(t *testing.T) {
 }
 
 func TestExamplesUseOnlyThePublicAPI(t *testing.T) {
-	for _, imported := range goList(t, "-f", `{{join .Imports " "}}`, "./examples/...") {
+	for _, imported := range goList(t, "-f", `{{join .Imports " "}}`, "./examples/...", "./mirror/command") {
 		if strings.Contains(imported, "clustermirror/internal/") {
 			t.Errorf("an example imports %s", imported)
 		}

@@ -17,6 +17,7 @@ import (
 	"github.com/clustermirror/clustermirror/fetch/pooltest"
 	"github.com/clustermirror/clustermirror/metasync"
 	"github.com/clustermirror/clustermirror/mirror"
+	"github.com/clustermirror/clustermirror/mirror/command"
 	"github.com/clustermirror/clustermirror/mirror/properties"
 	"github.com/clustermirror/clustermirror/mirror/properties/kerberos"
 	"github.com/clustermirror/clustermirror/mirror/properties/mskiam"
@@ -157,4 +158,12 @@ var NewPool = fetch.NewPool
 
 var _ = func(t *testing.T) {
 	pooltest.Run(t, NewPool)
+}
+
+var _ = main
+
+var Open func(context.Context, string) (*coordinator.TopicStore, error)
+
+func main() {
+	command.Main(command.WithStore("consul", Open), command.WithDefaultStore("consul://state.internal/mirrors"))
 }

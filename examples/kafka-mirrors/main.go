@@ -1,74 +1,17 @@
-// Command kafka-mirrors hosts, inspects and fails over mirrors. It uses only the library's public API.
-// Run it with --help for its actions. The table in actions.go leads to the code of each.
+// Command kafka-mirrors hosts, inspects and fails over mirrors. Run it with --help for its actions.
+// To give it a store of your own, copy this file and add a line.
 package main
 
 import (
-	"context"
-	"errors"
-	"fmt"
-	"io"
-	"os"
-	"os/signal"
-	"syscall"
-
-	"github.com/clustermirror/clustermirror/mirror"
-	"github.com/clustermirror/clustermirror/mirror/properties"
+	"github.com/clustermirror/clustermirror/coordinator/etcdstore"
+	"github.com/clustermirror/clustermirror/coordinator/pgstore"
+	"github.com/clustermirror/clustermirror/mirror/command"
 )
-
-// The exit statuses, on which scripts depend.
-const (
-	exitDone   = 0
-	exitFailed = 1
-	exitUsage  = 2
-)
-
-// usageError is a mistake in the arguments or in a file that they name.
-type usageError struct{ error }
-
-func usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
 
 func main() {
-	ctx, restoreSignals := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	// A second signal ends the program at once.
-	context.AfterFunc(ctx, restoreSignals)
-	os.Exit(run(ctx, os.Args[1:], os.Stdin, os.Stdout, os.Stderr))
-}
-
-func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
-	c := &command{stdin: stdin, files: make(map[string]*properties.File)}
-	c.output = output{stdout: stdout, stderr: newConsole(stderr), printed: new(bool)}
-	err := c.parse(args)
-	if err != nil {
-		c.json = asksForJSON(args)
-	}
-	if c.jsonLog = c.json && c.action.name == "run"; err == nil {
-		err = c.loadFlow()
-	}
-	if err == nil {
-		err = c.action.do(ctx, c)
-	}
-	if err == nil {
-		return exitDone
-	}
-	return c.fail(err)
-}
-
-// fail reports an error and gives the exit status. With --json it makes sure that stdout has a JSON value.
-func (c *command) fail(err error) int {
-	status := exitFailed
-	if errors.As(err, new(usageError)) || errors.Is(err, mirror.ErrInvalid) {
-		status = exitUsage
-	}
-	if c.json && !*c.printed {
-		// If stdout is broken, the error still goes to stderr below.
-		_ = c.printJSON(c.heading(err))
-	}
-	if c.jsonLog {
-		c.logger().Error("failed", "error", err)
-		return status
-	}
-	if c.notef("kafka-mirrors: %v", err); status == exitUsage {
-		c.notef("Run kafka-mirrors --help for usage.")
-	}
-	return status
+	command.Main(
+		command.WithStore("postgres", pgstore.Open),
+		command.WithStore("postgresql", pgstore.Open),
+		command.WithStore("etcd", etcdstore.Open),
+	)
 }

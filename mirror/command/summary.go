@@ -1,0 +1,226 @@
+package command
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+	"unicode"
+	"unicode/utf8"
+
+	"go.uber.org/multierr"
+
+	"github.com/clustermirror/clustermirror/mirror"
+)
+
+// summary is the few lines that say what a failover does to applications. It is all of --status, and the head of a stop's report.
+type summary struct {
+	Safe  bool          `json:"safe"`
+	Risks []mirror.Risk `json:"risks"`
+	recoveryFields
+	// KnownLost and Undecided count offsets.
+	KnownLost    int64            `json:"knownLost"`
+	Undecided    int64            `json:"undecided"`
+	Transactions jsonTransactions `json:"transactions"`
+	Groups       []jsonGroup      `json:"groups"`
+	// ProposedHeadroom is null unless this is a dry run, and a host has measured the source's rates.
+	ProposedHeadroom *int64 `json:"proposedHeadroom"`
+
+	report mirror.FailoverReport
+}
+
+type recoveryFields struct {
+	RecoveryPoint *time.Time `json:"recoveryPoint"`
+	// RecoveryAgeMs is null unless the host that measured the recovery point is running.
+	RecoveryAgeMs *int64 `json:"recoveryAgeMs"`
+}
+
+func recoveryFieldsOf(point mirror.RecoveryPoint) recoveryFields {
+	return recoveryFields{ifEver(point.At), ifKnown(point.Age.Milliseconds(), point.AgeKnown)}
+}
+
+type jsonTransactions struct {
+	Topics []string `json:"topics"`
+	Whole  bool     `json:"whole"`
+	Reason string   `json:"reason"`
+}
+
+func jsonTransactionsOf(set mirror.Transactions) jsonTransactions {
+	return jsonTransactions{orEmpty(set.Topics), set.Whole, set.Reason}
+}
+
+type jsonGroup struct {
+	Group        string `json:"group"`
+	AgainAtLeast int64  `json:"againAtLeast"`
+	AgainAtMost  int64  `json:"againAtMost"`
+	Ahead        string `json:"ahead"`
+}
+
+func summaryOf(report mirror.FailoverReport) summary {
+	s := summary{
+		Safe: report.Safe(), Risks: orEmpty(report.Risks), recoveryFields: recoveryFieldsOf(report.RecoveryPoint),
+		Transactions: jsonTransactionsOf(report.Transactions), ProposedHeadroom: ifKnown(report.ProposedHeadroom, report.ProposedHeadroom > 0), report: report,
+		Groups: mapped(report.Groups, func(g mirror.GroupReport) jsonGroup {
+			return jsonGroup{g.Group, g.AgainAtLeast, g.AgainAtMost, g.Ahead}
+		}),
+	}
+	for _, topic := range report.Topics {
+		for _, p := range topic.Partitions {
+			s.KnownLost, s.Undecided = s.KnownLost+p.KnownLost, s.Undecided+p.Undecided
+		}
+	}
+	return s
+}
+
+// lines words the summary. Drained is set if the source is known to have no records beyond the copy.
+func (s summary) lines(name string, dryRun, drained bool) []string {
+	labelled := func(label string, texts ...string) (lines []string) {
+		for _, text := range texts {
+			lines, label = append(lines, fmt.Sprintf("%-16s%s", label, text)), ""
+		}
+		return lines
+	}
+	safety := labelled("SAFE", "Applications find consistent state, and lack only what the source took after the recovery point.")
+	if drained {
+		safety = labelled("SAFE", "Applications find all that the source had.")
+	}
+	if !s.Safe {
+		safety = labelled("NOT SAFE", mapped(s.Risks, func(risk mirror.Risk) string { return sentence(risk.Problem) })...)
+	}
+	return slices.Concat(
+		safety, labelled("RECOVERY POINT", recoveryText(s.report.RecoveryPoint)), labelled("KNOWN LOST", s.lossText()),
+		labelled("READ AGAIN", s.groupTexts()...), labelled("TRANSACTIONS", s.transactionTexts()...), labelled("NEXT", s.nextSteps(name, dryRun)...),
+	)
+}
+
+func sentence(text string) string {
+	first, size := utf8.DecodeRuneInString(text)
+	return string(unicode.ToUpper(first)) + strings.TrimSuffix(text[size:], ".") + "."
+}
+
+func recoveryText(point mirror.RecoveryPoint) string {
+	switch at := point.At.UTC().Format(time.RFC3339); {
+	case point.At.IsZero():
+		return "None is known."
+	case point.AgeKnown:
+		return fmt.Sprintf("%s, %v ago.", at, rounded(point.Age))
+	default:
+		return fmt.Sprintf("%s, about %v ago by this machine's clock.", at, age(point.At))
+	}
+}
+
+func (s summary) lossText() string {
+	var lacking []string
+	for _, topic := range s.report.Topics {
+		for _, p := range topic.Partitions {
+			if p.KnownLost > 0 {
+				lacking = append(lacking, partitionName(topic, p))
+			}
+		}
+	}
+	text := "No committed record."
+	if s.KnownLost > 0 {
+		text = fmt.Sprintf("%d committed offsets, in %s.", s.KnownLost, some(lacking))
+	}
+	if s.Undecided > 0 {
+		text += fmt.Sprintf(" %d offsets lie in or behind open transactions.", s.Undecided)
+	}
+	return text
+}
+
+// groupTexts has a line for each of the few groups that read most again, and one for the rest.
+func (s summary) groupTexts() (texts []string) {
+	const shown = 5
+	if len(s.Groups) == 0 {
+		return []string{"No group has a position in these topics."}
+	}
+	again := slices.DeleteFunc(slices.Clone(s.Groups), func(g jsonGroup) bool { return g.AgainAtMost == 0 })
+	slices.SortStableFunc(again, func(a, b jsonGroup) int { return cmp.Compare(b.AgainAtMost, a.AgainAtMost) })
+	for _, g := range again[:min(shown, len(again))] {
+		texts = append(texts, fmt.Sprintf("Group %q: %d to %d offsets.", g.Group, g.AgainAtLeast, g.AgainAtMost))
+	}
+	if len(again) > shown {
+		texts = append(texts, fmt.Sprintf("%d more groups: at most %d offsets each. --json lists them.", len(again)-shown, again[shown].AgainAtMost))
+	}
+	if exact := slices.DeleteFunc(slices.Clone(s.Groups), func(g jsonGroup) bool { return g.AgainAtMost > 0 }); len(exact) > 0 {
+		texts = append(texts, fmt.Sprintf("Nothing: %s.", some(mapped(exact, func(g jsonGroup) string { return strconv.Quote(g.Group) }))))
+	}
+	return texts
+}
+
+func (s summary) transactionTexts() (texts []string) {
+	set := s.Transactions
+	if set.Whole {
+		texts = lineAbout(set.Topics, "Whole, with their commits, in %s.")
+	} else {
+		texts = lineAbout(set.Topics, "NOT WHOLE in %s.")
+	}
+	var torn []string
+	for _, topic := range s.report.Topics {
+		if topic.Torn != "" && !slices.Contains(set.Topics, topic.Topic) {
+			torn = append(torn, topic.Topic)
+		}
+	}
+	if texts = append(texts, lineAbout(torn, "MAY BE TORN in %s.")...); len(texts) == 0 {
+		return []string{"None can be torn."}
+	}
+	return texts
+}
+
+func (s summary) nextSteps(name string, dryRun bool) []string {
+	steps := mapped(s.Risks, func(risk mirror.Risk) string { return sentence(risk.Remedy) })
+	stopped := !slices.ContainsFunc(s.report.Topics, func(t mirror.TopicReport) bool { return t.State != mirror.Stopped })
+	switch headroom := s.report.ProposedHeadroom; {
+	case stopped:
+		return append(steps, "Start the applications on this cluster, those of Kafka Streams with no local state.")
+	case !dryRun:
+		return steps
+	case headroom > 0:
+		steps = append(steps, fmt.Sprintf("With the source alive, --promote loses nothing. Without it: --stop --mirror %s --headroom %d", name, headroom))
+		if s.report.PeakRate > 0 {
+			steps = append(steps, fmt.Sprintf("If the source's writers go on unseen, add %d to that headroom for each second.", s.report.PeakRate))
+		}
+		return steps
+	}
+	return append(steps, "With the source alive, --promote loses nothing. Without it: --stop --mirror "+name)
+}
+
+// status is a dry run of a stop, of which it prints only the summary.
+func status(ctx context.Context, c *command) error {
+	report, err := withAdmin(ctx, c, defaultTimeout, func(ctx context.Context, admin *mirror.Admin) (mirror.FailoverReport, error) {
+		return admin.Stop(ctx, c.mirror, c.topics.options(mirror.DryRun())...)
+	})
+	if len(report.Topics) == 0 {
+		return cmp.Or(err, errors.New("the mirror has no topics, so there is nothing to fail over"))
+	}
+	s := summaryOf(report)
+	if err == nil {
+		err = s.objection(c.maxLoss)
+	}
+	if c.json {
+		return multierr.Append(err, c.printJSON(struct {
+			heading
+			summary
+		}{c.heading(err), s}))
+	}
+	return multierr.Append(err, c.printLines(s.lines(c.mirror, true, false)...))
+}
+
+// objection says why --status ends with exit status 1, if it does. MaxLoss is 0 for no limit.
+func (s summary) objection(maxLoss time.Duration) error {
+	switch point := s.report.RecoveryPoint; {
+	case !s.Safe:
+		return errors.New("a failover now is not safe")
+	case maxLoss == 0:
+		return nil
+	case !point.AgeKnown:
+		return errors.New("the host that measured the recovery point is not running, so nothing shows that a failover would lose less than --max-loss")
+	case point.Age > maxLoss:
+		return fmt.Errorf("a failover now could lose the source's last %v, which is more than --max-loss", rounded(point.Age))
+	}
+	return nil
+}
