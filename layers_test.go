@@ -52,6 +52,7 @@ var purePackages = map[string][]string{
 	"internal/inspect/status":    {"sync"}, // The syncs note their rounds from several goroutines.
 	"internal/kafka/batch":       nil,
 	"internal/metadata/scope":    nil,
+	"internal/plumbing/gonames":  nil,
 	"internal/plumbing/lists":    nil,
 	"internal/plumbing/pattern":  nil,
 	"internal/state/hostoptions": nil,

@@ -72,6 +72,9 @@ type Observer struct {
 	Wrote func(route Route, records, bytes int64)
 	// Faulted is called for each attempt at a partition that has failed.
 	Faulted func()
+	// WroteTo and FaultedAt are called after Wrote and Faulted, and not in their place. They give each topic's counts.
+	WroteTo   func(partition lifecycle.TopicPartition, route Route, records, bytes int64)
+	FaultedAt func(lifecycle.TopicPartition)
 	// Unanswered is called, before the partition is released, for a write that
 	// got no answer and so may still land. A stop fences such a partition, whether or not this is set.
 	Unanswered func(lifecycle.TopicPartition)

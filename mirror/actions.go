@@ -50,7 +50,8 @@ type TopicChange struct {
 // do hands an action to package control.
 func (a *Admin) do(ctx context.Context, mirror string, takes []optionName, options []ActionOption,
 	run func(action) (control.Outcome, error),
-) (Outcome, error) {
+) (_ Outcome, err error) {
+	defer a.config.wording.err(&err)
 	act, err := a.action(ctx, mirror, takes, options)
 	if err != nil {
 		return Outcome{}, err
@@ -124,7 +125,9 @@ var ErrRecordsMissing = failover.ErrRecordsMissing
 
 // Stop fails over after a disaster: when it returns nil, applications may write to the topics.
 // It needs no source and no host, and can be run again after an interruption. See [failover.Stop].
-func (a *Admin) Stop(ctx context.Context, mirror string, options ...ActionOption) (FailoverReport, error) {
+func (a *Admin) Stop(ctx context.Context, mirror string, options ...ActionOption) (report FailoverReport, err error) {
+	defer a.config.wording.err(&err)
+	defer a.config.wording.report(&report)
 	act, err := a.action(ctx, mirror, changing(onTopics, headroom), options)
 	if err != nil {
 		return FailoverReport{}, err
@@ -136,7 +139,9 @@ func promoting() []optionName { return changing(onTopics, headroom, quietFor, ac
 
 // Promote fails over with no loss, or undoes its steps when ctx ends, so give ctx a deadline.
 // It needs the source and a running host. See [failover.Promote].
-func (a *Admin) Promote(ctx context.Context, mirror string, source ClusterConfig, options ...ActionOption) (FailoverReport, error) {
+func (a *Admin) Promote(ctx context.Context, mirror string, source ClusterConfig, options ...ActionOption) (report FailoverReport, err error) {
+	defer a.config.wording.err(&err)
+	defer a.config.wording.report(&report)
 	from, err := a.openSource(source)
 	if err != nil {
 		return FailoverReport{}, err
@@ -159,6 +164,8 @@ type Reversal struct {
 
 // Reverse promotes the topics, and registers and starts them in the opposite mirror. It can be run again. See [failover.Reverse].
 func (a *Admin) Reverse(ctx context.Context, mirror string, source ClusterConfig, options ...ActionOption) (reversal Reversal, err error) {
+	defer a.config.wording.err(&err)
+	defer a.config.wording.report(&reversal.Promotion)
 	from, err := a.openSource(source)
 	if err != nil {
 		return reversal, err

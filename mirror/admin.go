@@ -32,8 +32,9 @@ type Admin struct {
 }
 
 // NewAdmin checks its arguments, and connects on first use. Close the Admin when done.
-func NewAdmin(destination ClusterConfig, options ...AdminOption) (*Admin, error) {
+func NewAdmin(destination ClusterConfig, options ...AdminOption) (_ *Admin, err error) {
 	config, err := configure(options)
+	defer config.wording.err(&err)
 	if err = multierr.Append(destination.validate(cluster.Destination), err); err != nil {
 		return nil, err
 	}
@@ -86,7 +87,9 @@ func (a *Admin) List(ctx context.Context) ([]Summary, error) {
 //
 // A host counts as live once this Admin has seen it renew its lease, whatever the two machines' clocks say.
 // So a call takes about a second, or up to five if a host has died, unless it follows soon after another.
-func (a *Admin) Describe(ctx context.Context, mirror string) (Status, error) {
+func (a *Admin) Describe(ctx context.Context, mirror string) (described Status, err error) {
+	defer a.config.wording.err(&err)
+	defer a.config.wording.status(&described)
 	book, _, err := a.destination.book(ctx, mirror)
 	if err != nil {
 		return Status{}, err
@@ -142,6 +145,7 @@ func (a *Admin) Stranded(ctx context.Context, mirror string, options ...ActionOp
 			return nil
 		})
 		if err != nil && !errors.Is(err, errEnough) {
+			a.config.wording.err(&err)
 			yield(nil, err)
 		}
 	}

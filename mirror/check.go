@@ -17,7 +17,9 @@ import (
 // destination would match, as [Admin.Start] would take them, and otherwise the mirror's. A paused or stopped topic is checked as if it were not.
 //
 // What is wrong with the clusters is in the result. The error is for a bad option, or for ctx.
-func (m *Mirror) Check(ctx context.Context, options ...ActionOption) (Preflight, error) {
+func (m *Mirror) Check(ctx context.Context, options ...ActionOption) (checked Preflight, err error) {
+	defer m.config.wording.err(&err)
+	defer m.config.wording.preflight(&checked)
 	act, err := newAction(m.name, []optionName{onTopics}, options)
 	if err != nil {
 		return Preflight{}, err

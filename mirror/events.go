@@ -3,11 +3,9 @@ package mirror
 import (
 	"context"
 	"fmt"
-	"maps"
 	"slices"
 	"time"
 
-	"github.com/clustermirror/clustermirror/fetch"
 	"github.com/clustermirror/clustermirror/internal/plumbing/retry"
 )
 
@@ -85,7 +83,7 @@ func (m *Mirror) origin() EventOrigin { return EventOrigin{Mirror: m.name, At: t
 
 func (m *Mirror) emit(event Event) {
 	select {
-	case m.config.events <- event:
+	case m.config.events <- m.config.wording.event(event):
 	default:
 		if m.config.events != nil {
 			m.count(func(t *Totals) { t.DroppedEvents++ })
@@ -116,46 +114,4 @@ func changes(origin EventOrigin, before, now PartitionStatus) (events []Event) {
 		}
 	}
 	return events
-}
-
-// Totals counts what one [Mirror] value has done on this host, over all of its runs.
-type Totals struct {
-	// Written has an entry for each route that was used.
-	Written map[fetch.Route]Volume
-	// CopyErrors counts the attempts at a partition that ended in a fault or a failure.
-	CopyErrors int64
-	// SyncErrors counts the rounds that ended in an error, by kind.
-	SyncErrors    map[SyncKind]int64
-	DroppedEvents int64
-}
-
-// Volume is what the destination has acknowledged. For padding, records are markers.
-type Volume struct{ Records, Bytes int64 }
-
-func (m *Mirror) count(change func(*Totals)) {
-	m.totalsMu.Lock()
-	defer m.totalsMu.Unlock()
-	change(&m.totals)
-}
-
-// Totals does no I/O.
-func (m *Mirror) Totals() Totals {
-	m.totalsMu.Lock()
-	defer m.totalsMu.Unlock()
-	counts := m.totals
-	counts.Written, counts.SyncErrors = maps.Clone(counts.Written), maps.Clone(counts.SyncErrors)
-	return counts
-}
-
-// observer turns what a pool does into totals and events.
-func (m *Mirror) observer() fetch.Observer {
-	return fetch.Observer{
-		Wrote: func(route fetch.Route, records, bytes int64) {
-			m.count(func(t *Totals) {
-				t.Written[route] = Volume{t.Written[route].Records + records, t.Written[route].Bytes + bytes}
-			})
-		},
-		Faulted:  func() { m.count(func(t *Totals) { t.CopyErrors++ }) },
-		Diverged: func(failure Failure, policy Policy) { m.emit(Diverged{m.origin(), &failure, policy}) },
-	}
 }

@@ -16,7 +16,7 @@ func ExampleNew() {
 	east, west := mirror.Cluster(kgo.SeedBrokers("east:9092")), mirror.Cluster(kgo.SeedBrokers("west:9092"))
 	_, err := mirror.New("dr", east, west, mirror.WithTopics("orders.*"), mirror.WithBufferMemory(100))
 	fmt.Println(errors.Is(err, mirror.ErrInvalid), err)
-	// Output: true invalid configuration: buffer.memory is 100 and must be at least 1048576
+	// Output: true invalid configuration: buffer.memory is 100 and must be at least 1048576 [in Go: WithBufferMemory for buffer.memory]
 }
 
 func ExampleAdmin_Stop() {

@@ -45,7 +45,8 @@ func (m *Mirror) Live() error {
 
 // Ready is for a readiness probe. It returns nil while the host has its lease, and so reaches the
 // destination and the store. A dead source, lag and FAILED partitions do not count: alert on those.
-func (m *Mirror) Ready() error {
+func (m *Mirror) Ready() (err error) {
+	defer m.config.wording.err(&err)
 	h := m.running()
 	if h == nil {
 		return ErrNotRunning
@@ -65,7 +66,8 @@ func (m *Mirror) Ready() error {
 // under load, and so waits for transactions that were open then. It covers the selected topics that no host has
 // seen yet, waits for a first topic if there is none, and leaves out paused and stopped ones. It returns a [*Failure] if one is FAILED.
 // [Mirror.Run] must be called too, before or after. If that has returned an error, so does WaitCaughtUp.
-func (m *Mirror) WaitCaughtUp(ctx context.Context) error {
+func (m *Mirror) WaitCaughtUp(ctx context.Context) (err error) {
+	defer m.config.wording.err(&err)
 	source, destination, err := m.config.connectBoth(m.source, m.destination)
 	if err != nil {
 		return err
@@ -88,7 +90,7 @@ func (m *Mirror) WaitCaughtUp(ctx context.Context) error {
 			return backoff.Permanent(failed)
 		}
 		if view.Topics == nil || view.Asked.Before(chosenBy) {
-			return errors.New(status.Because("the mirror has not read its state yet", fault))
+			return errors.New(status.Because("the mirror has not read its state yet", textOf(fault)))
 		}
 		destinationID, err := destination.clusterID(ctx)
 		if err == nil {
@@ -135,7 +137,8 @@ func recheckEnds(ctx context.Context, destination cluster.Client, recheck *statu
 // WaitSynced returns once the destination has the metadata that the source had when it was called: each kind of sync has had a good
 // round since, and its commits are applied. Commits wait for records, so it first does as [Mirror.WaitCaughtUp] does.
 // What a sync leaves undone on purpose does not hold it up, and shows in [SyncStatus].Skipped.
-func (m *Mirror) WaitSynced(ctx context.Context) error {
+func (m *Mirror) WaitSynced(ctx context.Context) (err error) {
+	defer m.config.wording.err(&err)
 	if err := m.WaitCaughtUp(ctx); err != nil {
 		return err
 	}

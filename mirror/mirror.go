@@ -38,13 +38,14 @@ type Mirror struct {
 
 // New checks its arguments. It does no I/O and starts no goroutine.
 // The name follows the rules for topic names.
-func New(name string, source, destination ClusterConfig, options ...Option) (*Mirror, error) {
+func New(name string, source, destination ClusterConfig, options ...Option) (_ *Mirror, err error) {
 	config, err := configure(options)
+	defer config.wording.err(&err)
 	if err = multierr.Combine(validateName(name), source.validate(cluster.Source), destination.validate(cluster.Destination), err); err != nil {
 		return nil, err
 	}
 	m := &Mirror{name: name, source: source, destination: destination, config: config}
-	m.totals = Totals{Written: make(map[fetch.Route]Volume), SyncErrors: make(map[SyncKind]int64)}
+	m.totals = Totals{Written: make(map[fetch.Route]Volume), SyncErrors: make(map[SyncKind]int64), Topics: make(map[string]TopicTotals)}
 	first, err := m.newSetup(config)
 	m.setup.Store(first)
 	if err == nil {
@@ -78,6 +79,7 @@ func (m *Mirror) Name() string { return m.name }
 // if the mirror can never work as configured, such as when both addresses name one cluster,
 // or the mirror's other hosts use another store.
 func (m *Mirror) Run(ctx context.Context) (err error) {
+	defer m.config.wording.err(&err)
 	h := newHost(m)
 	m.mu.Lock()
 	if m.host != nil {

@@ -66,6 +66,7 @@ type config struct {
 	wrappers      []syncWrapper
 	// selectsTopics says that an option has set topics.include.
 	selectsTopics bool
+	wording       wording
 }
 
 func defaultConfig() config {

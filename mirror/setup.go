@@ -43,7 +43,8 @@ func (m *Mirror) newSetup(c config) (s *setup, err error) {
 // SetFilters changes which topics and groups this host selects, also while it runs, with the effect that a restart would have.
 // It takes [WithTopics], [WithoutTopics], [WithGroups] and [WithoutGroups], and leaves a list that none of them sets as it is.
 // With an error nothing changes. Call it on each host: while they differ, the filters of the host that syncs the metadata hold.
-func (m *Mirror) SetFilters(options ...Option) error {
+func (m *Mirror) SetFilters(options ...Option) (err error) {
+	defer m.config.wording.err(&err)
 	m.settingUp.Lock()
 	defer m.settingUp.Unlock()
 	c := m.setup.Load().config

@@ -24,8 +24,9 @@ type Status struct {
 	// Hosts counts the hosts that have shown a sign of life within their lease.
 	Hosts int
 	// Fault is what keeps this host from working at present, such as an unreachable
-	// destination. It is set only by [Mirror.Status].
+	// destination. It is set only by [Mirror.Status]. [Status.Err] gives it as an error.
 	Fault string
+	fault error
 	// Warnings holds what an operator should know of the mirror as a whole, such as hosts whose options differ.
 	Warnings []string
 	// RecoveryPoint is the earliest of those of the topics that are not stopped. There is none while one of them has none.
@@ -40,6 +41,15 @@ type Status struct {
 	StateTopic TopicStatus
 	// Syncs is sorted by kind.
 	Syncs []SyncStatus
+}
+
+// Err gives the Fault as an error, such as one that wraps [ErrNotRunning], or nil. It is about this host alone:
+// each partition and each sync has an Err of its own.
+func (s Status) Err() error {
+	if s.Fault == "" {
+		return nil
+	}
+	return &namedError{s.Fault, s.fault}
 }
 
 // Protection is how a topic is kept from other writers.
@@ -97,16 +107,17 @@ func (s Status) CaughtUp() bool {
 func (m *Mirror) Status() Status {
 	view, fault := m.currentView()
 	result := statusOf(m.name, view.Snapshot, view.Asked)
-	result.Fault = fault
+	result.Fault, result.fault = textOf(fault), fault
+	m.config.wording.status(&result)
 	return result
 }
 
 // currentView gives the state as the host last read it, with the host's present figures in place
 // of those that it has stored, and what keeps the host from working. The view is empty before the first read.
-func (m *Mirror) currentView() (view ownership.View, fault string) {
+func (m *Mirror) currentView() (view ownership.View, fault error) {
 	h := m.running()
 	if h == nil {
-		return view, multierr.Append(ErrNotRunning, m.runError()).Error()
+		return view, multierr.Append(ErrNotRunning, m.runError())
 	}
 	h.mu.Lock()
 	keeper, err := h.keeper, h.fault
@@ -117,10 +128,14 @@ func (m *Mirror) currentView() (view ownership.View, fault string) {
 		own.At, own.Partitions = time.Now(), h.progress(nil)
 		view.Snapshot, err = view.WithOwnReport(keeper.ID, own), cmp.Or(keeper.Fault(), err)
 	}
-	if err != nil {
-		fault = err.Error()
+	return view, err
+}
+
+func textOf(err error) string {
+	if err == nil {
+		return ""
 	}
-	return view, fault
+	return err.Error()
 }
 
 func statusOf(name string, snapshot ledger.Snapshot, read time.Time) Status {

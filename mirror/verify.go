@@ -101,7 +101,9 @@ func (d Difference) String() string {
 // compared. A topic that the mirror's options select counts even if no host has seen it yet.
 //
 // The error is for a comparison that could not be made at all. The verdict is [Verification.OK].
-func (m *Mirror) Verify(ctx context.Context, options ...ActionOption) (Verification, error) {
+func (m *Mirror) Verify(ctx context.Context, options ...ActionOption) (verified Verification, err error) {
+	defer m.config.wording.err(&err)
+	defer m.config.wording.verification(&verified)
 	act, err := newAction(m.name, []optionName{onTopics, onStep}, options)
 	if err != nil {
 		return Verification{}, err

@@ -108,6 +108,9 @@ func (w *worker) follow(ctx context.Context, view ownership.View) (settled bool)
 	if basis != w.basis || basis.excluding || len(w.leaving) > 0 {
 		w.followTasks(ctx, tasksOf(view), excluded)
 	}
+	if basis != w.basis {
+		w.host.forgetTopics(view.Snapshot)
+	}
 	w.followSyncs(view, basis.excluding, basis != w.basis)
 	w.basis = basis
 	return len(w.leaving) == 0

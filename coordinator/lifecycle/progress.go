@@ -60,8 +60,9 @@ type Progress struct {
 	WaitingFor string `json:"waitingFor,omitempty"`
 	// RetryAttempt counts the attempts that have failed in a row.
 	RetryAttempt int `json:"retryAttempt,omitempty"`
-	// Fault is the passing error that is being retried, if any.
+	// Fault is the passing error that is being retried, if any. [Progress.Err] gives it as an error.
 	Fault string `json:"fault,omitempty"`
+	fault error
 	// Failure is set in state FAILED.
 	Failure *Failure `json:"failure,omitempty"`
 }
@@ -145,9 +146,10 @@ type SyncStatus struct {
 	// AsOf is then the time up to which all is applied, or zero if that is not known.
 	Pending bool      `json:"pending,omitempty"`
 	AsOf    time.Time `json:"asOf,omitzero"`
-	// LastError stays after later rounds succeed: compare LastErrorAt with LastSuccess.
+	// LastError stays after later rounds succeed: compare LastErrorAt with LastSuccess, as [SyncStatus.Err] does.
 	LastError   string    `json:"lastError,omitempty"`
 	LastErrorAt time.Time `json:"lastErrorAt,omitzero"`
+	lastError   error
 	// Skipped is what the last round left undone. MoreSkipped counts what did not fit.
 	Skipped     []Skipped `json:"skipped,omitempty"`
 	MoreSkipped int       `json:"moreSkipped,omitempty"`

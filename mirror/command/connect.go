@@ -92,7 +92,7 @@ func (c *command) newAdmin() (*mirror.Admin, error) {
 		return nil, err
 	}
 	// --create may be what creates the state topic, so the admin gets the file's options too, such as replication.factor.
-	var options []mirror.AdminOption
+	options := []mirror.AdminOption{mirror.WithoutGoNames()}
 	for _, option := range all {
 		if shared, ok := option.(mirror.AdminOption); ok {
 			options = append(options, shared)
@@ -117,6 +117,7 @@ func (c *command) newMirror(more ...mirror.Option) (_ *mirror.Mirror, source mir
 	for _, store := range c.stores.options {
 		options = append(options, store)
 	}
+	options = append(options, mirror.WithoutGoNames())
 	m, err := mirror.New(c.mirror, source, destination, append(options, more...)...)
 	if err != nil {
 		return nil, source, fmt.Errorf("mirror %q with %s: %w", c.mirror, config, err)

@@ -98,9 +98,7 @@ func (m *Machine) Progress(activity Activity, now time.Time) lifecycle.Progress 
 		Source: Aged(o.source, now), Destination: Aged(o.destination, now), Position: o.position, Undecided: o.undecided,
 		RetryAttempt: h.attempts, Failure: h.failure,
 	}
-	if h.fault != nil {
-		progress.Fault = h.fault.Error()
-	}
+	progress.SetFault(h.fault)
 	if m.Behind() {
 		progress.WholeAsOf = o.wholeAsOf
 	}

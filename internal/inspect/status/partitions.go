@@ -58,7 +58,8 @@ func Of(snapshot ledger.Snapshot, tp lifecycle.TopicPartition, reported ledger.R
 	status.TopicPartition = tp
 	if !reported.Current || !topic.Value.Copying() {
 		status.Progress = ledger.Outdated(status.Progress)
-		status.State, status.Failure, status.RetryAttempt, status.Fault, status.WaitingFor = lifecycle.LogAlignment, nil, 0, "", ""
+		status.State, status.Failure, status.RetryAttempt, status.WaitingFor = lifecycle.LogAlignment, nil, 0, ""
+		status.SetFault(nil)
 		switch {
 		case topic.Value.Copying() && topic.Value.Handover:
 			status.WaitingFor = "every host to see that it has entered or left the atomic set"
@@ -83,7 +84,8 @@ func Of(snapshot ledger.Snapshot, tp lifecycle.TopicPartition, reported ledger.R
 	case topic.Value.Failure == nil && (topic.Value.Rebuild != nil || divergence != nil && divergence.Policy != ""):
 		status.State, status.Failure = lifecycle.ULERecovery, nil
 	case failed != nil:
-		status.State, status.Failure, status.Fault = lifecycle.Failed, failed, ""
+		status.State, status.Failure = lifecycle.Failed, failed
+		status.SetFault(nil)
 	}
 	if status.Failure != nil {
 		// The caller gets a copy, which it may change.

@@ -2,6 +2,7 @@ package status
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"slices"
 	"sync"
@@ -79,7 +80,8 @@ func (s *Syncs) Note(kind lifecycle.SyncKind, round Outcome, now time.Time) (new
 	if err != nil {
 		text := Clip(err.Error())
 		newError = text != status.LastError || status.LastSuccess.After(status.LastErrorAt)
-		status.LastError, status.LastErrorAt = text, now
+		status.SetLastError(err, now)
+		status.LastError = text
 	} else {
 		status.LastSuccess, status.Pending, status.AsOf = round.Began, round.Pending, round.AsOf
 		if round.Pending {
@@ -107,8 +109,8 @@ func (s *Syncs) Report(now time.Time) ledger.Report {
 	for kind, round := range s.underWay {
 		// A round that hangs returns no error, so status would otherwise go on showing the last success.
 		if status := byKind[kind]; now.After(round.hangsAt) {
-			status.Kind, status.LastErrorAt = kind, round.hangsAt
-			status.LastError = "the round that began at " + round.began.UTC().Format(time.RFC3339) + " has not ended"
+			status.Kind = kind
+			status.SetLastError(fmt.Errorf("the round that began at %s has not ended", round.began.UTC().Format(time.RFC3339)), round.hangsAt)
 			byKind[kind] = status
 		}
 	}

@@ -51,7 +51,7 @@ func fill(value reflect.Value, format int) {
 		value.SetMapIndex(key, element)
 	case reflect.Struct:
 		for i := range value.NumField() {
-			if since, _ := strconv.Atoi(value.Type().Field(i).Tag.Get("format")); since <= format {
+			if since, _ := strconv.Atoi(value.Type().Field(i).Tag.Get("format")); since <= format && value.Type().Field(i).IsExported() {
 				fill(value.Field(i), format)
 			}
 		}

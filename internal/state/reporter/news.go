@@ -19,7 +19,11 @@ func sameProgress(now, last []lifecycle.Progress) bool {
 			a.WaitingFor = ""
 		}
 		a.Source.At, a.Destination.At, a.WholeAsOf = b.Source.At, b.Destination.At, b.WholeAsOf
-		return a == b
+		// Only a fault's text is stored, so the error behind it is no news.
+		sameFault := a.Fault == b.Fault
+		a.SetFault(nil)
+		b.SetFault(nil)
+		return sameFault && a == b
 	})
 }
 
