@@ -6,6 +6,7 @@
 //
 //   - [github.com/clustermirror/clustermirror/mirror] runs a mirror, and has its status, events and admin actions.
 //   - [github.com/clustermirror/clustermirror/mirror/metrics] exposes a mirror to Prometheus.
+//   - [github.com/clustermirror/clustermirror/mirror/otelmetrics] does the same for OpenTelemetry.
 //   - [github.com/clustermirror/clustermirror/mirror/properties] reads clusters, credentials and options from .properties files.
 //   - [github.com/clustermirror/clustermirror/mirror/testkit] runs clusters and mirrors inside your tests.
 //   - [github.com/clustermirror/clustermirror/coordinator] has the interface of a state backend, and two backends.

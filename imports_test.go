@@ -52,6 +52,14 @@ func TestTheCommandGivesEveryFileItsLogins(t *testing.T) {
 	}
 }
 
+func TestEachMetricsBridgeDoesWithoutTheOthersLibrary(t *testing.T) {
+	for bridge, library := range map[string]string{"./mirror/metrics": "go.opentelemetry.io/", "./mirror/otelmetrics": "github.com/prometheus/"} {
+		if strings.Contains(strings.Join(goList(t, "-deps", bridge), " "), library) {
+			t.Errorf("%s pulls in %s", bridge, library)
+		}
+	}
+}
+
 func TestTheProductDoesWithoutTheTestKit(t *testing.T) {
 	for _, line := range goList(t, "-f", `{{.ImportPath}}:{{join .Deps ","}}`, "./...") {
 		importer, dependencies, _ := strings.Cut(strings.TrimPrefix(line, module+"/"), ":")

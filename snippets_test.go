@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+	"go.opentelemetry.io/otel/metric"
 
 	"github.com/clustermirror/clustermirror/coordinator"
 	"github.com/clustermirror/clustermirror/coordinator/storetest"
@@ -18,6 +19,7 @@ import (
 	"github.com/clustermirror/clustermirror/metasync"
 	"github.com/clustermirror/clustermirror/mirror"
 	"github.com/clustermirror/clustermirror/mirror/command"
+	"github.com/clustermirror/clustermirror/mirror/otelmetrics"
 	"github.com/clustermirror/clustermirror/mirror/properties"
 	"github.com/clustermirror/clustermirror/mirror/properties/kerberos"
 	"github.com/clustermirror/clustermirror/mirror/properties/mskiam"
@@ -84,6 +86,12 @@ func TestBillingGoesOnAfterADisaster(t *testing.T) {
 		t.Errorf("billing has read %s", got)
 	}
 }
+
+func observe(provider metric.MeterProvider, m *mirror.Mirror) (metric.Registration, error) {
+	return otelmetrics.Register(provider, m, otelmetrics.PerPartition())
+}
+
+var _ = observe
 
 func follow(m *mirror.Mirror, teams []string) error {
 	return m.SetFilters(mirror.WithTopics(teams...), mirror.WithoutGroups("console-.*"))
