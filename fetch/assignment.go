@@ -79,19 +79,9 @@ func (a *assignment) perform(actions []partition.Action) (forCaller partition.Ac
 		case partition.Gone:
 			a.end()
 		case partition.ReportWrite:
-			if config.Observer.Wrote != nil {
-				config.Observer.Wrote(routeNames[action.Route], action.Offsets, action.Bytes)
-			}
-			if config.Observer.WroteTo != nil {
-				config.Observer.WroteTo(a.task.TopicPartition, routeNames[action.Route], action.Offsets, action.Bytes)
-			}
+			config.Observer.wrote(a.task.TopicPartition, routeNames[action.Route], action.Offsets, action.Bytes)
 		case partition.ReportFault:
-			if config.Observer.Faulted != nil {
-				config.Observer.Faulted()
-			}
-			if config.Observer.FaultedAt != nil {
-				config.Observer.FaultedAt(a.task.TopicPartition)
-			}
+			config.Observer.faulted(a.task.TopicPartition)
 		case partition.Log:
 			config.Logger.Log(context.Background(), action.Level, action.Message, "partition", a.task.String(), action.Detail)
 		default:

@@ -91,15 +91,16 @@ func (c *Copy) publish() {
 		p.HeldBackBy = lifecycle.ByOpenTransaction
 	}
 	if p.Failure == nil || p.Position > c.failedAt || p.Position >= p.Source.Offset {
-		p.State, p.Failure, p.Fault, p.RetryAttempt = lifecycle.Mirroring, nil, "", 0
+		p.State, p.Failure, p.RetryAttempt = lifecycle.Mirroring, nil, 0
+		p.SetFault(nil)
 	}
 }
 
 // fail shows an error in the progress, and gives it as the user is to see it.
 func (c *Copy) fail(ctx context.Context, err error, position int64) error {
 	err = partition.Explain(c.task.TopicPartition, lifecycle.None, err)
-	if faulted := c.tracker.config.Observer.Faulted; faulted != nil && ctx.Err() == nil {
-		faulted()
+	if ctx.Err() == nil {
+		c.tracker.config.Observer.faulted(c.task.TopicPartition)
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -107,9 +108,11 @@ func (c *Copy) fail(ctx context.Context, err error, position int64) error {
 	p.Source.Stale, p.Destination.Stale, p.HeldBackBy = !p.Source.At.IsZero(), !p.Destination.At.IsZero(), ""
 	p.RetryAttempt++
 	if found, failed := errors.AsType[*lifecycle.Failure](err); failed {
-		p.State, p.Failure, p.Fault, c.failedAt = lifecycle.Failed, found, "", position
+		p.State, p.Failure, c.failedAt = lifecycle.Failed, found, position
+		p.SetFault(nil)
 	} else if p.Failure == nil {
-		p.State, p.Fault = lifecycle.LogAlignment, err.Error()
+		p.State = lifecycle.LogAlignment
+		p.SetFault(err)
 	}
 	return err
 }

@@ -203,9 +203,7 @@ func (s *session) append(ctx context.Context, records []*kgo.Record) error {
 		return err
 	}
 	s.appender.Cursor, s.destination = next, lifecycle.Reading{Offset: next.Destination, At: sent}
-	if wrote := s.tracker.config.Observer.Wrote; wrote != nil {
-		wrote(Reencode, int64(len(records)), bytes)
-	}
+	s.tracker.config.Observer.wrote(s.task.TopicPartition, Reencode, int64(len(records)), bytes)
 	return nil
 }
 

@@ -82,6 +82,24 @@ type Observer struct {
 	Diverged func(failure lifecycle.Failure, policy lifecycle.Policy)
 }
 
+func (o Observer) wrote(partition lifecycle.TopicPartition, route Route, records, bytes int64) {
+	if o.Wrote != nil {
+		o.Wrote(route, records, bytes)
+	}
+	if o.WroteTo != nil {
+		o.WroteTo(partition, route, records, bytes)
+	}
+}
+
+func (o Observer) faulted(partition lifecycle.TopicPartition) {
+	if o.Faulted != nil {
+		o.Faulted()
+	}
+	if o.FaultedAt != nil {
+		o.FaultedAt(partition)
+	}
+}
+
 // Route is how a write came about.
 type Route string
 
