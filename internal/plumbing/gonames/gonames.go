@@ -38,6 +38,7 @@ var Table = map[string]string{
 	"groups.include":               "WithGroups",
 	"groups.prefix":                "WithGroupPrefix",
 	"groups.refresh.interval.ms":   "WithGroupsRefreshInterval",
+	"history.retention.ms":         "WithHistoryRetention",
 	"log.start.offset.sync":        "WithoutSync(SyncLogStart)",
 	"metadata.refresh.interval.ms": "WithMetadataRefreshInterval",
 	"padding.max.offsets":          "WithPaddingBudget",
