@@ -227,6 +227,17 @@ func TestWhatAFlowSets(t *testing.T) {
 	}
 }
 
+func TestTheWayBackTakesNoKeyAboutOneSideFromTheTop(t *testing.T) {
+	const key = "destination.principal=User:west"
+	for _, c := range []struct{ flow, line, want string }{{"A->B", key, "User:west"}, {"B->A", key, ""}, {"B->A", "B->A." + key, "User:west"}} {
+		flow := flowOf(t, c.flow, oneFlow, c.line)
+		told := strings.Contains(fmt.Sprint(flow.Warnings()), "did you mean B->A.destination.principal?")
+		if got := effectOf(t, flow).text("acls.Principal"); got != c.want || told != (c.want == "") {
+			t.Errorf("%s with %s has the principal %q, and warns: %v", c.flow, c.line, got, told)
+		}
+	}
+}
+
 func TestTheNamesThatAFlowGives(t *testing.T) {
 	const identity = "replication.policy.class=IdentityReplicationPolicy\n"
 	for file, want := range map[string]string{

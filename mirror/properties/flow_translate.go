@@ -79,7 +79,14 @@ func (t *translation) gatherKeys() {
 	own := lists.Filter(knownKeys, func(key string) bool {
 		return isMirrorKey(key) && !slices.Contains(flowKeys, key) && !slices.Contains(alsoClientKeys, key) && counterparts[key] == ""
 	})
-	t.own = t.file.view(own, levels...).with(t.file.view(alsoClientKeys, d.prefix()+ownPrefix, ownPrefix).document().entries...)
+	// At the top of the file, a key about the source or the destination was written for the way there, on which they are the other way round.
+	sided := func(key string) bool {
+		return t.wayBack && (strings.Contains(key, "source.") || strings.Contains(key, "destination."))
+	}
+	t.own = t.file.view(slices.DeleteFunc(slices.Clone(own), sided), levels...).with(slices.Concat(
+		t.file.view(lists.Filter(own, sided), d.prefix()).document().entries,
+		t.file.view(alsoClientKeys, d.prefix()+ownPrefix, ownPrefix).document().entries,
+	)...)
 	for _, key := range mirrorKeys {
 		if theirs := counterparts[key.Name]; theirs != "" {
 			if view := t.file.view([]string{key.Name}, levels...); view.document().has(key.Name) {
