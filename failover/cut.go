@@ -66,10 +66,10 @@ const tornTransactions = "it has transactions, and a stop cuts each partition at
 	"and a group's commit without its output or the reverse. Reconcile exactly-once applications before you trust their results"
 
 // hadTransactions reports whether the source used transactions. Hosts of the first release do not store that,
-// so gaps in the offsets count as proof too, unless compaction, a loss or another producer's writes explain them.
+// so gaps in the offsets count as proof too, unless compaction, a mask, a loss or another producer's writes explain them.
 func hadTransactions(record ledger.Partition, topic ledger.Topic) bool {
 	gaps := record.FenceBelow > 0 || topic.Translated && len(record.Segments) > 1
-	explained := topicconfig.Load(topic.Settings.Source).Compacts() || record.HolesEnd > 0 || len(record.Lost) > 0 || record.Adopted
+	explained := topicconfig.Load(topic.Settings.Source).Compacts() || record.HolesEnd > 0 || len(record.Lost) > 0 || record.Adopted || topic.Mask != ""
 	return record.Transactional || gaps && !explained
 }
 

@@ -39,7 +39,7 @@ func (p *promotion) checkComplete(ctx context.Context) error {
 			missing = multierr.Append(missing, fmt.Errorf("topic %s: %s", name, strings.Join(losses, "; ")))
 		}
 		if unknown := findings[name].Err(); unknown != nil && !transient(unknown) {
-			// An operator need not have the right to read the source. The hosts have that right, so their last audit counts instead.
+			// An operator need not have the right to read the source, and has no masks. The hosts have both, so their last audit counts instead.
 			running, _ := p.snapshot.RunningSyncs()
 			_, hostsAudit := running[completeness.Kind]
 			p.unaudited = !hostsAudit

@@ -190,6 +190,6 @@ func (o *operation) keepTrying(ctx context.Context, attempt func() error, worthR
 
 // transient reports whether trying again can help.
 func transient(err error) bool {
-	lasting := []error{kerr.TopicAuthorizationFailed, kerr.ClusterAuthorizationFailed, kerr.UnsupportedVersion, lifecycle.ErrUnreadableState}
+	lasting := []error{kerr.TopicAuthorizationFailed, kerr.ClusterAuthorizationFailed, kerr.UnsupportedVersion, lifecycle.ErrUnreadableState, lifecycle.ErrMask}
 	return !slices.ContainsFunc(lasting, func(kind error) bool { return errors.Is(err, kind) })
 }

@@ -139,8 +139,8 @@ func (f finisher) spansFrom(offset int64) (spans []route.Span, _ error) {
 		return nil, err
 	}
 	rest := f.cut.Serve(tp, offset, f.rest.End, math.MaxInt)
-	for masker, mask := new(route.Masker), masks.OfLog(f.reader.log(tp)); ; offset = spans[len(spans)-1].To {
-		more, err := masker.Scan(offset, rest, mask)
+	for mask := masks.OfLog(f.reader.log(tp)); ; offset = spans[len(spans)-1].To {
+		more, err := f.set.engine.destinations.shaping.Mask(offset, rest, mask)
 		if err != nil || len(more) == 0 {
 			return spans, err
 		}

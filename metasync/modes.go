@@ -19,6 +19,7 @@ import (
 	"github.com/clustermirror/clustermirror/internal/metadata/creation"
 	"github.com/clustermirror/clustermirror/internal/metadata/startposition"
 	"github.com/clustermirror/clustermirror/internal/metadata/topicconfig"
+	"github.com/clustermirror/clustermirror/internal/state/hostoptions"
 	"github.com/clustermirror/clustermirror/internal/state/ledger"
 )
 
@@ -59,10 +60,15 @@ func (a *admitter) groupNaming(job *topicJob) ledger.GroupNaming {
 
 var errOlderHosts = errors.New("prefixes, renames, masks, topics.packed and start.position wait until no host of an earlier release is running, since that could not copy the topic")
 
+var errOtherMasks = errors.New("no first copy begins while the hosts have different masks, since it could begin without the right one")
+
 // chooseHistory settles how much of a topic's history is copied, and whether all hosts can do that.
 func (a *admitter) chooseHistory(ctx context.Context, job *topicJob) error {
 	if err := a.findStarts(ctx, job); err != nil {
 		return err
+	}
+	if job.past.Kind == failback.Unrelated && !a.round.rehearsing && !hostoptions.Agree(a.own, hostoptions.MasksKey) {
+		return errOtherMasks
 	}
 	renames := job.Names != cluster.Alike(job.Key()) || a.groupNaming(job) != ledger.GroupNaming{}
 	if (renames || a.mask(job) != "" || job.starts != nil || a.packed(job)) && !a.round.rehearsing && !a.own.HostsAreCurrent() {

@@ -97,7 +97,7 @@ func (s quotaSync) Sync(ctx context.Context, round Round) (report Report, err er
 func (s quotaSync) spared(ctx context.Context, round Round) []quota.Client {
 	users := quota.Users(s.rules.Principal, false)
 	if s.rules.Principal == "" {
-		users = quota.Users(acl.PrincipalOf(ctx, round.Destination), true)
+		users = quota.Users(acl.CertainPrincipalOf(ctx, round.Destination), true)
 	}
 	for _, admin := range s.rules.Admins {
 		users = append(users, quota.Users(admin, false)...)

@@ -169,7 +169,8 @@ func (r rebuilding) save(ctx context.Context, old cluster.Topic) error {
 // inspect gives a partition's record with any divergence that it has.
 func (r rebuilding) inspect(ctx context.Context, destination align.Side, extent align.Extent) (ledger.Partition, error) {
 	row := r.snapshot.Stored(destination.Log.TopicPartition)
-	if err := multierr.Append(row.Err, extent.Err); err != nil {
+	otherMask := r.round.masks.Check(r.source.Names, destination.Log.Partition, r.record.Mask)
+	if err := multierr.Combine(row.Err, extent.Err, otherMask); err != nil {
 		return row.Value, err
 	}
 	err := align.Job{

@@ -34,6 +34,7 @@ func (m *Mirror) Check(ctx context.Context, options ...ActionOption) (checked Pr
 		PackedTopics: c.topics.Packed, TranslatedTopics: c.topics.Translated, AtomicTopics: c.atomicTopics, AtomicGroups: c.atomicGroups,
 		Principal: c.acls.Principal, CopiesACLs: len(c.acls.Include) > 0, Syncs: make(map[SyncKind]rehearsal.Actor),
 	}
+	job.TopicsChosen = present.topicsChosen
 	job.Advisers = present.advisers()
 	for kind, s := range present.schedules {
 		job.Syncs[kind], _ = s.checked.(rehearsal.Actor)

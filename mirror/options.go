@@ -114,7 +114,7 @@ func (c config) spelled() map[string]string {
 		"history.retention.ms": fmt.Sprint(c.historyRetention.Milliseconds()),
 		"quotas.include":       list(c.quotas),
 		"synchronizers":        list(synchronizers),
-		"masks":                list(lists.Map(c.masks, func(mask Mask) string { return mask.Version + " for " + list(mask.Topics) })),
+		hostoptions.MasksKey:   list(lists.Map(c.masks, func(mask Mask) string { return mask.Version + " for " + list(mask.Topics) })),
 	}
 }
 

@@ -1,6 +1,9 @@
 package mirror
 
 import (
+	"maps"
+	"reflect"
+
 	"github.com/clustermirror/clustermirror/internal/kafka/cluster"
 	"github.com/clustermirror/clustermirror/internal/metadata/scope"
 	"github.com/clustermirror/clustermirror/internal/state/hostoptions"
@@ -55,6 +58,10 @@ func (m *Mirror) SetFilters(options ...Option) (err error) {
 		if err := o.apply(&c); err != nil {
 			return err
 		}
+	}
+	if before := m.setup.Load().config; maps.Equal(c.spelled(), before.spelled()) && c.selectsTopics == before.selectsTopics && reflect.DeepEqual(c.exclusions, before.exclusions) {
+		// New synchronizers would begin their rounds and their delays afresh.
+		return nil
 	}
 	next, err := m.newSetup(c)
 	if err != nil {

@@ -85,11 +85,11 @@ func (m *Mirror) scheduleSyncs(c config) (map[SyncKind]schedule, error) {
 		table[kind] = s
 	}
 	maps.DeleteFunc(table, func(_ SyncKind, s schedule) bool { return s.synchronizer == nil })
-	return table, multierr.Append(errs, wrap(table, c.wrappers))
+	return table, multierr.Append(errs, wrap(table, c.wrappers, c.compiledMasks))
 }
 
 // wrap puts the wrappers around the table's synchronizers, once it has noted those that a check is to try out.
-func wrap(table map[SyncKind]schedule, wrappers []syncWrapper) error {
+func wrap(table map[SyncKind]schedule, wrappers []syncWrapper, masks masking.Masks) error {
 	for kind, s := range table {
 		if s.checked = s.synchronizer; kind == SyncTopics && !builtIn(s.synchronizer) {
 			// The topics that a replacement admits go through the standard one.
@@ -102,7 +102,7 @@ func wrap(table map[SyncKind]schedule, wrappers []syncWrapper) error {
 		if !runs {
 			return invalid("WithSyncWrapper", "was given %q, and the mirror runs only %q", w.kind, slices.Sorted(maps.Keys(table)))
 		}
-		if s.synchronizer = w.wrap(s.synchronizer); s.synchronizer == nil {
+		if s.synchronizer = w.wrap(withMasks{s.synchronizer, masks}); s.synchronizer == nil {
 			return invalid("WithSyncWrapper", "has given no synchronizer for %q", w.kind)
 		}
 		table[w.kind] = s
@@ -121,6 +121,16 @@ func (present *setup) advisers() map[SyncKind]rehearsal.Adviser {
 	return advisers
 }
 
+// withMasks gives a synchronizer the masks although a wrapper has called it with a context of its own.
+type withMasks struct {
+	inner metasync.Synchronizer
+	masks masking.Masks
+}
+
+func (w withMasks) Sync(ctx context.Context, round metasync.Round) (metasync.Report, error) {
+	return w.inner.Sync(w.masks.Offer(ctx), round)
+}
+
 func (c config) switchedOff(kind SyncKind) bool {
 	s, changed := c.synchronizers[kind]
 	return changed && s.synchronizer == nil
@@ -135,7 +145,7 @@ func (completenessSync) Sync(ctx context.Context, round metasync.Round) (report 
 	if err != nil || len(round.Topics) == 0 {
 		return report, err
 	}
-	source := cluster.Client{Client: round.Source, Side: cluster.Source, Masks: masking.From(ctx).OfLog}
+	source := cluster.Client{Client: round.Source, Side: cluster.Source}
 	destination := cluster.Client{Client: round.Destination, Side: cluster.Destination}
 	auditor, topics, err := completeness.Between(ctx, source, destination, snapshot, book.Pages, round.Topics)
 	if err != nil {

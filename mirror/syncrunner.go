@@ -11,6 +11,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/clustermirror/clustermirror/internal/copying/masking"
 	"github.com/clustermirror/clustermirror/internal/inspect/status"
 	"github.com/clustermirror/clustermirror/internal/metadata/scope"
 	"github.com/clustermirror/clustermirror/internal/plumbing/retry"
@@ -60,7 +61,7 @@ func (h *host) startSyncing(term *ownership.Term, view ownership.View, present *
 		if _, replaced := h.config.synchronizers[SyncTopics]; !replaced {
 			round.Undiscovered = discovering.undiscovered
 		}
-		round.Admit = admitting(s.schedules[kind].standard, round)
+		round.Admit = admitting(s.schedules[kind].standard, round, h.config.compiledMasks)
 		earlier := slices.Clone(h.ending)
 		running.Go(func() {
 			// Rounds of one synchronizer must never overlap, so each kind waits for its own last round in a stopped runner.
@@ -80,7 +81,7 @@ func (h *host) startSyncing(term *ownership.Term, view ownership.View, present *
 }
 
 // admitting gives Round.Admit if a round's synchronizer has replaced that of topics.
-func admitting(standard metasync.Synchronizer, round metasync.Round) func(context.Context, ...string) (metasync.Report, error) {
+func admitting(standard metasync.Synchronizer, round metasync.Round, masks masking.Masks) func(context.Context, ...string) (metasync.Report, error) {
 	topics, is := standard.(interface {
 		SyncOnly(context.Context, metasync.Round, []string) (metasync.Report, error)
 	})
@@ -88,7 +89,7 @@ func admitting(standard metasync.Synchronizer, round metasync.Round) func(contex
 		return nil
 	}
 	return func(ctx context.Context, names ...string) (metasync.Report, error) {
-		return topics.SyncOnly(ctx, round, names)
+		return topics.SyncOnly(masks.Offer(ctx), round, names)
 	}
 }
 

@@ -122,7 +122,7 @@ func (m *Mirror) Verify(ctx context.Context, options ...ActionOption) (verified 
 		Mirror: m.name, Book: book, SourceClusterID: definition.SourceClusterID, Finder: m.finder(source, destination.id()), Patterns: act.Topics, OnStep: act.OnStep,
 		Source:      compare.Cluster{Client: source.client, Options: m.source.options, Masks: m.config.compiledMasks},
 		Destination: compare.Cluster{Client: destination.client, Options: m.destination.options},
-	}.Run(ctx)
+	}.Run(m.config.compiledMasks.Offer(ctx))
 	if err != nil {
 		return Verification{}, err
 	}

@@ -148,6 +148,9 @@ func (t *translation) syncGroups() {
 	if refreshed := t.boolean("refresh.groups.enabled", true); on && !refreshed {
 		t.differs("refresh.groups.enabled", "new groups follow as they appear, where MirrorMaker finds them only when it starts")
 	}
+	if checkpoints, _ := t.schedule("emit.checkpoints", true); on && !checkpoints {
+		t.differs(key, "the groups' offsets follow, where MirrorMaker syncs none since it emits no checkpoints")
+	}
 	if !on {
 		include = nil
 		t.differs(key, "no group's offsets follow, and there are no checkpoints to find them in: set "+key+"=true if consumers are to fail over")

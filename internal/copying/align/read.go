@@ -99,7 +99,7 @@ func batchAt(ctx context.Context, side Side, offset int64) (batch.Batch, error) 
 
 // Walk calls visit for each span in a range of a log, as a read_committed consumer sees it, and through any mask. It passes on the range's end.
 func Walk(ctx context.Context, side Side, offsets lifecycle.Range, visit func(span route.Span, end int64) error) error {
-	masker, mask := new(route.Masker), side.Client.Mask(side.Log)
+	masker, mask := route.NewMasker(side.newReader()), side.Client.Mask(side.Log)
 	for offset := offsets.From; offset < offsets.To; {
 		size := min(max((offsets.To-offset)<<9, 16<<10), 1<<20)
 		fetched, err := side.Client.Fetch(ctx, cluster.Want{Log: side.Log, Offset: offset, MaxBytes: int32(size)}, cluster.ReadCommitted)

@@ -7,8 +7,8 @@ import (
 )
 
 // MaskFailed is for a record on which a mask has returned an error, or panicked.
-func MaskFailed(tp lifecycle.TopicPartition, offset int64, why error) *lifecycle.Failure {
-	return at(tp, offset, lifecycle.ErrMask, fmt.Sprintf("nothing is copied from this record's batch on: %v", why),
+func MaskFailed(tp lifecycle.TopicPartition, offset int64, how string) *lifecycle.Failure {
+	return at(tp, offset, lifecycle.ErrMask, "the mask "+how+", so nothing is copied from this record's batch on",
 		"mend the function so that it masks or drops this record, and keep its version if all earlier records come out the same"+goesOn)
 }
 
@@ -20,9 +20,11 @@ func OtherMask(tp lifecycle.TopicPartition, stored, own string) *lifecycle.Failu
 		}
 		return fmt.Sprintf("the mask of version %q", version)
 	}
-	remedy := "give the host " + spell(stored) + " for this topic"
-	if own != "" {
-		remedy += ", or delete the destination's topic and " + recopy + " under the new mask"
+	remedy, anew := "give the host "+spell(stored)+" for this topic", "delete the destination's topic and "+recopy+" under the new mask"
+	if stored == "" {
+		remedy = anew
+	} else if own != "" {
+		remedy += ", or " + anew
 	}
 	return at(tp, lifecycle.None, lifecycle.ErrMask, fmt.Sprintf("the copy was begun with %s, and this host has %s", spell(stored), spell(own)), remedy)
 }

@@ -18,6 +18,7 @@ import (
 	"github.com/clustermirror/clustermirror/internal/kafka/batch"
 	"github.com/clustermirror/clustermirror/internal/kafka/cluster"
 	"github.com/clustermirror/clustermirror/internal/plumbing/lists"
+	"github.com/clustermirror/clustermirror/internal/state/ledger"
 )
 
 // Mask is the public fetch.Mask, which documents the fields.
@@ -82,14 +83,33 @@ func (m Masks) For(names cluster.Names) Func {
 			Key: record.Key, Value: record.Value, Headers: record.Headers,
 		}
 		defer func() {
-			if cause := recover(); cause != nil {
-				err = fmt.Errorf("it panicked: %v", cause)
-			}
-			if record.Key, record.Value, record.Headers = shown.Key, shown.Value, shown.Headers; err != nil {
-				keep, err = false, failure.MaskFailed(lifecycle.TopicPartition{Topic: names.Key(), Partition: record.Partition}, record.Offset, err)
+			record.Key, record.Value, record.Headers = shown.Key, shown.Value, shown.Headers
+			if how := describe(err, recover()); how != "" {
+				keep, err = false, failure.MaskFailed(lifecycle.TopicPartition{Topic: names.Key(), Partition: record.Partition}, record.Offset, how)
 			}
 		}()
 		return apply(shown)
+	}
+}
+
+// describe gives only the type of an error or a panic. Its text may quote the record, as a parser's does, and a failure is stored on the destination.
+func describe(err error, panicked any) string {
+	switch {
+	case panicked != nil:
+		return fmt.Sprintf("panicked with a %T", panicked)
+	case err != nil:
+		return fmt.Sprintf("returned a %T", err)
+	}
+	return ""
+}
+
+// Under is [Masks.OfLog] for readers that no alignment has checked. If a topic's mask is not the stored one, reading its records fails.
+func (m Masks) Under(state ledger.Snapshot) func(cluster.Log) batch.Mask {
+	return func(log cluster.Log) batch.Mask {
+		if err := m.Check(log.Names(), log.Partition, state.Topics[log.Topic].Value.Mask); err != nil {
+			return func(batch.Record) ([]byte, error) { return nil, err }
+		}
+		return m.OfLog(log)
 	}
 }
 

@@ -1,14 +1,15 @@
 package route
 
 import (
+	"errors"
 	"slices"
 
 	"github.com/clustermirror/clustermirror/internal/kafka/batch"
 	"github.com/clustermirror/clustermirror/internal/kafka/cluster"
 )
 
-// maskedBytes is how much more than it came in a fetch may take once it is masked. The rest is left for the next fetch.
-const maskedBytes = 4 << 20
+// maskedBytes is what a partition's part of a fetch may take once it is masked, beyond twice its size. The rest is left for the next fetch.
+const maskedBytes = 64 << 10
 
 // Masker rewrites fetches by a mask. It keeps buffers, and is for one goroutine.
 type Masker struct {
@@ -22,6 +23,9 @@ type Masker struct {
 	bytes int
 }
 
+// NewMasker gives a Masker that opens batches with a reader, and so within that reader's limit.
+func NewMasker(reader *batch.Reader) *Masker { return &Masker{reader: reader} }
+
 // Scan is the package's [Scan] for a log with a mask, which may be nil. Each batch is built anew, and so is no part of the fetch.
 // With an error it gives the spans before the batch concerned, and nothing of that batch.
 func (m *Masker) Scan(offset int64, fetched cluster.Fetched, mask batch.Mask) ([]Span, error) {
@@ -29,13 +33,10 @@ func (m *Masker) Scan(offset int64, fetched cluster.Fetched, mask batch.Mask) ([
 	if mask == nil {
 		return spans, damage
 	}
-	if m.reader == nil {
-		m.reader = batch.NewReader(MaxInflatedBytes)
-	}
 	m.spans, m.bytes = nil, 0
 	defer func() { m.spans = nil }()
 	for _, span := range spans {
-		if m.bytes > len(fetched.Batches)+maskedBytes {
+		if m.bytes > 2*len(fetched.Batches)+maskedBytes {
 			return m.spans, nil
 		}
 		if span.Kind != Data {
@@ -97,12 +98,21 @@ func (m *Masker) finish() {
 	m.spans, m.next.From, m.bytes = append(m.spans, span), span.To, m.bytes+cap(span.Batch)
 }
 
-// Mask is [Masker.Scan] with a Masker that is used again, since its codecs are costly to make.
+// Mask is [Masker.Scan] with a Masker that is used again, since its codecs are costly to make. An unusually large batch waits its turn to be opened.
 func (s *Shared) Mask(offset int64, fetched cluster.Fetched, mask batch.Mask) ([]Span, error) {
 	masker, found := s.maskers.Get().(*Masker)
 	if !found {
-		masker = new(Masker)
+		masker = NewMasker(batch.NewReader(UsualInflatedBytes))
 	}
 	defer s.maskers.Put(masker)
-	return masker.Scan(offset, fetched, mask)
+	spans, err := masker.Scan(offset, fetched, mask)
+	switch {
+	case !errors.Is(err, batch.ErrTooLarge):
+		return spans, err
+	case len(spans) > 0:
+		return spans, nil
+	}
+	s.large.Lock()
+	defer s.large.Unlock()
+	return NewMasker(batch.NewReader(MaxInflatedBytes)).Scan(offset, fetched, mask)
 }

@@ -53,7 +53,7 @@ func TestAMaskLeavesGapsForWhatItDrops(t *testing.T) {
 
 func TestAMaskThatSwellsRecordsTakesAFetchInSteps(t *testing.T) {
 	log := fetched(encode(batchtest.Spec{}, 9, 0, 1, 2, 3, 4), encode(batchtest.Spec{}, 9, 5))
-	spans, err := new(Masker).Scan(0, log, func(batch.Record) ([]byte, error) {
+	spans, err := new(Shared).Mask(0, log, func(batch.Record) ([]byte, error) {
 		return batch.AppendBody(nil, nil, make([]byte, maxBuiltBytes)), nil
 	})
 	if err != nil || len(spans) != 5 || spans[4].To != 5 {

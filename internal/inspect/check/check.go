@@ -42,6 +42,8 @@ type Job struct {
 	// Patterns, if there are any, select the topics to check in place of the mirror's own, by their names on the destination.
 	Patterns  []string
 	Selection scope.Rules
+	// TopicsChosen says that a user's synchronizer chooses the topics, and no pattern.
+	TopicsChosen bool
 	// Syncs has a key for each kind of sync that is on. The value is nil if its synchronizer cannot rehearse.
 	Syncs map[lifecycle.SyncKind]rehearsal.Actor
 	// Advisers has those of the synchronizers that give advice.

@@ -14,6 +14,7 @@ import (
 	"github.com/clustermirror/clustermirror/coordinator/lifecycle"
 	"github.com/clustermirror/clustermirror/internal/copying/align"
 	"github.com/clustermirror/clustermirror/internal/copying/failure"
+	"github.com/clustermirror/clustermirror/internal/copying/masking"
 	"github.com/clustermirror/clustermirror/internal/copying/route"
 	"github.com/clustermirror/clustermirror/internal/inspect/sample"
 	"github.com/clustermirror/clustermirror/internal/kafka/cluster"
@@ -186,7 +187,9 @@ func (c *check) inspect(ctx context.Context, t *Topic, from align.Side, found *f
 	if t.Plan == PlanContinue && (stored.Value.FillTo > 0 || len(stored.Value.ProducerIDs) == 0 && stored.Value.Join == nil && empty) {
 		return at, empty, nil
 	}
-	err = job.Inspect(ctx, stored.Value)
+	if err = masking.From(ctx).Check(t.names, from.Log.Partition, c.after.Topics[t.Topic].Value.Mask); err == nil {
+		err = job.Inspect(ctx, stored.Value)
+	}
 	if diverged, ok := errors.AsType[*align.Diverged](err); ok {
 		found.stranded = lifecycle.Range{From: max(diverged.Fork.Destination, job.Extent.From), To: job.Extent.To}
 		at, found.divergence = route.Cursor(diverged.Fork), diverged.Divergence

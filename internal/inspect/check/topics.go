@@ -108,7 +108,10 @@ func (c *check) checkSelection(ctx context.Context) {
 	if len(expressions) == 0 {
 		expressions, side = c.IncludeTopics, cluster.Source
 	}
-	if len(expressions) == 0 && len(c.Topics) == 0 {
+	if len(expressions) == 0 && c.TopicsChosen {
+		finding := unchecked("the topics that the host's own sync has yet to admit", errors.New("name them with OnTopics"))
+		c.find(finding.problemIf(len(c.Topics) == 0))
+	} else if len(expressions) == 0 && len(c.Topics) == 0 {
 		c.find(warning(AspectSelection, "topics.include is empty, so nothing is mirrored until topics are started by name"))
 	}
 	for _, expression := range expressions {

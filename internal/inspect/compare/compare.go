@@ -58,6 +58,8 @@ type Side struct {
 // Job is the comparison of one partition. For a live mirror the destination's extent must be
 // read before the map and the source's extent, so that those two cover all that the destination holds.
 type Job struct {
+	// Masked says that the source is read through a mask.
+	Masked              bool
 	Source, Destination Side
 	Map                 offsetmap.Map
 	// Start is the source offset below which start.position has left the records out.

@@ -159,6 +159,9 @@ func (w *walker) judgeOneSided(holder side, record *kgo.Record, at place) {
 		// Job.overlap has counted the lost range already.
 	case !w.Compacted:
 		w.Difference = at.onlyOn(holder)
+	case holder == destination && w.Masked:
+		// The source's cleaner may have removed it for a later record that the mask drops.
+		w.NotCompared.Compacted++
 	case record.Key == nil, w.expiredTombstone(record) && !olderRemains:
 		// Cleaners also drop the keyless records of a topic that was not always compacted.
 		w.NotCompared.Compacted++

@@ -21,6 +21,7 @@ import (
 
 	"github.com/clustermirror/clustermirror/coordinator/lifecycle"
 	"github.com/clustermirror/clustermirror/internal/copying/align"
+	"github.com/clustermirror/clustermirror/internal/copying/masking"
 	"github.com/clustermirror/clustermirror/internal/kafka/cluster"
 	"github.com/clustermirror/clustermirror/internal/metadata/topicconfig"
 	"github.com/clustermirror/clustermirror/internal/plumbing/lists"
@@ -91,6 +92,7 @@ func (f *Finding) Err() error {
 
 // Audit gives a finding for each topic, and changes nothing.
 func (a Auditor) Audit(ctx context.Context, topics []string) map[string]*Finding {
+	a.Source.Client.Masks = masking.From(ctx).Under(a.State)
 	findings := make(map[string]*Finding, len(topics))
 	var copies []cluster.Log
 	for _, name := range topics {

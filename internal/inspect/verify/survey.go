@@ -160,7 +160,7 @@ func (s survey) comparison(tp lifecycle.TopicPartition, now time.Time) (*compare
 	destination.Start = max(destination.Start, min(stored.Value.FillTo, destination.End))
 	stranded := source.Count(stored.Value.SourceStranded) + destination.Count(stored.Value.Stranded)
 	job := &compare.Job{
-		Source: source, Destination: destination, Map: stored.Value.Segments,
+		Source: source, Destination: destination, Map: stored.Value.Segments, Masked: topic.Value.Mask != "",
 		Lost: stored.Value.Lost, Stranded: stranded, Translated: topic.Value.Translated || destination.End < stored.Value.Packing.Horizon, Start: topic.Value.Start(tp.Partition),
 	}
 	// Only the source's configs excuse a missing record. One that the destination alone has compacted away is lost to a failover.

@@ -48,6 +48,14 @@ func PrincipalOf(ctx context.Context, client *kgo.Client) string {
 	return anonymousPrincipal
 }
 
+// CertainPrincipalOf is [PrincipalOf] for a caller that cannot check the result. Only the brokers know which of a token's claims names its user.
+func CertainPrincipalOf(ctx context.Context, client *kgo.Client) string {
+	if mechanisms, _ := client.OptValue(kgo.SASL).([]sasl.Mechanism); len(mechanisms) > 0 && mechanisms[0].Name() == "OAUTHBEARER" {
+		return unknownPrincipal
+	}
+	return PrincipalOf(ctx, client)
+}
+
 const (
 	anonymousPrincipal = "User:ANONYMOUS"
 	unknownPrincipal   = "an unknown principal"

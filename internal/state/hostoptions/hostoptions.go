@@ -23,6 +23,7 @@ const (
 	PolicyKey  = "divergence.policy"
 	PaddingKey = "padding.max.offsets"
 	ExcludeKey = "topics.exclude"
+	MasksKey   = "masks"
 	AtomicKey  = "transactions.atomic.topics"
 )
 
@@ -48,6 +49,17 @@ func Leader(snapshot ledger.Snapshot) (_ ledger.Host, found bool) {
 		return ledger.Host{}, false
 	}
 	return snapshot.Hosts[claimants[0]].Value, true
+}
+
+// Agree reports whether all hosts that may be running have the same value for a key.
+func Agree(snapshot ledger.Snapshot, key string) bool {
+	values := make(map[string]bool)
+	for id, row := range snapshot.Hosts {
+		if row.Err == nil && !snapshot.Census.Dead(id) {
+			values[row.Value.Options[key]] = true
+		}
+	}
+	return len(values) <= 1
 }
 
 // CopyRules are the options that every host's pool applies. The others matter only to the syncs, which the leader runs.

@@ -117,15 +117,18 @@ func TestAMaskThatFailsLetsNothingThroughAndHoldsUpNoOtherPartition(t *testing.T
 		switch value := string(record.Value); {
 		case mended.Load():
 		case value == "error":
-			return true, errors.New("no schema")
+			return true, errors.New("a secret")
 		case value == "panic":
-			panic("no luck")
+			panic("a secret")
 		}
 		return censor(record)
 	}}))
 
-	for partition, phrase := range []string{"no schema", "no luck"} {
-		assertFailure(t, host.AwaitFailure(name, int32(partition), mirror.ErrMask), 2, phrase)
+	for partition, phrase := range []string{"returned a *errors.errorString", "panicked with a string"} {
+		failure := host.AwaitFailure(name, int32(partition), mirror.ErrMask)
+		if assertFailure(t, failure, 2, phrase); strings.Contains(failure.Error(), "secret") {
+			t.Errorf("the failure quotes the record: %v", failure)
+		}
 		b.AwaitEnd(name, int32(partition), 1)
 	}
 	host.AwaitCaughtUp(name, 2)
@@ -154,6 +157,7 @@ func TestAHostWithAnotherMaskCopiesNothing(t *testing.T) {
 			return p.Failure != nil && p.Failure.Cause == mirror.ErrMask && strings.HasSuffix(p.Failure.Detail, []string{"no mask", `"2"`}[i])
 		})
 		assertVerifies(t, host, false)
+		assertFinding(t, topicOf(t, preflight(t, name, a, b, options...), name).Findings, mirror.AspectClash, true, "was begun with the mask")
 		mirrortest.AssertOffsets(t, "the ends", b.Ends(name), 2)
 	}
 
