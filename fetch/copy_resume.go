@@ -27,7 +27,7 @@ func (c *Copy) resume(ctx context.Context, producer *kgo.Client) (*session, erro
 	if task.Atomic {
 		return nil, failure.NeedsBuiltInPool(task.TopicPartition, "it is in the atomic set")
 	}
-	mask, err := t.config.MaskOf(task)
+	mask, err := t.config.maskOf(task)
 	if err = cmp.Or(err, checkProducer(producer), t.mayWrite()); err != nil {
 		return nil, err
 	}

@@ -24,9 +24,9 @@ func (c Config) masks() (masking.Masks, error) {
 	return masking.Compile(lists.Map(c.Masks, func(mask Mask) masking.Mask { return masking.Mask(mask) }))
 }
 
-// MaskOf gives the function that each of a task's records must pass, or nil if there is none. [Copy.Write] applies it, and it must not be applied twice.
+// maskOf gives the function that each of a task's records must pass, or nil if there is none. [Copy.Write] applies it, and it must not be applied twice.
 // Its errors and those of the function are each a *lifecycle.Failure, with which the partition must be FAILED.
-func (c Config) MaskOf(task Task) (func(record *kgo.Record) (keep bool, err error), error) {
+func (c Config) maskOf(task Task) (func(record *kgo.Record) (keep bool, err error), error) {
 	masks, err := c.masks()
 	if err != nil {
 		return nil, err

@@ -56,7 +56,7 @@ type Config struct {
 	Policy lifecycle.Policy
 	// AtomicGroups holds whole-name RE2 expressions for the groups whose commits belong to the transactions of the Atomic tasks.
 	AtomicGroups []string
-	// Masks change or drop records. A pool of your own must apply them, as [Copy.Write] does: see [Config.MaskOf].
+	// Masks change or drop records. A pool of your own needs a [Tracker] for them, whose [Copy.Write] applies them.
 	Masks []Mask
 	// PassThrough keeps batches from being merged, which takes the least CPU.
 	PassThrough bool

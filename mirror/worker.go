@@ -61,6 +61,10 @@ func (h *host) startWorker(term *ownership.Term, rules hostoptions.CopyRules) (*
 	if err != nil {
 		return nil, fmt.Errorf("building the pool: %w", err)
 	}
+	if len(h.config.masks) > 0 && !unanswered.Attached() {
+		pool.Close()
+		return nil, invalid("WithMasks", "needs a pool that applies them: its factory must pass its context to fetch.NewPool or fetch.NewTracker")
+	}
 	return &worker{
 		host: h, term: term, rules: rules, pool: pool, unanswered: unanswered,
 		tasks: make(map[TopicPartition]fetch.Task), leaving: make(map[TopicPartition]bool),
@@ -118,7 +122,10 @@ func (w *worker) follow(ctx context.Context, view ownership.View) (settled bool)
 
 // followTasks releases and assigns tasks. It waits only briefly for a release, so that one slow write does not keep other partitions from starting.
 func (w *worker) followTasks(ctx context.Context, wanted map[TopicPartition]fetch.Task, excluded map[string]bool) {
-	maps.DeleteFunc(wanted, func(tp TopicPartition, _ fetch.Task) bool { return excluded[tp.Topic] })
+	maps.DeleteFunc(wanted, func(tp TopicPartition, task fetch.Task) bool {
+		// A pool that has neither the built-in one nor a tracker inside knows nothing of masks.
+		return excluded[tp.Topic] || task.MaskVersion != "" && !w.unanswered.Attached()
+	})
 	for tp, task := range w.tasks {
 		if now, still := wanted[tp]; !still || now != task {
 			w.leaving[tp] = true

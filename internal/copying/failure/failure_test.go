@@ -53,6 +53,11 @@ func everyFailure() map[string][]*lifecycle.Failure {
 		"NotCleaned":   {NotCleaned(tp, 1, "what", time.Minute)},
 		"Unreadable":   {Unreadable(tp, why)},
 		"Occupied":     {Occupied("t", "with records")},
+		"Unnamed":      {Unnamed("t", "why")},
+		"SeemsToLoop":  {SeemsToLoop("t", "a.")},
+		"MaskFailed":   {MaskFailed(tp, 1, "panicked")},
+		"OtherMask":    {OtherMask(tp, "", "1"), OtherMask(tp, "1", ""), OtherMask(tp, "1", "2")},
+		"MaskedCopy":   {MaskedCopy("t")},
 		"Claimed":      {Claimed("t", "other")},
 		"Loop":         {Loop("t", "other", "b")},
 	}
@@ -65,6 +70,7 @@ func TestNoRemedyAdvisesDestroyingDataUnconditionally(t *testing.T) {
 	// Only for these is it a fact that the destination's topic cannot stay as it is and be an identical copy.
 	mayOffer := map[lifecycle.Cause]bool{
 		lifecycle.ErrForeignWrite: true, lifecycle.ErrDiverged: true, lifecycle.ErrTopicRecreated: true, lifecycle.ErrTopicConflict: true,
+		lifecycle.ErrMask: true,
 	}
 	for name, forms := range everyFailure() {
 		for _, f := range forms {

@@ -20,11 +20,13 @@ func OtherMask(tp lifecycle.TopicPartition, stored, own string) *lifecycle.Failu
 		}
 		return fmt.Sprintf("the mask of version %q", version)
 	}
-	remedy, anew := "give the host "+spell(stored)+" for this topic", "delete the destination's topic and "+recopy+" under the new mask"
+	remedy := "give the host " + spell(stored) + " for this topic"
 	if stored == "" {
-		remedy = anew
-	} else if own != "" {
-		remedy += ", or " + anew
+		// Taking the mask away would let through the very records that it is for.
+		remedy = "end the mirroring of this topic with --stop"
+	}
+	if own != "" {
+		remedy += ", or, only if the source still has every record that you need, delete the destination's topic and " + recopy + " under the new mask"
 	}
 	return at(tp, lifecycle.None, lifecycle.ErrMask, fmt.Sprintf("the copy was begun with %s, and this host has %s", spell(stored), spell(own)), remedy)
 }
