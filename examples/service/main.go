@@ -1,6 +1,11 @@
-// Command service is a small service that hosts two mirrors into one cluster, with logs, metrics, probes and a graceful shutdown.
+// Command service is a small control plane. It hosts mirrors into one cluster, which can be added, changed
+// and removed over HTTP while it runs, with logs, metrics, probes and a graceful shutdown.
 //
-//	service -destination central:9092 -orders east:9092 -payments west:9092
+//	service -destination central:9092
+//	curl -X PUT localhost:8080/mirrors/orders -d '{"source": "east:9092", "topics": ["orders.*"]}'
+//
+// It keeps the list of mirrors in memory, so put them again after a restart: each goes on where it was.
+// Read plane.go for the mirrors, and routes.go for the HTTP side.
 package main
 
 import (
@@ -13,36 +18,43 @@ import (
 	"net/http"
 	"os"
 	"os/signal"
-	"strings"
 	"syscall"
 	"time"
 
-	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/promhttp"
-	"github.com/twmb/franz-go/pkg/kgo"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/clustermirror/clustermirror/mirror"
-	"github.com/clustermirror/clustermirror/mirror/metrics"
 )
 
+type settings struct {
+	destination, listen, control string
+	orders, payments             string
+}
+
+func parse(args []string) (s settings, err error) {
+	flags := flag.NewFlagSet("service", flag.ContinueOnError)
+	flags.StringVar(&s.destination, "destination", "", "the destination's bootstrap servers (required)")
+	flags.StringVar(&s.orders, "orders", "", "start with a mirror of the topics orders.* from these bootstrap servers")
+	flags.StringVar(&s.payments, "payments", "", "start with a mirror of the topics payments.* from these bootstrap servers")
+	flags.StringVar(&s.listen, "listen", "127.0.0.1:8080", "where to serve /metrics, /healthz and /readyz, and on loopback also /mirrors")
+	flags.StringVar(&s.control, "control", "", "where to serve /mirrors instead, which asks for no login")
+	if err = flags.Parse(args); err == nil && (s.destination == "" || flags.NArg() > 0) {
+		flags.Usage()
+		err = errors.New("bad arguments")
+	}
+	return s, err
+}
+
 func main() {
-	destination := flag.String("destination", "", "the destination's bootstrap servers")
-	orders := flag.String("orders", "", "the bootstrap servers of the cluster with the topics orders.*")
-	payments := flag.String("payments", "", "the bootstrap servers of the cluster with the topics payments.*")
-	address := flag.String("listen", "127.0.0.1:8080", "where to serve /metrics, /healthz and /readyz")
-	flag.Parse()
-	if *destination == "" || *orders == "" || *payments == "" {
-		flag.Usage()
+	s, err := parse(os.Args[1:])
+	if errors.Is(err, flag.ErrHelp) {
+		return
+	} else if err != nil {
 		os.Exit(2)
 	}
 	logger := slog.New(slog.NewJSONHandler(os.Stderr, nil))
-
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	listener, err := net.Listen("tcp", *address)
-	if err == nil {
-		err = serve(ctx, listener, logger, *destination, map[string]string{"orders": *orders, "payments": *payments})
-	}
+	err = run(ctx, s, logger, func(address string) (net.Listener, error) { return net.Listen("tcp", address) })
 	stop()
 	if err != nil {
 		logger.Error("the service has failed", "error", err)
@@ -50,58 +62,70 @@ func main() {
 	}
 }
 
-func cluster(servers string) mirror.ClusterConfig {
-	return mirror.Cluster(kgo.SeedBrokers(strings.Split(servers, ",")...))
-}
+// run serves until ctx ends, and returns once every mirror has handed its partitions over.
+func run(ctx context.Context, s settings, logger *slog.Logger, listen func(address string) (net.Listener, error)) (err error) {
+	ctx, cancel := context.WithCancel(ctx)
+	group, ctx := errgroup.WithContext(ctx)
+	defer func() {
+		cancel()
+		err = cmp.Or(group.Wait(), err)
+	}()
+	p := newPlane(ctx, s, logger)
+	defer p.close()
 
-// serve runs one mirror for each source until ctx ends. The source named "orders" is mirrored for the topics orders.*.
-func serve(ctx context.Context, listener net.Listener, logger *slog.Logger, destination string, sources map[string]string) error {
-	registry, events := prometheus.NewRegistry(), make(chan mirror.Event, 1024)
-	var mirrors []*mirror.Mirror
-	for name, source := range sources {
-		m, err := mirror.New(name, cluster(source), cluster(destination),
-			mirror.WithTopics(name+".*"), mirror.WithLogger(logger), mirror.WithEvents(events))
+	for name, source := range map[string]string{"orders": s.orders, "payments": s.payments} {
+		if source == "" {
+			continue
+		}
+		h, _, err := p.put(name, spec{Source: source, Topics: []string{name + ".*"}})
 		if err != nil {
 			return err
 		}
-		registry.MustRegister(metrics.NewCollector(m))
-		mirrors = append(mirrors, m)
+		// A mirror from the flags that can never work ends the service. One that was put over HTTP only shows its error.
+		group.Go(h.wait)
 	}
 
-	routes := http.NewServeMux()
-	routes.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{}))
-	routes.Handle("GET /healthz", probe(mirrors, (*mirror.Mirror).Live))
-	routes.Handle("GET /readyz", probe(mirrors, (*mirror.Mirror).Ready))
-	server := &http.Server{Handler: routes, ReadHeaderTimeout: 5 * time.Second}
-
-	group, ctx := errgroup.WithContext(ctx)
-	for _, m := range mirrors {
-		// Run hands its partitions over before it returns, so another replica takes them at once.
-		group.Go(func() error { return m.Run(ctx) })
+	listener, err := listen(s.listen)
+	if err != nil {
+		return err
 	}
+	routes := p.monitoringRoutes()
+	if s.control == "" && onLoopback(listener.Addr()) {
+		p.addControlRoutes(routes)
+	}
+	serve(ctx, group, listener, routes)
+	if s.control != "" {
+		if listener, err = listen(s.control); err != nil {
+			return err
+		}
+		routes := http.NewServeMux()
+		p.addControlRoutes(routes)
+		serve(ctx, group, listener, routes)
+	}
+	logEvents(ctx, logger, p.events)
+	return nil
+}
+
+// onLoopback keeps an address that was opened for scrapes and probes from also taking orders.
+func onLoopback(address net.Addr) bool {
+	tcp, is := address.(*net.TCPAddr)
+	return is && tcp.IP.IsLoopback()
+}
+
+func serve(ctx context.Context, group *errgroup.Group, listener net.Listener, routes http.Handler) {
+	server := &http.Server{Handler: routes, ReadTimeout: 10 * time.Second}
 	group.Go(func() error {
 		if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
 			return err
 		}
 		return nil
 	})
-	logEvents(ctx, logger, events)
-
-	grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), 10*time.Second)
-	defer cancel()
-	shutdownErr := server.Shutdown(grace)
-	return cmp.Or(group.Wait(), shutdownErr)
-}
-
-func probe(mirrors []*mirror.Mirror, check func(*mirror.Mirror) error) http.HandlerFunc {
-	return func(w http.ResponseWriter, _ *http.Request) {
-		for _, m := range mirrors {
-			if err := check(m); err != nil {
-				http.Error(w, m.Name()+": "+err.Error(), http.StatusServiceUnavailable)
-				return
-			}
-		}
-	}
+	group.Go(func() error {
+		<-ctx.Done()
+		grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), 10*time.Second)
+		defer cancel()
+		return server.Shutdown(grace)
+	})
 }
 
 // logEvents returns when ctx ends. It is where a real service would page someone.
