@@ -18,7 +18,7 @@ func goList(t *testing.T, arguments ...string) []string {
 }
 
 func TestTheLibraryPullsInFewModules(t *testing.T) {
-	allowed := regexp.MustCompile(`^(github\.com/(clustermirror/clustermirror|twmb/franz-go(/pkg/(kadm|kmsg))?|klauspost/compress|pierrec/lz4/v4|cenkalti/backoff/v4)|go\.uber\.org/multierr|golang\.org/x/\w+)$`)
+	allowed := regexp.MustCompile(`^(github\.com/(clustermirror/clustermirror|twmb/franz-go(/pkg/(kadm|kmsg|sr))?|klauspost/compress|pierrec/lz4/v4|cenkalti/backoff/v4)|go\.uber\.org/multierr|golang\.org/x/\w+)$`)
 	for _, module := range goList(t, "-deps", "-f", "{{with .Module}}{{.Path}}{{end}}", "./mirror") {
 		if !allowed.MatchString(module) {
 			t.Errorf("importing mirror pulls in %s", module)

@@ -5,7 +5,7 @@
 // that a stop has stored. Its rules are in internal/control/failback.
 //
 // To follow a stop, read stop.go (take the topics from the hosts) and pass.go (the order of the steps), which
-// calls positions.go, markers.go, aftermath.go, cut.go, commits.go, headroom.go and unlock.go in turn. summary.go gives the verdict. To follow a promotion, read promote.go,
+// calls positions.go, markers.go, aftermath.go, cut.go, commits.go, headroom.go and unlock.go in turn. summary.go gives the verdict, and schemas.go makes the schema registry writable. To follow a promotion, read promote.go,
 // which calls shutout.go, drain.go and a stop, and before and after that stop the checks in loss.go.
 package failover
 
@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/sr"
 
 	"github.com/clustermirror/clustermirror/coordinator"
 	"github.com/clustermirror/clustermirror/coordinator/lifecycle"
@@ -44,6 +45,9 @@ type Request struct {
 	Actor, Reason string
 	// OnStep, if set, is told of each step and how far it has come.
 	OnStep func(lifecycle.Step)
+	// Registry says how to reach the destination's schema registry, if the mirror syncs schemas.
+	// Without it, that is made writable with no login, at the URLs that the hosts have stored.
+	Registry []sr.ClientOpt
 }
 
 // begin checks the request. The run that it gives carries the request through every step.

@@ -28,6 +28,7 @@ func (s *stopping) syncOnceMore(ctx context.Context, names []string) error {
 	if err != nil {
 		return err
 	}
+	kinds := append(s.schemaKinds(ctx), lifecycle.SyncGroups, recovery.Kind)
 	brief, cancel := context.WithTimeout(ctx, lastSyncTime)
 	defer cancel()
 	began, quiet := time.Now(), s.Run
@@ -37,7 +38,7 @@ func (s *stopping) syncOnceMore(ctx context.Context, names []string) error {
 		if failing(snapshot) || time.Since(began) > hostAnswerTime && len(snapshot.LiveHosts(time.Now())) == 0 {
 			return nil
 		}
-		return snapshot.Unsynced(barrier, lifecycle.SyncGroups, recovery.Kind)
+		return snapshot.Unsynced(barrier, kinds...)
 	})
 	return s.refresh(ctx)
 }

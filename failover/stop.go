@@ -55,6 +55,7 @@ func (s *stopping) run(ctx context.Context) (_ Report, err error) {
 	}
 	s.reported = s.snapshot.Reported(time.Now())
 	s.groups = groupsAtStop(s.snapshot, control.TopicsOf(moves))
+	s.schemas = schemasAtStop(s.snapshot, control.TopicsOf(moves))
 	report := groupsReport(s.groups)
 	if err := s.lookAtOtherTopics(ctx, control.TopicsOf(moves)); err != nil {
 		return report, err
@@ -62,6 +63,7 @@ func (s *stopping) run(ctx context.Context) (_ Report, err error) {
 	if s.DryRun {
 		report.Topics, err = s.preview(ctx, control.TopicsOf(moves))
 		s.summarize(ctx, &report, err)
+		s.releaseSchemas(ctx, &report, err)
 		return report, err
 	}
 	// A stop of all topics also drops the pending requests to start others.
@@ -83,6 +85,7 @@ func (s *stopping) run(ctx context.Context) (_ Report, err error) {
 	}
 	report.Topics = lists.Map(names, func(name string) TopicReport { return topicReport(s.snapshot, name) })
 	s.summarize(ctx, &report, err)
+	s.releaseSchemas(ctx, &report, err)
 	return report, err
 }
 
@@ -97,6 +100,7 @@ type stopping struct {
 	// reported is what the hosts said before they let go of the topics.
 	reported reports
 	groups   lifecycle.SyncStatus
+	schemas  schemaSync
 	// outputs holds, by topic, the records that the groups' commits rest on. It is read before the logs' ends are.
 	outputs map[string]ledger.Reach
 	// stoppedBefore lists the topics of earlier stops if this one has others, sorted. Uncovered is for [ledger.TopicStop].

@@ -19,7 +19,7 @@ func (a *Admin) action(ctx context.Context, mirror string, takes []optionName, o
 	if err != nil {
 		return act, err
 	}
-	act.Destination, act.Store = a.destination.client.Client, a.destination.store
+	act.Destination, act.Store, act.Registry = a.destination.client.Client, a.destination.store, a.config.schemas.Destination
 	if act.DestinationClusterID, err = a.destination.clusterID(ctx); err != nil {
 		err = fmt.Errorf("reaching the destination: %w", err)
 	}

@@ -77,6 +77,7 @@ const (
 
 	SyncGroupConfigs = lifecycle.SyncGroupConfigs
 	SyncQuotas       = lifecycle.SyncQuotas
+	SyncSchemas      = lifecycle.SyncSchemas
 )
 
 // The divergence policies.

@@ -199,6 +199,8 @@ const (
 	AspectTransactions Aspect = "transactions"
 	// AspectCredentials is a user who could not log in to the destination.
 	AspectCredentials Aspect = "credentials"
+	// AspectSchemas is whatever keeps schemas from following, such as a clash of IDs.
+	AspectSchemas Aspect = "schemas"
 	// AspectUnchecked is a part of the check that failed.
 	AspectUnchecked Aspect = "unchecked"
 )

@@ -59,6 +59,7 @@ type config struct {
 	quotas                     []string
 	masks                      []Mask
 	compiledMasks              masking.Masks
+	schemas                    metasync.SchemaRules
 	// exclusions holds the exclusions that options have set, without the defaults. They bind a user's synchronizers too.
 	exclusions metasync.Exclusions
 	// synchronizers holds the kinds of sync that options have added, replaced or, with a nil synchronizer, switched off.
@@ -81,6 +82,7 @@ func defaultConfig() config {
 		groupsInterval:   time.Second,
 		groups:           metasync.GroupRules{Include: []string{".*"}, MaxHold: groups.DefaultMaxHold},
 		acls:             metasync.ACLRules{Include: []string{".*"}},
+		schemas:          metasync.SchemaRules{Include: []string{".*"}},
 		synchronizers:    make(map[SyncKind]schedule),
 	}
 }
@@ -115,6 +117,8 @@ func (c config) spelled() map[string]string {
 		"quotas.include":       list(c.quotas),
 		"synchronizers":        list(synchronizers),
 		hostoptions.MasksKey:   list(lists.Map(c.masks, func(mask Mask) string { return mask.Version + " for " + list(mask.Topics) })),
+		"schemas.include":      list(c.schemas.Include),
+		"schemas.source.url":   list(registryURLs(c.schemas.Source)), "schemas.destination.url": list(registryURLs(c.schemas.Destination)),
 	}
 }
 

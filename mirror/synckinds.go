@@ -61,6 +61,7 @@ func (m *Mirror) scheduleSyncs(c config) (map[SyncKind]schedule, error) {
 
 		SyncGroupConfigs: {interval: c.metadataInterval},
 		SyncQuotas:       {interval: c.metadataInterval},
+		SyncSchemas:      {interval: c.metadataInterval, synchronizer: must(c.schemaSync())},
 	}
 	switchOn := func(kind SyncKind, synchronizer metasync.Synchronizer) {
 		table[kind] = schedule{interval: table[kind].interval, synchronizer: synchronizer}

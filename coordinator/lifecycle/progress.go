@@ -135,6 +135,8 @@ const (
 	SyncGroupConfigs SyncKind = "group-configs"
 	// SyncQuotas keeps client quotas in step. It is off by default.
 	SyncQuotas SyncKind = "quotas"
+	// SyncSchemas keeps schemas and their IDs in step between two registries. It is off by default.
+	SyncSchemas SyncKind = "schemas"
 )
 
 // SyncStatus is how one kind of metadata sync stands.

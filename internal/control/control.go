@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/sr"
 
 	"github.com/clustermirror/clustermirror/coordinator"
 	"github.com/clustermirror/clustermirror/coordinator/lifecycle"
@@ -36,6 +37,7 @@ type Order struct {
 	DryRun               bool
 	Actor, Reason        string
 	OnStep               func(lifecycle.Step)
+	Registry             []sr.ClientOpt
 }
 
 // MaxHeadroom is the most that a failover pads. That many markers take 78 GB in each partition.

@@ -81,7 +81,7 @@ func (r Run) Delete(ctx context.Context) (Outcome, error) {
 	book := r.Book()
 	if err := multierr.Combine(r.ChangeACLs(ctx, withoutGuards),
 		book.Groups.Clear(ctx), book.SavedGroups.Clear(ctx), book.Protections.Clear(ctx), book.Audits.Clear(ctx),
-		book.Recovered.Clear(ctx), book.Recovery.Clear(ctx), book.Outputs.Clear(ctx), book.Cut.Clear(ctx)); err != nil {
+		book.Recovered.Clear(ctx), book.Recovery.Clear(ctx), book.Outputs.Clear(ctx), book.Cut.Clear(ctx), r.Ledger.ForgetRegistry(ctx, r.Mirror)); err != nil {
 		return outcome, err
 	}
 	definition, err := r.Ledger.Definition(ctx, r.Mirror)

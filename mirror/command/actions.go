@@ -49,7 +49,7 @@ var actions = []action{
 	},
 	{
 		name: "stop", summary: "Fail over, on the destination alone, and report what may have been lost.",
-		needs: []string{"mirror"}, takes: changing("topics", "headroom"),
+		needs: []string{"mirror"}, takes: changing("topics", "headroom", "mirror-config"),
 		do: stop,
 	},
 	{
@@ -84,7 +84,7 @@ var actions = []action{
 	},
 	{
 		name: "status", summary: "Say whether a failover now is safe, and what it would lose. Ends with status 1 if it is not.",
-		needs: []string{"mirror"}, takes: []string{"topics", "max-loss", "timeout"},
+		needs: []string{"mirror"}, takes: []string{"topics", "max-loss", "mirror-config", "timeout"},
 		do: status,
 	},
 	{

@@ -118,7 +118,7 @@ func TestFlagsOfOtherActions(t *testing.T) {
 		"--promote --headroom 5" + config:      "does not take --headroom",
 		"--stop --policy append":               "does not take --policy",
 		"--stop --quiet-period 1s":             "does not take --quiet-period",
-		"--stop" + config:                      "does not take --mirror-config",
+		"--pause" + config:                     "does not take --mirror-config",
 		"--stop --accept-loss":                 "does not take --accept-loss",
 		"--history --dry-run":                  "does not take --dry-run",
 		"--describe --reason why":              "does not take --reason",

@@ -80,25 +80,30 @@ func (c *command) mirrorOptions() (_ []mirror.Option, source *properties.File, e
 	return options, source, err
 }
 
+// adminOptions gives the keys that an admin needs too: --create may be what creates the state topic, and --stop logs in to the schema registry.
+func (c *command) adminOptions() ([]mirror.AdminOption, error) {
+	if c.flow != nil {
+		return c.flow.AdminOptions()
+	}
+	file, err := c.load(c.mirrorConfig)
+	if err != nil {
+		return nil, err
+	}
+	return file.AdminOptions()
+}
+
 // newAdmin is for the actions that need only the destination. The caller closes it.
 func (c *command) newAdmin() (*mirror.Admin, error) {
 	destination, err := c.destination()
 	if err != nil {
 		return nil, err
 	}
-	all, _, err := c.mirrorOptions()
+	options, err := c.adminOptions()
 	// MirrorMaker's file is given to every action, and a fault in its filters must not stand in the way of a failover.
 	if err != nil && (c.flow == nil || slices.Contains(c.action.needs, "mirror-config")) {
 		return nil, err
 	}
-	// --create may be what creates the state topic, so the admin gets the file's options too, such as replication.factor.
-	options := []mirror.AdminOption{mirror.WithoutGoNames()}
-	for _, option := range all {
-		if shared, ok := option.(mirror.AdminOption); ok {
-			options = append(options, shared)
-		}
-	}
-	return mirror.NewAdmin(destination, append(options, c.stores.options...)...)
+	return mirror.NewAdmin(destination, slices.Concat([]mirror.AdminOption{mirror.WithoutGoNames()}, options, c.stores.options)...)
 }
 
 // newMirror validates all of the mirror's file, so it is called also by the actions that need only the source.

@@ -83,7 +83,7 @@ func (f *File) Lookup(key string) (value string, set bool, err error) {
 	}
 	// An empty trust store means the system's authorities, and an empty algorithm means no check of host names.
 	// A reference to an empty variable or file must not choose either by accident.
-	if weakens := strings.HasPrefix(key, "ssl.") && !strings.HasSuffix(key, ".password"); weakens && trim(value) == "" && trim(found.value) != "" {
+	if weakens := strings.HasPrefix(strings.TrimPrefix(strings.TrimPrefix(key, sourceRegistry), destinationRegistry), "ssl.") && !strings.HasSuffix(key, ".password"); weakens && trim(value) == "" && trim(found.value) != "" {
 		return "", true, f.refuse(key, "refers to something that is empty")
 	}
 	return trim(value), true, nil

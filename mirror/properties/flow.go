@@ -114,6 +114,13 @@ func (f *Flow) Options() ([]mirror.Option, error) {
 	return slices.Concat(f.translated, own, f.merged), nil
 }
 
+// AdminOptions is to [Flow.Options] what [File.AdminOptions] is to [File.Options]. Beside an error it gives those
+// that it could read, since a fault in MirrorMaker's filters must not stand in the way of a failover.
+func (f *Flow) AdminOptions() ([]mirror.AdminOption, error) {
+	own, err := cmp.Or(f.own, new(File)).options(destinationRegistry)
+	return forAdmin(slices.Concat(f.translated, own, f.merged)), multierr.Append(f.errs, err)
+}
+
 // Warnings tells where the mirror's result differs from MirrorMaker's on purpose, and of lines that look like mistakes.
 func (f *Flow) Warnings() []Warning { return slices.Clone(f.warnings) }
 

@@ -44,6 +44,9 @@ var mirrorKeys = []mirrorKey{
 	{Key{"acls.include", "ACLs to sync, each as type;nameRegex;operation;permission;principal (.*)."}, aclRules(mirror.WithACLs)},
 	{Key{"acls.exclude", "ACLs to leave out (none)."}, aclRules(mirror.WithoutACLs)},
 	{Key{"quotas.include", "Patterns of the users and client IDs whose quotas follow (none)."}, patterns(mirror.WithQuotas)},
+	{Key{"schemas.source.url", "The source's schema registry, whose schemas then follow with their IDs (none)."}, registryURLs(sourceRegistry)},
+	{Key{"schemas.destination.url", "The destination's schema registry (none)."}, registryURLs(destinationRegistry)},
+	{Key{"schemas.include", "Patterns of the subjects that follow (.*)."}, patterns(mirror.WithSchemas)},
 	{Key{"topic.properties.exclude", "Patterns of the topic configs left to the destination (those on replicas and tiering)."}, patterns(mirror.WithoutTopicConfigs)},
 	{Key{"metadata.refresh.interval.ms", "How often topics, configs and ACLs are synced (30000)."}, millis(mirror.WithMetadataRefreshInterval, "at least 10")},
 	{Key{"groups.refresh.interval.ms", "How often groups are synced (1000)."}, millis(mirror.WithGroupsRefreshInterval, "at least 10")},
@@ -71,9 +74,37 @@ func MirrorKeys() []Key {
 // Options gives an option for each of the mirror's keys that the file sets. Those that are a [mirror.AdminOption] also suit
 // [mirror.NewAdmin]. The error names each bad value, and each filter of another mirroring tool, such as topics.blacklist.
 func (f *File) Options() ([]mirror.Option, error) {
+	return f.options(sourceRegistry, destinationRegistry)
+}
+
+// AdminOptions gives those of [File.Options] that suit [mirror.NewAdmin]. It does not read the
+// login of the source's schema registry, whose secrets may be out of reach in a disaster.
+func (f *File) AdminOptions() ([]mirror.AdminOption, error) {
+	all, err := f.options(destinationRegistry)
+	return forAdmin(all), err
+}
+
+func forAdmin(all []mirror.Option) (options []mirror.AdminOption) {
+	for _, option := range all {
+		if shared, ok := option.(mirror.AdminOption); ok {
+			options = append(options, shared)
+		}
+	}
+	return options
+}
+
+// options leaves out each schema registry whose prefix it is not given.
+func (f *File) options(registries ...string) ([]mirror.Option, error) {
 	var options []mirror.Option
 	errs := f.refuseForeignFilters()
 	for _, key := range mirrorKeys {
+		if prefix := strings.TrimSuffix(key.Name, "url"); registryOptions[prefix] != nil {
+			if slices.Contains(registries, prefix) {
+				option, err := f.registry(prefix, key.format)
+				options, errs = append(options, option...), multierr.Append(errs, err)
+			}
+			continue
+		}
 		value, set, err := f.Lookup(key.Name)
 		if err != nil || !set {
 			errs = multierr.Append(errs, err)

@@ -8,7 +8,7 @@ import (
 )
 
 func TestPromisedNames(t *testing.T) {
-	names := slices.Clone(clientKeys)
+	names := slices.Concat(clientKeys, registryKeys)
 	for _, key := range MirrorKeys() {
 		names = append(names, key.Name)
 	}

@@ -82,7 +82,7 @@ var (
 const decorationHint = "quotes around a value, and a # comment after it, are part of the value"
 
 func isMirrorKey(name string) bool {
-	return slices.ContainsFunc(mirrorKeys, func(key mirrorKey) bool { return key.Name == name })
+	return slices.Contains(registryKeys, name) || slices.ContainsFunc(mirrorKeys, func(key mirrorKey) bool { return key.Name == name })
 }
 
 func valueMistake(e, last entry) string {
@@ -136,8 +136,8 @@ var scope = regexp.MustCompile(`(?i)^((mirror|source|cluster|consumer|producer|a
 
 // knownKeys lists every key that is read.
 var (
-	knownKeys    = slices.Concat(clientKeys, lists.Map(mirrorKeys, func(key mirrorKey) string { return key.Name }))
 	nearestKnown = nearestOf(knownKeys)
+	knownKeys    = slices.Concat(clientKeys, registryKeys, lists.Map(mirrorKeys, func(key mirrorKey) string { return key.Name }))
 )
 
 // meantKey gives the known key of which a key is a near miss, or "".

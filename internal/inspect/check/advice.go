@@ -16,7 +16,9 @@ import (
 )
 
 // adviceAspects has the aspect for each kind of sync that gives advice.
-var adviceAspects = map[lifecycle.SyncKind]Aspect{lifecycle.SyncQuotas: AspectQuota, lifecycle.SyncGroupConfigs: AspectConfig}
+var adviceAspects = map[lifecycle.SyncKind]Aspect{
+	lifecycle.SyncQuotas: AspectQuota, lifecycle.SyncGroupConfigs: AspectConfig, lifecycle.SyncSchemas: AspectSchemas,
+}
 
 // adviceShown bounds the warnings, and the problems, that one kind of sync adds.
 const adviceShown = 20

@@ -100,6 +100,7 @@ const (
 	AspectQuota        Aspect = "quota"
 	AspectTransactions Aspect = "transactions"
 	AspectCredentials  Aspect = "credentials"
+	AspectSchemas      Aspect = "schemas"
 	AspectUnchecked    Aspect = "unchecked"
 )
 

@@ -119,6 +119,8 @@ func holdToGoldenFile(t *testing.T, format int) {
 		sample(t, format, a.Cut, b.Cut, CutName)
 		sample(t, format, now.Quotas(), then.Quotas(), EntityName("user=alice"))
 		sample(t, format, now.GroupConfigs(), then.GroupConfigs(), EntityName("team/billing"))
+		sample(t, format, now.Subjects(), then.Subjects(), EntityName("orders-value"))
+		sample(t, format, now.Registries(), then.Registries(), "dr")
 		sample(t, format, a.Pages.Table, b.Pages.Table, pageName(lifecycle.TopicPartition{Topic: "orders", Partition: 3}, offsetmap.Segment{Source: 7, Destination: 7, Level: 1}))
 	}
 
