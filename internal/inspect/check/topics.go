@@ -162,5 +162,6 @@ func failureFinding(failed *lifecycle.Failure) Finding {
 	case lifecycle.ErrDiverged, lifecycle.ErrForeignWrite:
 		aspect = AspectDivergence
 	}
-	return problem(aspect, "%v", failed)
+	// The finding stands under its topic, so only a partition needs naming.
+	return problem(aspect, "%s", strings.TrimPrefix(failed.Error(), failed.Topic+": "))
 }
