@@ -73,6 +73,7 @@ func (c *Copy) Write(ctx context.Context, consumed []*kgo.Record) error {
 }
 
 // Progress is the partition's entry for [Pool.Progress]. Any goroutine may call it, at any time.
+// It has only the faults of Resume and Write. The pool adds its own, such as a consumer's, with [lifecycle.Progress.SetFault].
 func (c *Copy) Progress() lifecycle.Progress {
 	c.mu.Lock()
 	defer c.mu.Unlock()

@@ -41,7 +41,7 @@ type Round struct {
 	// address may lead to another cluster by now.
 	SourceClusterID      string
 	DestinationClusterID string
-	// Store holds this mirror's state.
+	// Store holds this mirror's state, and may hold that of others. It adds no prefix to a key.
 	Store coordinator.Store
 	// SourceStore holds the state of any mirrors into the source. It is only read.
 	SourceStore coordinator.Store
@@ -53,6 +53,7 @@ type Round struct {
 	// Admit is set only for a synchronizer that replaces that of topics. It has the mirror copy some topics, by their names on the source,
 	// and does all else that the built-in one does, under the mirror's options. Call it once in each round, with every topic that is wanted,
 	// and return its results. A topic that is being copied goes on although a later call leaves it out.
+	// mirror.WithTopics does not limit it. It passes over a topic that is excluded, or that the source lacks.
 	Admit func(ctx context.Context, topics ...string) (Report, error)
 	// Exclusions is what the mirror's options leave out. No synchronizer may copy any of it. Do not change the slices.
 	Exclusions Exclusions

@@ -17,6 +17,8 @@ const minInterval = 10 * time.Millisecond
 // the exclusions, in its round. The synchronizers of package metasync add those to their own rules.
 // [Mirror.Check] cannot try out one of your own, and warns of that. To add to a built-in kind, use [WithSyncWrapper].
 // A replacement for [SyncTopics] has topics copied through [metasync.Round].Admit.
+//
+// The interval is at least 10 ms. While a kind's rounds fail, [Mirror.WaitSynced] and a promotion wait for it.
 func WithSynchronizer(kind SyncKind, interval time.Duration, synchronizer metasync.Synchronizer) Option {
 	return option(func(c *config) error {
 		if kind == "" || synchronizer == nil || interval < minInterval {
