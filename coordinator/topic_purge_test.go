@@ -1,7 +1,7 @@
 package coordinator
 
 import (
-	"strconv"
+	"fmt"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -12,7 +12,7 @@ import (
 // bury creates and deletes enough disposable keys for all earlier deletions to get their tombstones.
 func bury(t *testing.T, store Store) {
 	for i := range keptDeletions + 2 {
-		key := "c/history/dr/" + strconv.Itoa(i)
+		key := fmt.Sprintf("c/history/dr/%020d-0000-ABCDEF", i)
 		version, err := store.Swap(t.Context(), key, Absent, nil)
 		wantStoreError(t, err, nil)
 		wantStoreError(t, store.Delete(t.Context(), key, version), nil)
@@ -21,7 +21,7 @@ func bury(t *testing.T, store Store) {
 
 func TestAReaderThatSleepsThroughAPurgeIsRightAfterIt(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		const host, topic = "c/mirrors/dr/hosts/h", "c/mirrors/dr/topics/t"
+		const host, topic = "c/mirrors/dr/hosts/ABCDEFGHIJKLMNOPQRSTUVWXYZ", "c/mirrors/dr/topics/t"
 		ctx, model := t.Context(), brokermodel.New(brokermodel.Options{Name: "west", Brokers: 1})
 		t.Cleanup(model.Close)
 		writer, sleeper := openTopicStore(t, model.ClientOpts("writer")), openTopicStore(t, model.ClientOpts("sleeper"))
@@ -57,7 +57,7 @@ func TestAReaderThatSleepsThroughAPurgeIsRightAfterIt(t *testing.T) {
 
 // A reader of the first release does not read the log again, and can hold a deletion whose tombstone it has missed.
 func TestAPurgedKeyThatIsCreatedAgainBeatsItsDeletion(t *testing.T) {
-	const key = "c/mirrors/dr/hosts/h"
+	const key = "c/mirrors/dr/hosts/ABCDEFGHIJKLMNOPQRSTUVWXYZ"
 	deletion := topicAttempt{key: key, generation: 40, version: 1, try: 1}
 	stale, fresh := newTopicView(0), newTopicView(100)
 	stale.apply(50, deletion.recordKey(), encodeTopicDeletion(key))

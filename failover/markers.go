@@ -13,6 +13,7 @@ import (
 	"github.com/clustermirror/clustermirror/internal/kafka/batch"
 	"github.com/clustermirror/clustermirror/internal/kafka/cluster"
 	"github.com/clustermirror/clustermirror/internal/plumbing/lists"
+	"github.com/clustermirror/clustermirror/internal/state/ledger"
 )
 
 // fence shuts a silent host out with one marker of a higher producer epoch. The broker refuses the host's writes from then on.
@@ -41,6 +42,27 @@ func (s *stopping) fence(ctx context.Context, partitions []*partitionPass) {
 	}
 }
 
+// fenceFormer does the same for the producers that a user's pool has had before its present one, since each has an ID of its own.
+func (s *stopping) fenceFormer(ctx context.Context, partitions []*partitionPass) {
+	each(partitions, func(p *partitionPass) error {
+		record := p.row.Value
+		if !record.Stop.Fence || p.unfenced || len(record.Former) == 0 {
+			return nil
+		}
+		known, err := s.Client.Producers(ctx, p.log)
+		for _, former := range record.Former {
+			if state, remembered := known[former.ID]; err == nil && (!remembered || state.Epoch <= former.Epoch) {
+				padding := cluster.Padding{Log: p.log, ProducerID: former.ID, ProducerEpoch: former.Epoch + 1, Count: 1}
+				err = s.Client.Pad(ctx, []cluster.Padding{padding})[p.log.TopicPartition].Err
+			}
+		}
+		if err != nil {
+			return fmt.Errorf("fencing its earlier producers: %w", err)
+		}
+		return nil
+	})
+}
+
 // warnOfLateWrites finds a write of the host's that landed after the position was stored and before the fence.
 func (s *stopping) warnOfLateWrites(ctx context.Context, partitions []*partitionPass) {
 	partitions = slices.DeleteFunc(partitions, func(p *partitionPass) bool { return !p.row.Value.Stop.Fence })
@@ -51,7 +73,8 @@ func (s *stopping) warnOfLateWrites(ctx context.Context, partitions []*partition
 			return fmt.Errorf("looking for a late write: %w", err)
 		}
 		next, _, err := batch.Next(fetched.Batches)
-		p.lateWrite = err == nil && slices.Contains(record.ProducerIDs, next.ProducerID()) && next.ProducerEpoch() < record.ProducerEpoch
+		p.lateWrite = err == nil && (slices.Contains(record.ProducerIDs, next.ProducerID()) && next.ProducerEpoch() < record.ProducerEpoch ||
+			slices.Contains(record.Former, ledger.Producer{ID: next.ProducerID(), Epoch: next.ProducerEpoch()}))
 		return nil
 	})
 	for _, p := range partitions {

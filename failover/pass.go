@@ -109,6 +109,7 @@ func (s *stopping) pass(ctx context.Context, names []string) error {
 	s.settle(ctx, topics.partitions())
 	s.storePositions(ctx, topics.partitions())
 	s.fence(ctx, topics.partitions())
+	s.fenceFormer(ctx, topics.partitions())
 	s.warnOfLateWrites(ctx, topics.partitions())
 	s.warnOfDroppedRecords(topics.remaining())
 	if err := s.noteAftermath(ctx, topics.remaining()); err != nil {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/clustermirror/clustermirror/coordinator/lifecycle"
 	"github.com/clustermirror/clustermirror/internal/copying/partition"
+	"github.com/clustermirror/clustermirror/internal/state/ledger"
 )
 
 // Copy is one partition of a pool that writes with an ordinary producer. Such a producer cannot choose offsets, so each gap in the
@@ -41,6 +42,7 @@ type Copy struct {
 // It must be idempotent, as is the default, and have [kgo.ManualPartitioner] and [kgo.StopProducerOnDataLossDetected].
 // The caller closes it.
 func (c *Copy) Resume(ctx context.Context, producer *kgo.Client) (offset int64, err error) {
+	ctx = ledger.FollowingAs(ctx, c.tracker.ctx)
 	if c.session, err = c.resume(ctx, producer); err != nil {
 		return 0, c.fail(ctx, err, -1)
 	}
@@ -59,6 +61,7 @@ func (c *Copy) Write(ctx context.Context, consumed []*kgo.Record) error {
 	if s == nil {
 		return errors.New("fetch: Write needs a Resume first, and another after each error")
 	}
+	ctx = ledger.FollowingAs(ctx, c.tracker.ctx)
 	if err := s.write(ctx, consumed); err != nil {
 		c.session = nil
 		if found, misplaced := errors.AsType[*misplacement](err); misplaced {

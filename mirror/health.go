@@ -93,9 +93,14 @@ func (m *Mirror) WaitCaughtUp(ctx context.Context) (err error) {
 			return errors.New(status.Because("the mirror has not read its state yet", textOf(fault)))
 		}
 		destinationID, err := destination.clusterID(ctx)
-		if err == nil {
-			targets, err = sourceEnds(ctx, m.finder(source, destinationID), view.Snapshot)
+		if err != nil {
+			return err
 		}
+		finder := m.finder(source, destinationID)
+		if !chosenBy.IsZero() {
+			finder.Rules.Selected = cluster.TopicFilter{}
+		}
+		targets, err = sourceEnds(ctx, finder, view.Snapshot)
 		return err
 	}, func(err error) { waiting = err }); err != nil {
 		return multierr.Append(waiting, err)

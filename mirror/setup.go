@@ -16,7 +16,7 @@ type setup struct {
 	// topics selects and names the source's topics. enforced is the part of its patterns that applies to topics which are already mirrored.
 	topics   scope.Rules
 	enforced cluster.TopicFilter
-	// topicsChosen says that a user's synchronizer chooses the topics, and no pattern.
+	// topicsChosen says that a user's synchronizer chooses the topics.
 	topicsChosen bool
 	// options is for the host's record.
 	options map[string]string
@@ -25,7 +25,7 @@ type setup struct {
 func (m *Mirror) newSetup(c config) (s *setup, err error) {
 	s = &setup{options: hostoptions.Abridge(c.spelled(), defaultConfig().spelled())}
 	replacement := c.synchronizers[SyncTopics].synchronizer
-	if s.topicsChosen = replacement != nil && !c.selectsTopics && !builtIn(replacement); s.topicsChosen {
+	if s.topicsChosen = replacement != nil && !builtIn(replacement); s.topicsChosen && !c.selectsTopics {
 		// Nothing may wait for the topics that the default pattern would select.
 		c.topics.Include = nil
 	}

@@ -68,7 +68,7 @@ func TestAReplacedSyncOfTopicsAdmitsWhatItChooses(t *testing.T) {
 		return round.Admit(ctx, *catalogue.Load()...)
 	})
 	idle := contextSync(func(context.Context, metasync.Round) (metasync.Report, error) { return metasync.Report{}, nil })
-	m, err := mirror.New("dr", a.Cluster(), b.Cluster(), mirror.WithoutTopics("secret"),
+	m, err := mirror.New("dr", a.Cluster(), b.Cluster(), mirror.WithTopics(".*"), mirror.WithoutTopics("secret"),
 		mirror.WithSynchronizer(mirror.SyncTopics, time.Hour, chooser), mirror.WithSynchronizer(mirror.SyncConfigs, time.Hour, idle))
 	mirrortest.Must(t, "make the mirror", err)
 	if found, err := m.Check(t.Context(), mirror.OnTopics("later")); err != nil || !found.OK() || len(found.Topics) != 1 {

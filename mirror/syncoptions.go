@@ -15,7 +15,7 @@ const minInterval = 10 * time.Millisecond
 // WithSynchronizer adds a kind of metadata sync, or replaces a built-in kind.
 // It runs at the given interval on one of the mirror's hosts. Of the mirror's options a replacement gets only
 // the exclusions, in its round. The synchronizers of package metasync add those to their own rules.
-// [Mirror.Check] cannot try out one of your own, and warns of that. To add to a built-in kind, use [WithSyncWrapper].
+// [Mirror.Check] cannot try out one of your own, and warns if that has replaced the sync of configs or ACLs. To add to a built-in kind, use [WithSyncWrapper].
 // A replacement for [SyncTopics] has topics copied through [metasync.Round].Admit.
 //
 // The interval is at least 10 ms. While a kind's rounds fail, [Mirror.WaitSynced] and a promotion wait for it.

@@ -54,6 +54,10 @@ func Open(ctx context.Context, url string) (*Store, error) {
 	// Before PostgreSQL 13, or for a role that may use only the state table, this fails. Hosts then list everything.
 	_, err = pool.Exec(ctx, schema+";"+changesSchema+`; INSERT INTO clustermirror_history DEFAULT VALUES ON CONFLICT DO NOTHING;
 		SELECT FROM clustermirror_changes, clustermirror_history LIMIT 0`)
+	if _, refused := errors.AsType[*pgconn.PgError](err); err != nil && !refused {
+		pool.Close()
+		return nil, fmt.Errorf("opening the table of changes: %w", err)
+	}
 	return &Store{pool: pool, notesChanges: err == nil}, nil
 }
 

@@ -208,6 +208,38 @@ func TestAStopFencesAWriteThatIsStillOnItsWay(t *testing.T) {
 	})
 }
 
+func TestAStopFencesTheWriteOfAProducerThatWasGivenUp(t *testing.T) {
+	inWorld(t, nil, func(w *world) {
+		w.transact(w.east)
+		w.runPlain()
+		w.west.SetHook("host", holdingFirstProducer())
+		w.east.Append(orders, w.records(2)...)
+		time.Sleep(45 * time.Second)
+		before := len(w.west.Committed(orders, 0))
+		ctx, admin := w.admin()
+		_, err := admin.Stop(ctx, "dr")
+		mirrortest.Must(w.t, "stop", err)
+		time.Sleep(3 * time.Minute)
+		if after := len(w.west.Committed(orders, 0)); before != 4 || after != 4 {
+			w.t.Errorf("the destination has %d records at the stop and %d later, want 4", before, after)
+		}
+	})
+}
+
+// holdingFirstProducer delays every batch of the first producer that it sees.
+func holdingFirstProducer() func(brokermodel.Call) brokermodel.Fate {
+	var first atomic.Pointer[int64]
+	return func(call brokermodel.Call) brokermodel.Fate {
+		var batch kmsg.RecordBatch
+		if produce, is := call.Request.(*kmsg.ProduceRequest); is && batch.ReadFrom(produce.Topics[0].Partitions[0].Records) == nil {
+			if first.CompareAndSwap(nil, &batch.ProducerID); *first.Load() == batch.ProducerID {
+				return brokermodel.Fate{DelayRequest: 2 * time.Minute}
+			}
+		}
+		return brokermodel.Fate{}
+	}
+}
+
 func TestAStopWithNoHostAndNoSourceFindsAWriteThatGotNoAnswer(t *testing.T) {
 	inWorld(t, nil, func(w *world) {
 		w.transact(w.east)

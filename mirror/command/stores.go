@@ -37,7 +37,7 @@ func (s *stores) check(flag string, url storeURL) error {
 	case url == "" || url == topicStore || s.openers[url.scheme()] != nil:
 		return nil
 	case url.scheme() == "":
-		return usagef("--%s must be one of %s, with any special character of a password percent-encoded", flag, s.known())
+		return usagef("--%s must be one of %s, with any special character of a login percent-encoded", flag, s.known())
 	}
 	return usagef("--%s names a store of the kind %s, and this program knows %s", flag, url.scheme(), s.known())
 }

@@ -98,7 +98,9 @@ func TestACommandAroundAStoreOfOnesOwn(t *testing.T) {
 func TestAURLIsShownWithoutItsSecrets(t *testing.T) {
 	for url, want := range map[storeURL]string{
 		"postgres://u:s3cret@db:5432/state?sslmode=require": "postgres://db:5432/state",
-		"postgres://db/state?user=a@b&password=s3cret":      "postgres://db/state",
+		"postgres://db/state?user=a%40b&password=s3cret":    "postgres://db/state",
+		"postgres://u:p@s3cret?x@db/state":                  "a malformed URL",
+		"postgres://u:12/s3cret?c@db/state":                 "a malformed URL",
 		"ETCD://u:s3@cret@a:1,[::1]:2":                      "etcd://a:1,[::1]:2",
 		"etcd://u:s3cret":                                   "etcd://...",
 		"mine://host=a;password=s3cret":                     "mine://...",

@@ -23,7 +23,8 @@ var plainPlace = regexp.MustCompile(`^((\[[0-9a-fA-F:.]+\]|[\w.-]*)(:\d+)?,?)*(/
 // scheme is empty if the URL is malformed.
 func (u storeURL) scheme() string {
 	parts := urlForm.FindStringSubmatch(string(u))
-	if before, _, _ := strings.Cut(string(u), "?"); parts == nil || strings.Contains(string(u), "@") && !strings.Contains(before, "@") && !strings.Contains(parts[3], "/") {
+	// An @ among the parameters may be the end of a password that has a bare question mark.
+	if _, parameters, _ := strings.Cut(string(u), "?"); parts == nil || strings.Contains(parameters, "@") {
 		return ""
 	}
 	return strings.ToLower(parts[1])

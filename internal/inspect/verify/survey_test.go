@@ -14,13 +14,13 @@ import (
 	"github.com/clustermirror/clustermirror/internal/state/ledger"
 )
 
-func TestPatternsNarrowByTheSourcesNames(t *testing.T) {
+func TestPatternsNarrowByTheDestinationsNames(t *testing.T) {
 	for expressions, want := range map[string]string{
-		"":           "[{a east.a} {b east.b}]",
-		"b":          "[{b east.b}]",
-		"a .":        "[{a east.a} {b east.b}]",
-		"east.a":     `matches "east.a"`,
-		"a misspelt": `matches "misspelt"`,
+		"":                "[{a east.a} {b east.b}]",
+		"east.b":          "[{b east.b}]",
+		"east.a east..":   "[{a east.a} {b east.b}]",
+		"a":               `matches "a"`,
+		"east.a misspelt": `matches "misspelt"`,
 	} {
 		topics := []cluster.Names{{Source: "a", Destination: "east.a"}, {Source: "b", Destination: "east.b"}}
 		if got := fmt.Sprint(narrowTopics(topics, strings.Fields(expressions))); !strings.Contains(got, want) {

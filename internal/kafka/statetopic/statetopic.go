@@ -27,7 +27,8 @@ func SafetyConfigs(replicas int) map[string]*string {
 	}
 }
 
-var disposable = regexp.MustCompile(`^[^/]+/(mirrors/[^/]+/(hosts|reports)|history)/`)
+// disposable matches only the very names that a mirror makes, so that a program's own keys in the same store are never taken for them.
+var disposable = regexp.MustCompile(`^[^/]+/(mirrors/[^/]+/(hosts/[A-Z2-7]{26}|reports/[A-Z2-7]{26}/\d+)|history/[^/]+/\d{20}-\d{4}-[A-Z2-7]{6})$`)
 
 // Disposable reports whether a key is a host's record, a page of its report, or an entry of a history. Each start and each action makes
 // such keys anew. They have a random part, so only one process ever creates each, and one that comes back is merely deleted again.

@@ -53,12 +53,23 @@ func followerIn(ctx context.Context) *Follower {
 	return f
 }
 
-// Changes gives the count for [Host.Changes] and [Report.Changes]. It stays 0 on a store that lists changes, where nobody needs it.
+// Changes gives the count for [Host.Changes] and [Report.Changes]. On a store that lists changes it is [uncounted], which spares
+// the writes that a count would cause. Another host may still reach that store through only four methods, and must then list it every time.
 func Changes(ctx context.Context) int64 {
 	if f := followerIn(ctx); f != nil && f.book.store.lister() == nil {
 		return f.changes.Load()
 	}
-	return 0
+	return uncounted
+}
+
+const uncounted = -1
+
+// FollowingAs gives a context under which writes are noted as they are under a host's, although it does not derive from that.
+func FollowingAs(ctx, host context.Context) context.Context {
+	if f := followerIn(host); f != nil {
+		return f.In(ctx)
+	}
+	return ctx
 }
 
 // noteWrite is called once a write has ended, also with an error, which may mean that the host's picture is out of date.

@@ -110,7 +110,7 @@ func onlyRenewed(now, before map[string]Row[Host], self string) bool {
 		if host.At = was.At; id == self {
 			host.Changes = was.Changes
 		}
-		if row.Err != nil || host.Format < Format || !reflect.DeepEqual(host, was) {
+		if row.Err != nil || host.Format < Format || host.Changes == uncounted && id != self || !reflect.DeepEqual(host, was) {
 			return false
 		}
 	}

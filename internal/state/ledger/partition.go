@@ -24,6 +24,8 @@ type Partition struct {
 	ProducerIDs []int64 `json:"producerIds"`
 	// Inherited is the producer of a deleted topic of the same name, until this topic has a producer of its own.
 	Inherited *Producer `json:"inherited,omitempty"`
+	// Former lists the last few ordinary producers that another has taken over from. A stop must fence each by itself.
+	Former []Producer `json:"former,omitempty"`
 	// ProducerEpoch is the highest epoch that the current ID may have sent.
 	ProducerEpoch int16 `json:"producerEpoch"`
 	// BatchEpoch is the latest producer epoch whose first write was a batch. Most epochs begin with a marker.

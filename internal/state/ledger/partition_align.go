@@ -228,6 +228,10 @@ func (p *Partition) BeginProducer(first Producer) {
 // HandOver gives the log from the checkpoint on to an ordinary producer, which begins there at sequence 0. A broker cannot take an
 // earlier producer's late write for a duplicate of this one's. So the earlier IDs are dropped, and such a write counts as foreign.
 func (p *Partition) HandOver(to Producer, at Checkpoint) {
+	const mostFormer = 4
+	if len(p.ProducerIDs) > 0 {
+		p.Former = append(slices.Clone(p.Former[max(0, len(p.Former)+1-mostFormer):]), Producer{ID: p.ProducerID(), Epoch: p.ProducerEpoch})
+	}
 	p.ProducerIDs, p.Superseded, p.FenceBelow = nil, nil, 0
 	p.BeginProducer(to)
 	p.Checkpoint, p.Anchor, p.Adopted = at, &Anchor{Producer: to, Offset: at.End}, p.Adopted || at.End > 0
