@@ -11,6 +11,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 	"go.opentelemetry.io/otel/metric"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/clustermirror/clustermirror/coordinator"
 	"github.com/clustermirror/clustermirror/coordinator/storetest"
@@ -174,4 +175,28 @@ var Open func(context.Context, string) (*coordinator.TopicStore, error)
 
 func main() {
 	command.Main(command.WithStore("consul", Open), command.WithDefaultStore("consul://state.internal/mirrors"))
+}
+
+var _ = runAll
+
+func runAll(ctx context.Context, teams []string) error {
+	shared, err := mirror.NewShared(256 << 20) // the memory for all of them
+	if err != nil {
+		return err
+	}
+	shared.SetRateLimit(100 << 20)
+	// Make each cluster's value once: only mirrors with the same value share clients.
+	east, west := mirror.Cluster(kgo.SeedBrokers("east:9092")), mirror.Cluster(kgo.SeedBrokers("west:9092"))
+
+	var running errgroup.Group
+	for _, team := range teams {
+		running.Go(func() error {
+			m, err := mirror.New(team, east, west, mirror.WithShared(shared), mirror.WithTopics(team+"-.*"))
+			if err != nil {
+				return err
+			}
+			return m.Run(ctx)
+		})
+	}
+	return running.Wait()
 }

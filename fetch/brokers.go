@@ -8,8 +8,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"golang.org/x/time/rate"
-
 	"github.com/clustermirror/clustermirror/coordinator/lifecycle"
 	"github.com/clustermirror/clustermirror/internal/copying/pacing"
 	"github.com/clustermirror/clustermirror/internal/copying/partition"
@@ -19,7 +17,7 @@ import (
 	"github.com/clustermirror/clustermirror/internal/state/ownership"
 )
 
-// retireAfter is how long a broker may have no streams before its goroutines end. It is far longer than the pause
+// retireAfter is how long a broker may have no streams before it is forgotten. It is far longer than the pause
 // between two attempts at a partition, so that what has been learnt about the broker's quota and limits outlasts a fault.
 const retireAfter = time.Minute
 
@@ -41,11 +39,13 @@ type broker struct {
 func startBroker(env *env, side cluster.Side, id int32, allowance *pacing.Allowance, forget func()) *broker {
 	ctx, cancel := context.WithCancel(env.ctx)
 	b := &broker{env: env, side: side, id: id, ctx: ctx, allowance: allowance, streams: make(map[*stream]bool)}
-	env.running.Go(func() {
-		defer cancel()
-		for retry.Wait(ctx, partition.EndsInterval, nil) && !b.retire(forget) {
+	retry.StartLoop(ctx, &env.running, partition.EndsInterval, func() time.Duration {
+		if b.retire(forget) {
+			cancel()
+		} else {
 			b.readEnds()
 		}
+		return partition.EndsInterval
 	})
 	return b
 }
@@ -74,8 +74,8 @@ type sources struct {
 	clients []cluster.Client
 	memory  *budget
 	rate    rateLimit
-	// outage fires when a fetch fails, to have the leaders checked at once.
-	outage retry.Signal
+	// outage is woken when a fetch fails, to have the leaders checked at once.
+	outage *retry.Loop
 	// brokers needs env.mu.
 	brokers map[int32]*sourceBroker
 }
@@ -90,8 +90,8 @@ type sourceBroker struct {
 
 func newSources(env *env, clients []cluster.Client) *sources {
 	return &sources{
-		env: env, clients: clients, memory: newBudget(env.config.BufferMemory), rate: rateLimit{env.config.RateLimit, rate.NewLimiter(0, 0)},
-		outage: retry.NewSignal(), brokers: make(map[int32]*sourceBroker),
+		env: env, clients: clients, memory: newBudget(env.config.BufferMemory, env.shared), rate: newRateLimit(env.config.RateLimit, env.shared),
+		brokers: make(map[int32]*sourceBroker),
 	}
 }
 
@@ -105,7 +105,10 @@ func (all *sources) place(s *stream, busy bool) {
 		for i, client := range all.clients {
 			r := &reader{sources: all, broker: b, quiet: i == 0, client: client, replyLimit: client.ReplyLimit(), wake: retry.NewSignal()}
 			b.readers = append(b.readers, r)
-			all.env.running.Go(r.run)
+			r.loop = retry.StartLoop(b.ctx, &all.env.running, retry.UntilWoken, r.run)
+			if r.quiet && all.env.shared != nil {
+				r.startIdling()
+			}
 		}
 	}
 	s.leaveReader()
@@ -116,18 +119,19 @@ func (all *sources) place(s *stream, busy bool) {
 	b.add(s)
 	s.reader, s.inSession, r.streams, r.unchanged = r, false, append(r.streams, s), false
 	r.wake.Fire()
+	r.loop.Wake()
 }
 
 // memoryPerBroker needs env.mu.
 func (all *sources) memoryPerBroker() int64 {
-	return all.memory.limit / int64(max(1, len(all.brokers)))
+	return all.memory.limit() / int64(max(1, len(all.brokers)))
 }
 
 // destinations holds the writers of each destination broker.
 type destinations struct {
 	env     *env
 	clients []cluster.Client
-	shaping route.Shared
+	shaping *route.Shared
 	mergers *mergers
 	// noteUnanswered names a partition with an unanswered write, so that a stop fences it.
 	noteUnanswered func(lifecycle.TopicPartition)
@@ -148,12 +152,17 @@ type destinationBroker struct {
 	// gathered counts the rounds in flight that further large writes wait for. It needs env.mu too, and so does times.
 	gathered int
 	times    pacing.BrokerTimes
-	wake     retry.Signal
+	// wake calls one of the writers that are running, and writers starts those that are not.
+	wake    retry.Signal
+	writers []*retry.Loop
 }
 
 func newDestinations(env *env, clients []cluster.Client) *destinations {
 	all := &destinations{env: env, clients: clients, noteUnanswered: ownership.AttachUnansweredHook(env.ctx), brokers: make(map[int32]*destinationBroker)}
-	all.mergers = &mergers{env: env, shaping: &all.shaping}
+	if all.shaping = new(route.Shared); env.shared != nil {
+		all.shaping = &env.shared.Shaping
+	}
+	all.mergers = &mergers{env: env, shaping: all.shaping}
 	return all
 }
 
@@ -169,8 +178,8 @@ func (all *destinations) add(s *stream) {
 			}
 		})
 		for i, client := range all.clients {
-			w := &writer{env: all.env, broker: b, spare: i > 0, client: client, shaper: route.NewShaper(&all.shaping), noteUnanswered: all.noteUnanswered}
-			all.env.running.Go(w.run)
+			w := &writer{env: all.env, broker: b, spare: i > 0, client: client, shaper: route.NewShaper(all.shaping), noteUnanswered: all.noteUnanswered}
+			b.writers = append(b.writers, retry.StartLoop(b.ctx, &all.env.running, retry.UntilWoken, w.run))
 		}
 	}
 	s.destination = all.brokers[id]
@@ -186,6 +195,9 @@ func (b *destinationBroker) window() int64 { return b.allowance.Window(b.times.R
 func (b *destinationBroker) offer(s *stream) {
 	b.ready = append(b.ready, s)
 	b.wake.Fire()
+	for _, w := range b.writers {
+		w.Wake()
+	}
 }
 
 func (b *destinationBroker) largestRequest() int {

@@ -1,7 +1,9 @@
 package fetch
 
 import (
+	"sync"
 	"testing"
+	"time"
 
 	"github.com/clustermirror/clustermirror/internal/kafka/cluster"
 	"github.com/clustermirror/clustermirror/internal/plumbing/retry"
@@ -10,7 +12,8 @@ import (
 func TestAStreamThatMovesJoinsTheLeastBusyReadersSessionAnew(t *testing.T) {
 	b := &sourceBroker{broker: &broker{streams: make(map[*stream]bool)}}
 	for _, streams := range [][]*stream{nil, {{}}, nil} {
-		b.readers = append(b.readers, &reader{broker: b, streams: streams, wake: retry.NewSignal()})
+		loop := retry.StartLoop(t.Context(), new(sync.WaitGroup), retry.UntilWoken, func() time.Duration { return retry.UntilWoken })
+		b.readers = append(b.readers, &reader{broker: b, streams: streams, loop: loop, wake: retry.NewSignal()})
 	}
 	all, s := &sources{brokers: map[int32]*sourceBroker{0: b}}, &stream{}
 	for _, want := range []int{0, 2, 0} {

@@ -82,7 +82,7 @@ type followedBroker struct {
 
 func newCutReader(ctx context.Context, set *atomicSet, into *cut.Set) (*cutReader, error) {
 	env := set.engine.env
-	fetcher, err := cluster.Dial(cluster.Source, env.config.Source)
+	fetcher, err := env.dial(cluster.Source, env.config.Source)
 	fetcher.Throttles = env.clients.Source.Throttles
 	return &cutReader{
 		ctx: ctx, sources: set.engine.sources, fetcher: fetcher, client: env.clients.Source, cut: into, answers: make(chan func() error),
@@ -220,7 +220,7 @@ func (r *cutReader) ask(request func() (take func() error)) {
 func (r *cutReader) faulted() { r.healthySince, r.leadersDue = time.Now(), time.Time{} }
 
 func (r *cutReader) startFetches(onlyNeeded bool) {
-	limit := r.sources.memory.limit
+	limit := r.sources.memory.limit()
 	wants := make(map[int32][]cluster.Want)
 	for tp, log := range r.logs {
 		if b := r.brokers[log.Leader]; (b == nil || !b.fetching) && (!onlyNeeded || r.cut.HoldsUp(tp)) {

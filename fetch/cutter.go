@@ -97,7 +97,7 @@ func runCutter(set *atomicSet, members []lifecycle.TopicPartition) error {
 }
 
 // limit leaves half of the memory to the streams, those of the set among them.
-func (c *cutter) limit() int64 { return c.set.engine.sources.memory.limit / 2 }
+func (c *cutter) limit() int64 { return c.set.engine.sources.memory.limit() / 2 }
 
 // takeOver takes the members' streams from their readers. The cut begins where each copy stands, so that it has all that is not written.
 func (c *cutter) takeOver(members []lifecycle.TopicPartition) error {

@@ -18,6 +18,7 @@ import (
 	"github.com/clustermirror/clustermirror/internal/copying/masking"
 	"github.com/clustermirror/clustermirror/internal/copying/pacing"
 	"github.com/clustermirror/clustermirror/internal/copying/partition"
+	"github.com/clustermirror/clustermirror/internal/copying/shared"
 	"github.com/clustermirror/clustermirror/internal/kafka/cluster"
 	"github.com/clustermirror/clustermirror/internal/plumbing/lists"
 	"github.com/clustermirror/clustermirror/internal/plumbing/pattern"
@@ -29,7 +30,7 @@ import (
 const leadersInterval = 5 * time.Second
 
 // engine is the built-in Pool. It holds the partitions, the four parts that carry out their actions, and the atomic set.
-// Its goroutines follow brokers, not partitions, so that an idle partition costs next to nothing.
+// Its goroutines follow brokers, not partitions, and exist only while they have work, so that an idle partition costs next to nothing.
 type engine struct {
 	env        *env
 	cancel     context.CancelFunc
@@ -50,6 +51,8 @@ type env struct {
 	config Config
 	book   ledger.Book
 	masks  masking.Masks
+	// shared is nil unless the mirror shares clients and limits with others.
+	shared *shared.Resources
 	// clients serve every request but the streams' fetches and writes.
 	clients partition.Pair[cluster.Client]
 	running sync.WaitGroup
@@ -63,6 +66,13 @@ func (e *env) mayWrite() error {
 		return lifecycle.ErrLeaseLost
 	}
 	return nil
+}
+
+func (e *env) dial(side cluster.Side, options []kgo.Opt) (cluster.Client, error) {
+	if e.shared == nil {
+		return cluster.Dial(side, options)
+	}
+	return e.shared.Clients.Dial(side, cluster.ForCopying, options)
 }
 
 func (e *env) describe(side cluster.Side, partitions []*assignment) (cluster.Metadata, error) {
@@ -90,7 +100,7 @@ func NewPool(ctx context.Context, config Config) (Pool, error) {
 	if err != nil {
 		return nil, fmt.Errorf("fetch: %w", err)
 	}
-	env := &env{config: config, masks: masks, book: ledger.Open(config.Store, config.DestinationClusterID).Book(config.Mirror)}
+	env := &env{config: config, shared: shared.Offered(ctx), masks: masks, book: ledger.Open(config.Store, config.DestinationClusterID).Book(config.Mirror)}
 	e := &engine{env: env, partitions: make(map[lifecycle.TopicPartition]*assignment)}
 	env.ctx, e.cancel = context.WithCancel(ctx)
 	readers, sourceErr := e.dial(cluster.Source, config.Source, 1+pacing.BusyReaders)
@@ -100,26 +110,29 @@ func NewPool(ctx context.Context, config Config) (Pool, error) {
 		return nil, err
 	}
 	env.clients.Source.Masks = masks.OfLog
-	e.locator = &locator{env: env, wake: retry.NewSignal()}
+	e.locator = &locator{env: env}
 	e.aligners = &aligners{env: env, largeBatches: semaphore.NewWeighted(1), queues: make(map[partition.Pair[int32]]*alignQueue)}
 	e.sources, e.destinations = newSources(env, readers), newDestinations(env, writers)
 	e.atomic = &atomicSet{engine: e, groups: atomicGroups, wake: retry.NewSignal(), members: make(map[lifecycle.TopicPartition]*assignment)}
-	env.running.Go(e.locator.run)
-	env.running.Go(func() { e.watchLeaders(cluster.Source, e.sources.outage) })
-	env.running.Go(func() { e.watchLeaders(cluster.Destination, nil) })
+	e.locator.loop = retry.StartLoop(env.ctx, &env.running, retry.UntilWoken, e.locator.run)
+	e.sources.outage = e.watchLeaders(cluster.Source)
+	e.watchLeaders(cluster.Destination)
 	return e, nil
 }
 
 // dial makes a cluster's common client, and gives one more for each of a broker's readers or writers, because a
 // broker serves the requests of one connection in turn. All share what they learn of quotas, which bind them together.
+// A client that mirrors share is the same each time, and lends its requests their connections.
 func (e *engine) dial(side cluster.Side, options []kgo.Opt, workers int) ([]cluster.Client, error) {
 	clients, throttles := make([]cluster.Client, 1+workers), new(cluster.Throttles)
 	for i := range clients {
-		client, err := cluster.Dial(side, options)
+		client, err := e.env.dial(side, options)
 		if err != nil {
 			return nil, err
 		}
-		client.Throttles = throttles
+		if e.env.shared == nil {
+			client.Throttles = throttles
+		}
 		clients[i], e.dialed = client, append(e.dialed, client)
 	}
 	*e.env.clients.On(side) = clients[0]
@@ -199,7 +212,10 @@ func (e *engine) AppendProgress(progress []lifecycle.Progress) []lifecycle.Progr
 }
 
 func (e *engine) Close() {
+	// Work is started under the lock, so none can start once the wait has begun.
+	e.env.mu.Lock()
 	e.cancel()
+	e.env.mu.Unlock()
 	e.env.running.Wait()
 	e.env.mu.Lock()
 	for _, a := range e.partitions {
@@ -208,14 +224,17 @@ func (e *engine) Close() {
 	clear(e.partitions)
 	e.ordered = nil
 	e.env.mu.Unlock()
+	if e.sources != nil {
+		e.sources.memory.close()
+	}
 	for _, client := range e.dialed {
 		client.Close()
 	}
 }
 
-// watchLeaders shows every stream one cluster's metadata, at intervals and whenever wake fires.
-func (e *engine) watchLeaders(side cluster.Side, wake retry.Signal) {
-	for retry.Wait(e.env.ctx, leadersInterval, wake) {
+// watchLeaders shows every stream one cluster's metadata, at intervals and whenever the loop is woken.
+func (e *engine) watchLeaders(side cluster.Side) *retry.Loop {
+	return retry.StartLoop(e.env.ctx, &e.env.running, leadersInterval, func() time.Duration {
 		var streams []*stream
 		e.env.mu.Lock()
 		for _, a := range e.inOrder() {
@@ -225,11 +244,12 @@ func (e *engine) watchLeaders(side cluster.Side, wake retry.Signal) {
 		}
 		e.env.mu.Unlock()
 		if len(streams) == 0 {
-			continue
+			return leadersInterval
 		}
 		// An error is dropped, since an unreachable cluster shows in the streams' own requests.
 		if metadata, err := e.env.describe(side, lists.Map(streams, func(s *stream) *assignment { return s.owner })); err == nil {
 			e.env.tell(&streams, partition.LeadersRead{Side: side, Metadata: &metadata})
 		}
-	}
+		return leadersInterval
+	})
 }

@@ -106,8 +106,9 @@ func TestTheWorkersOfReplacedBrokersAreRetired(t *testing.T) {
 			}
 			r.write()
 			r.awaitCopy()
+			// Only the reader of the one long poll has work.
 			time.Sleep(90 * time.Second)
-			if got, want := workers(), "1 source brokers, 1 destination brokers, 0 queues of aligners, 4 readers and 3 writers"; got != want {
+			if got, want := workers(), "1 source brokers, 1 destination brokers, 0 queues of aligners, 1 readers and 0 writers"; got != want {
 				t.Fatalf("there are %s, want %s", got, want)
 			}
 		}

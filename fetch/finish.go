@@ -38,7 +38,7 @@ func (c *cutter) finish() error {
 		return err
 	}
 	stopping := !slices.ContainsFunc(c.members, func(m *cutMember) bool { return topics[m.task.Topic].Value.State != lifecycle.Stopping })
-	shaping := &c.set.engine.destinations.shaping
+	shaping := c.set.engine.destinations.shaping
 	if err := parallel.Each(c.members, func(m *cutMember) error {
 		rest := c.cut.Remainder(m.task.TopicPartition)
 		if !stopping {

@@ -12,42 +12,36 @@ import (
 // locator finds the leaders of all partitions that are due, with one request to each cluster.
 type locator struct {
 	env  *env
-	wake retry.Signal
+	loop *retry.Loop
 	// due needs env.mu.
 	due []*assignment
 }
 
 func (l *locator) add(a *assignment) {
 	l.due = append(l.due, a)
-	l.wake.Fire()
+	l.loop.Wake()
 }
 
-func (l *locator) run() {
-	for {
-		select {
-		case <-l.env.ctx.Done():
-			return
-		case <-l.wake:
-		}
-		l.env.mu.Lock()
-		due := l.due
-		l.due = nil
-		l.env.mu.Unlock()
-		if len(due) == 0 {
-			continue
-		}
-
-		located := partition.Located{Metadata: new(partition.Pair[cluster.Metadata])}
-		var asking sync.WaitGroup
-		for _, side := range []cluster.Side{cluster.Source, cluster.Destination} {
-			asking.Go(func() { *located.Metadata.On(side), *located.Errs.On(side) = l.env.describe(side, due) })
-		}
-		asking.Wait()
-
-		l.env.mu.Lock()
-		for _, a := range due {
-			a.handle(located, partition.NoStream, time.Now())
-		}
-		l.env.mu.Unlock()
+func (l *locator) run() time.Duration {
+	l.env.mu.Lock()
+	due := l.due
+	l.due = nil
+	l.env.mu.Unlock()
+	if len(due) == 0 {
+		return retry.UntilWoken
 	}
+
+	located := partition.Located{Metadata: new(partition.Pair[cluster.Metadata])}
+	var asking sync.WaitGroup
+	for _, side := range []cluster.Side{cluster.Source, cluster.Destination} {
+		asking.Go(func() { *located.Metadata.On(side), *located.Errs.On(side) = l.env.describe(side, due) })
+	}
+	asking.Wait()
+
+	l.env.mu.Lock()
+	defer l.env.mu.Unlock()
+	for _, a := range due {
+		a.handle(located, partition.NoStream, time.Now())
+	}
+	return retry.UntilWoken
 }

@@ -5,43 +5,76 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/clustermirror/clustermirror/internal/copying/route"
+	"github.com/clustermirror/clustermirror/internal/copying/shared"
 )
+
+// othersFreeWithin is how often a reader that waits for memory looks whether other mirrors have given some back.
+const othersFreeWithin = 50 * time.Millisecond
 
 // budget is the memory that all of a mirror's fetches share. A reader reserves what it asks for, and is then charged what came.
 // One large batch can exceed the reservation, which is why a semaphore would not do.
 type budget struct {
-	mu    sync.Mutex
-	limit int64
-	used  int64
-	freed chan struct{}
+	own int64
 	// pinned is the part of used that lies in whole replies.
 	pinned atomic.Int64
+
+	mu sync.Mutex
+	// common is charged as well. It is nil unless the mirror shares memory with others.
+	common *shared.Memory
+	used   int64
+	freed  chan struct{}
 }
 
 // newBudget uses about half of a large allowance, since Go's collector lets as much garbage pile up as there is in use.
-func newBudget(allowed int64) *budget { return &budget{limit: min(allowed, allowed/2+20<<20)} }
+func newBudget(allowed int64, resources *shared.Resources) *budget {
+	b := &budget{own: min(allowed, allowed/2+20<<20)}
+	if resources != nil {
+		b.common = resources.Memory
+	}
+	return b
+}
+
+// limit changes with what other mirrors hold.
+func (b *budget) limit() int64 {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.limitLocked()
+}
+
+func (b *budget) limitLocked() int64 {
+	if b.common == nil {
+		return b.own
+	}
+	return min(b.own, b.common.Share(b.used))
+}
 
 // mayPin keeps whole replies to a third of the budget, since one slow partition can keep a whole reply alive for long.
-func (b *budget) mayPin(bytes int64) bool { return b.pinned.Load()+bytes <= b.limit/3 }
+func (b *budget) mayPin(bytes int64) bool { return b.pinned.Load()+bytes <= b.limit()/3 }
 
-// reserve waits until the bytes fit, and is false if ctx ends first.
+// reserve waits until the bytes fit, and is false if ctx ends first. More than half of the limit counts
+// as fitting once that half is free, since smaller reservations could otherwise keep it waiting for ever.
 func (b *budget) reserve(ctx context.Context, bytes int64) bool {
 	for {
 		b.mu.Lock()
-		if b.used == 0 || b.used+bytes <= b.limit {
-			b.used += bytes
+		if limit := b.limitLocked(); b.used == 0 || b.used+min(bytes, limit/2) <= limit {
+			b.add(bytes)
 			b.mu.Unlock()
 			return true
 		}
 		if b.freed == nil {
 			b.freed = make(chan struct{})
 		}
-		freed := b.freed
+		freed, again := b.freed, (<-chan time.Time)(nil)
+		if b.common != nil {
+			again = time.After(othersFreeWithin)
+		}
 		b.mu.Unlock()
 		select {
 		case <-freed:
+		case <-again:
 		case <-ctx.Done():
 			return false
 		}
@@ -52,11 +85,24 @@ func (b *budget) reserve(ctx context.Context, bytes int64) bool {
 func (b *budget) charge(bytes int64) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.used += bytes
-	if bytes < 0 && b.freed != nil {
+	if b.add(bytes); bytes < 0 && b.freed != nil {
 		close(b.freed)
 		b.freed = nil
 	}
+}
+
+func (b *budget) add(bytes int64) {
+	if b.used += bytes; b.common != nil {
+		b.common.Charge(bytes)
+	}
+}
+
+// close gives other mirrors all that is still charged.
+func (b *budget) close() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.add(-b.used)
+	b.common = nil
 }
 
 // buffer is memory that stays charged, whole, while any chunk points into it. It needs env.mu.

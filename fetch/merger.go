@@ -8,11 +8,9 @@ import (
 	"github.com/clustermirror/clustermirror/internal/copying/pacing"
 	"github.com/clustermirror/clustermirror/internal/copying/partition"
 	"github.com/clustermirror/clustermirror/internal/copying/route"
+	"github.com/clustermirror/clustermirror/internal/copying/shared"
 	"github.com/clustermirror/clustermirror/internal/kafka/batch"
 )
-
-// memoryPerMerger keeps the mergers' codecs, at about 4 MiB each, to a quarter of buffer.memory.
-const memoryPerMerger = 16 << 20
 
 // mergers merge the runs of all streams, in the order of their arrival. They exist only while there are runs.
 type mergers struct {
@@ -31,7 +29,7 @@ type mergeJob struct {
 }
 
 func (m *mergers) most() int {
-	return min(runtime.GOMAXPROCS(0), max(2, int(m.env.config.BufferMemory/memoryPerMerger)))
+	return min(runtime.GOMAXPROCS(0), max(2, int(m.env.config.BufferMemory/shared.MemoryPerCodec)))
 }
 
 // spareCores leaves half of the CPU to fetching, writing and the rest of the host's service.
@@ -73,9 +71,11 @@ func (m *mergers) run() {
 func (m *mergers) merge(job mergeJob, shaper *route.Shaper) {
 	s := job.stream
 	m.env.mu.Unlock()
+	done := m.env.shared.Equip(shaper)
 	began := time.Now()
 	merged := shaper.Merge(job.run, s.largestMerged())
 	now := time.Now()
+	done()
 	m.env.mu.Lock()
 	if !s.open() {
 		return

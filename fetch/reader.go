@@ -2,15 +2,12 @@ package fetch
 
 import (
 	"cmp"
-	"context"
 	"errors"
-	"math"
 	"slices"
 	"sync/atomic"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
-	"golang.org/x/time/rate"
 
 	"github.com/clustermirror/clustermirror/coordinator/lifecycle"
 	"github.com/clustermirror/clustermirror/internal/copying/pacing"
@@ -29,7 +26,10 @@ type reader struct {
 	quiet      bool
 	client     cluster.Client
 	replyLimit int64
-	wake       retry.Signal
+	// loop runs the reader while it has streams, and wake ends its wait for room in their queues.
+	loop   *retry.Loop
+	wake   retry.Signal
+	idling *idling
 	// streams needs env.mu, and so does behind, which counts those that lagged at the last fetch.
 	streams []*stream
 	behind  int
@@ -43,6 +43,8 @@ type reader struct {
 	// turn moves the start of each request, since a broker serves a request in order until the reply is full.
 	turn  int
 	empty pacing.EmptyFetches
+	// oversize is the size of the last reply with records, if one batch made that larger than was asked for.
+	oversize int64
 	// wants is what the last fetch asked for, and asked holds the streams that they were for.
 	wants []cluster.Want
 	asked []*stream
@@ -52,16 +54,20 @@ type reader struct {
 	rateLimited, outOfMemory atomic.Bool
 }
 
-func (r *reader) run() {
+// run fetches until the reader has no streams, or they are idle.
+func (r *reader) run() time.Duration {
 	ctx, delays := r.broker.ctx, retry.Backoff()
-	for ctx.Err() == nil {
+	for ctx.Err() == nil && r.hasStreams() {
 		reply, err := r.fetchOnce()
+		if err != nil {
+			r.idling.stir()
+		}
 		switch {
 		case errors.Is(err, kerr.FetchSessionIDNotFound), errors.Is(err, kerr.InvalidFetchSessionEpoch):
 			retry.Wait(ctx, pacing.ShortestPoll, nil)
 		case err != nil:
 			r.sources.env.tell(&r.streams, partition.FetchFailed{Err: err})
-			r.sources.outage.Fire()
+			r.sources.outage.Wake()
 			retry.Wait(ctx, delays.NextBackOff(), nil)
 			r.client.Rediscover(ctx)
 		case reply == nil:
@@ -72,36 +78,39 @@ func (r *reader) run() {
 		default:
 			delays.Reset()
 			r.sources.rate.waitOff(ctx, reply.Bytes, &r.rateLimited)
+			if r.rests(reply.UnderQuota) {
+				return idleCheck
+			}
 		}
 	}
+	r.idling.stir()
+	return retry.UntilWoken
+}
+
+func (r *reader) hasStreams() bool {
+	r.sources.env.mu.Lock()
+	defer r.sources.env.mu.Unlock()
+	return len(r.streams) > 0
 }
 
 // fetchOnce makes one fetch and hands the result to the machines. The reply is nil if there was nothing to ask for.
 func (r *reader) fetchOnce() (*partition.Reply, error) {
 	env, memory := r.sources.env, r.sources.memory
-	env.mu.Lock()
-	size := pacing.FetchBytes(r.sources.memoryPerBroker(), r.replyLimit, r.broker.roundTrip, r.quiet)
-	env.mu.Unlock()
-	size = min(size, r.sources.rate.step(), r.broker.allowance.Bytes())
+	size, room := r.sizeOfFetch()
 	r.outOfMemory.Store(true)
-	reserved := memory.reserve(r.broker.ctx, size)
+	reserved := memory.reserve(r.broker.ctx, room)
 	if r.outOfMemory.Store(false); !reserved {
 		return nil, nil
 	}
-	defer memory.charge(-size)
+	defer memory.charge(-room)
 
-	fetch := r.session.Fetch
-	if again := r.plan(); again {
-		fetch = r.session.FetchAgain
-	}
+	again := r.plan()
 	streams, wants := r.asked, r.wants
 	if len(wants) == 0 {
 		return nil, nil
 	}
 	reply := &partition.Reply{Asked: time.Now(), MaxBytes: size}
-	r.answerDue.Store(new(reply.Asked.Add(r.poll)))
-	parts, err := fetch(r.broker.ctx, r.client, wants, int32(size), r.poll)
-	r.answerDue.Store(nil)
+	parts, err := r.ask(reply, again)
 	reply.Throttled = r.session.Throttled
 	if errors.Is(err, cluster.ErrReplyTooLarge) {
 		// This is no outage: one of the streams in the fetch has a damaged or huge batch.
@@ -110,6 +119,9 @@ func (r *reader) fetchOnce() (*partition.Reply, error) {
 	}
 	if err != nil {
 		return nil, err
+	}
+	if r.overruns(parts, reply, room) {
+		return reply, nil
 	}
 	answered := time.Now()
 	var deliveries map[int]*delivery
@@ -153,6 +165,27 @@ func (r *reader) fetchOnce() (*partition.Reply, error) {
 		s.handle(shared, answered)
 	}
 	return reply, nil
+}
+
+// ask makes the request. Again says that its wants are the same as last time.
+func (r *reader) ask(reply *partition.Reply, again bool) (map[lifecycle.TopicPartition]cluster.Fetched, error) {
+	ctx, fetch, wait := r.broker.ctx, r.session.Fetch, r.poll
+	if again {
+		fetch = r.session.FetchAgain
+	} else {
+		defer r.sources.rate.count()()
+	}
+	r.answerDue.Store(new(reply.Asked.Add(wait)))
+	defer r.answerDue.Store(nil)
+	if r.idling.onlyChecks(again) {
+		done, err := r.idling.alarm.AwaitCheck(ctx)
+		if err != nil {
+			return nil, err
+		}
+		defer done()
+		wait = 0
+	}
+	return fetch(ctx, r.client, r.wants, int32(reply.MaxBytes), wait)
 }
 
 // watchesEnds reports whether the reader's own fetches show that its streams' ends stand still. It needs env.mu.
@@ -221,33 +254,4 @@ func (r *reader) plan() (again bool) {
 	r.poll = pacing.Poll(r.poll, slowRead, len(streams) < len(r.streams), r.quiet)
 	r.asked, r.wants, r.unchanged = streams, wants, r.behind == 0 && len(streams) == len(r.streams)
 	return false
-}
-
-// rateLimit holds all readers together to Config.RateLimit.
-type rateLimit struct {
-	bytesPerSecond func() int64
-	limiter        *rate.Limiter
-}
-
-// step is a tenth of a second's worth. No fetch or wait is for more, so that a new rate soon takes effect.
-func (l rateLimit) step() int64 {
-	if limit := l.bytesPerSecond(); limit > 0 {
-		return limit/10 + 1
-	}
-	return math.MaxInt64
-}
-
-// waitOff waits for as long as the bytes that were just fetched take at the rate, and sets waiting meanwhile.
-func (l rateLimit) waitOff(ctx context.Context, bytes int64, waiting *atomic.Bool) {
-	defer waiting.Store(false)
-	for limit := l.bytesPerSecond(); limit > 0 && bytes > 0 && ctx.Err() == nil; limit = l.bytesPerSecond() {
-		waiting.Store(true)
-		burst := limit/10 + 1
-		l.limiter.SetLimit(rate.Limit(limit))
-		l.limiter.SetBurst(int(burst))
-		// WaitN fails if another reader has just set a lower rate. The loop then goes on in smaller steps.
-		if step := min(bytes, burst); l.limiter.WaitN(ctx, int(step)) == nil {
-			bytes -= step
-		}
-	}
 }

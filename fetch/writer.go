@@ -27,6 +27,8 @@ const (
 	roundStreams = min(500, cluster.MaxMarkers)
 	// largeRequest is a size that no broker's socket.request.max.bytes is expected to lie below.
 	largeRequest = 64 << 10
+	// writerLingers is how long a writer's goroutine waits for more work before it ends.
+	writerLingers = time.Second
 )
 
 // writer sends one round at a time to one destination broker: one write each for many streams.
@@ -73,7 +75,7 @@ func wanting[A partition.Action](round []turn) (turns []*turn) {
 	return turns
 }
 
-func (w *writer) run() {
+func (w *writer) run() time.Duration {
 	ctx, answer := w.broker.ctx, partition.AnswerFrom(cluster.Destination, w.broker.id)
 	for ctx.Err() == nil {
 		// A quota is waited off with no stream in hand, so that none is kept from being released.
@@ -88,6 +90,9 @@ func (w *writer) run() {
 			select {
 			case <-w.broker.wake:
 			case <-ctx.Done():
+			case <-time.After(writerLingers):
+				// Any streams that are ready now are left to a writer with a round in flight.
+				return retry.UntilWoken
 			}
 			continue
 		}
@@ -122,6 +127,7 @@ func (w *writer) run() {
 		// The client may yet read, and send, a batch that it has given up on.
 		w.shaper.Reclaim(allAnswered)
 	}
+	return retry.UntilWoken
 }
 
 // take claims a share of the ready streams, so that the writers' requests overlap, or more if their writes are small.
@@ -183,6 +189,7 @@ func (w *writer) report(round []turn, done int) {
 
 // shape makes the streams' next writes until the round is full, and gives the number of streams that it has served.
 func (w *writer) shape(round []turn) (shaped int) {
+	defer w.env.shared.Equip(w.shaper)()
 	full, now := int(w.broker.allowance.Bytes()), time.Now()
 	rules := route.Rules{BuiltBytes: full, MaxBatchBytes: w.broker.largestRequest() - partition.RequestOverhead}
 	limits := appender.Limits{Markers: markersEach(len(round)), Budget: w.env.config.PaddingBudget}

@@ -31,7 +31,7 @@ func (a *Admin) openSource(source ClusterConfig) (*connection, error) {
 	if err := source.validate(cluster.Source); err != nil {
 		return nil, err
 	}
-	return connect(cluster.Source, source, cmp.Or(a.config.sourceStore, a.config.store), 0)
+	return a.config.shared.connect(cluster.Source, source, cmp.Or(a.config.sourceStore, a.config.store), 0)
 }
 
 // Outcome is what an action did, or in a dry run would do.

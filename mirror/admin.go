@@ -38,7 +38,7 @@ func NewAdmin(destination ClusterConfig, options ...AdminOption) (_ *Admin, err 
 	if err = multierr.Append(destination.validate(cluster.Destination), err); err != nil {
 		return nil, err
 	}
-	connected, err := connect(cluster.Destination, destination, config.store, config.topics.ReplicationFactor)
+	connected, err := config.shared.connect(cluster.Destination, destination, config.store, config.topics.ReplicationFactor)
 	if err != nil {
 		return nil, err
 	}

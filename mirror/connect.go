@@ -26,32 +26,31 @@ const storeAttempts = 4
 type connection struct {
 	client cluster.Client
 	store  coordinator.Store
-	// owned is set if the connection made the store itself, and so must close it.
-	owned *coordinator.TopicStore
+	// releaseStore is set unless the store is the user's.
+	releaseStore func()
 	// knownID is set by the first call of clusterID that succeeds.
 	knownID atomic.Pointer[string]
 }
 
-func connect(side cluster.Side, config ClusterConfig, store coordinator.Store, replicas int16) (*connection, error) {
-	client, err := cluster.Dial(side, config.options)
+func (s *Shared) connect(side cluster.Side, config ClusterConfig, store coordinator.Store, replicas int16) (*connection, error) {
+	client, err := s.dial(side, cluster.ForMetadata, config)
 	if err != nil {
 		return nil, err
 	}
 	c := &connection{client: client, store: store}
 	if store == nil {
-		c.owned = coordinator.NewTopicStore(cluster.Options(config.options), coordinator.WithReplicationFactor(replicas))
-		c.store = c.owned
+		c.store, c.releaseStore = s.topicStore(config, replicas)
 	}
 	return c, nil
 }
 
 // connectBoth gives the mirror's source and destination, which the caller closes.
 func (c config) connectBoth(from, to ClusterConfig) (source, destination *connection, err error) {
-	if source, err = connect(cluster.Source, from, cmp.Or(c.sourceStore, c.store), 0); err != nil {
+	if source, err = c.shared.connect(cluster.Source, from, cmp.Or(c.sourceStore, c.store), 0); err != nil {
 		return nil, nil, err
 	}
 	source.client.Masks = c.compiledMasks.OfLog
-	if destination, err = connect(cluster.Destination, to, c.store, c.topics.ReplicationFactor); err != nil {
+	if destination, err = c.shared.connect(cluster.Destination, to, c.store, c.topics.ReplicationFactor); err != nil {
 		source.close()
 		return nil, nil, err
 	}
@@ -64,8 +63,8 @@ func (m *Mirror) finder(source *connection, destinationID string) discovery.Find
 }
 
 func (c *connection) close() {
-	if c.owned != nil {
-		c.owned.Close()
+	if c.releaseStore != nil {
+		c.releaseStore()
 	}
 	c.client.Close()
 }
@@ -144,7 +143,8 @@ func Cluster(options ...kgo.Opt) ClusterConfig {
 	if len(options) == 0 {
 		return ClusterConfig{}
 	}
-	return ClusterConfig{options: append(slices.Clone(options), cluster.RememberContact())}
+	// With no room to spare, a pool's factory that appends an option gets a list of its own, and so its own clients.
+	return ClusterConfig{options: slices.Clip(append(slices.Clone(options), cluster.RememberContact()))}
 }
 
 func (c ClusterConfig) with(option kgo.Opt) ClusterConfig {

@@ -8,7 +8,6 @@ import (
 
 	"github.com/clustermirror/clustermirror/internal/kafka/cluster"
 	"github.com/clustermirror/clustermirror/internal/metadata/discovery"
-	"github.com/clustermirror/clustermirror/internal/plumbing/retry"
 	"github.com/clustermirror/clustermirror/internal/state/ledger"
 	"github.com/clustermirror/clustermirror/internal/state/ownership"
 )
@@ -22,7 +21,7 @@ type lookout struct {
 	finder discovery.Finder
 	view   func() ownership.View
 	// wake starts a round of the topic sync.
-	wake retry.Signal
+	wake func()
 
 	mu     sync.Mutex
 	latest sighting
@@ -54,7 +53,7 @@ func (l *lookout) undiscovered(ctx context.Context) (topics []string, err error)
 	if unrecorded := l.finder.Rules.Unrecorded(seen.listing, snapshot); len(unrecorded) > 0 && !maps.Equal(unrecorded, seen.passedOver) {
 		source := l.finder.Name(ctx, seen.listing, snapshot)
 		if topics = source.Undiscovered(snapshot); len(topics) > 0 {
-			l.wake.Fire()
+			l.wake()
 		} else if source.Unsettled == nil && !ledger.Dormant(snapshot.Topics) {
 			seen.passedOver = unrecorded
 		}

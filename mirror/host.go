@@ -35,7 +35,7 @@ type host struct {
 	book       ledger.Book
 	syncs      *status.Syncs
 	profile    ownership.Profile
-	reportNow  retry.Signal
+	reporting  *retry.Loop
 	// ending holds the runners that were stopped and whose rounds have not all returned. Only the work loop uses it.
 	ending []*syncRunner
 
@@ -55,7 +55,7 @@ func newHost(m *Mirror) *host {
 		Mirror: m.name, Session: m.config.sessionTimeout, Name: fmt.Sprintf("%s (process %d)", defaultActor(), os.Getpid()),
 		Options: m.setup.Load().options,
 	}
-	return &host{Mirror: m, logger: m.config.logger.With("mirror", m.name), syncs: status.NewSyncs(), profile: profile, reportNow: retry.NewSignal()}
+	return &host{Mirror: m, logger: m.config.logger.With("mirror", m.name), syncs: status.NewSyncs(), profile: profile}
 }
 
 func (h *host) run(ctx context.Context) (err error) {
@@ -67,7 +67,7 @@ func (h *host) run(ctx context.Context) (err error) {
 	if err := h.start(ctx); err != nil || ctx.Err() != nil {
 		return err
 	}
-	groupClient, err := cluster.Dial(cluster.Destination, h.destination.options)
+	groupClient, err := h.config.shared.dial(cluster.Destination, cluster.ForHeartbeats, h.destination)
 	if err != nil {
 		return err
 	}
@@ -94,7 +94,7 @@ func (h *host) run(ctx context.Context) (err error) {
 			stopWork()
 		}
 	})
-	background.Go(func() { h.report(working) })
+	h.reporting = h.startReporting(working, &background)
 	background.Go(func() { h.watchStatus(working) })
 	background.Go(func() {
 		leads := func() bool { return keeper.Peek().Slots.Has(ownership.MetadataSlot) }
@@ -242,11 +242,12 @@ func (h *host) setFault(err error) {
 	h.fault = err
 }
 
-// report stores the host's status for other processes, until ctx ends.
-func (h *host) report(ctx context.Context) {
+// startReporting stores the host's status for other processes, until ctx ends.
+func (h *host) startReporting(ctx context.Context, running *sync.WaitGroup) *retry.Loop {
 	pages := reporter.New(h.book, h.keeper.ID, h.config.sessionTimeout)
 	var progress []Progress
-	for retry.Wait(ctx, min(h.config.sessionTimeout/10, time.Second), h.reportNow) {
+	interval := min(h.config.sessionTimeout/10, time.Second)
+	return retry.StartLoop(ctx, running, interval, func() time.Duration {
 		syncs := h.syncs.Report(time.Now())
 		progress = h.progress(progress)
 		attempt, cancel := context.WithTimeout(ctx, h.config.sessionTimeout)
@@ -255,7 +256,8 @@ func (h *host) report(ctx context.Context) {
 			err = fmt.Errorf("storing the host's status: %w", err)
 		}
 		h.setFault(err)
-	}
+		return interval
+	})
 }
 
 // progress lists the host's own partitions in order. It may overwrite spare, which can be nil.

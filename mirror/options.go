@@ -43,6 +43,7 @@ type config struct {
 	logger                     *slog.Logger
 	pool                       fetch.Factory
 	bufferMemory               int64
+	shared                     *Shared
 	passThrough                bool
 	sessionTimeout             time.Duration
 	historyRetention           time.Duration
@@ -279,10 +280,12 @@ const (
 	DeleteCopies DeletedTopicsPolicy = "delete"
 )
 
+const leastBufferMemory = 1 << 20
+
 // WithBufferMemory bounds the bytes that are fetched and not yet written, with the garbage that they leave
 // for Go's collector (buffer.memory). The default is 128 MiB, and the least 1 MiB.
 func WithBufferMemory(bytes int64) Option {
-	return atLeast("buffer.memory", bytes, 1<<20, func(c *config) *int64 { return &c.bufferMemory })
+	return atLeast("buffer.memory", bytes, leastBufferMemory, func(c *config) *int64 { return &c.bufferMemory })
 }
 
 // WithBatchMerging says whether this host may merge batches where that is faster (batches.merge). It may by default. Without merging

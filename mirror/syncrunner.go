@@ -11,7 +11,10 @@ import (
 	"sync"
 	"time"
 
+	"github.com/cenkalti/backoff/v4"
+
 	"github.com/clustermirror/clustermirror/internal/copying/masking"
+
 	"github.com/clustermirror/clustermirror/internal/inspect/status"
 	"github.com/clustermirror/clustermirror/internal/metadata/scope"
 	"github.com/clustermirror/clustermirror/internal/plumbing/retry"
@@ -20,15 +23,15 @@ import (
 	"github.com/clustermirror/clustermirror/metasync"
 )
 
-// syncRunner runs each kind of sync in a goroutine of its own, while the host has the metadata slot.
+// syncRunner runs each kind of sync in a loop of its own, while the host has the metadata slot.
 type syncRunner struct {
 	// began is when the host started to sync under the barrier.
-	barrier int64
-	began   time.Time
-	cancel  context.CancelFunc
-	wakes   []retry.Signal
-	// ended is closed once every round has returned after stop, which was called at stoppedAt.
+	barrier   int64
+	began     time.Time
+	cancel    context.CancelFunc
 	schedules map[SyncKind]schedule
+	loops     map[SyncKind]*retry.Loop
+	// ended is closed once every round has returned after stop, which was called at stoppedAt.
 	ended     chan struct{}
 	stoppedAt time.Time
 
@@ -45,13 +48,9 @@ func (h *host) startSyncing(term *ownership.Term, view ownership.View, present *
 	held := func() bool { return ctx.Err() == nil && term.Held() }
 	var running sync.WaitGroup
 	h.syncs.SetRunning(slices.Collect(maps.Keys(s.schedules))...)
-	discovering := &lookout{finder: h.finder(h.from, h.to.id()), view: h.keeper.Peek, wake: retry.NewSignal()}
+	discovering := &lookout{finder: h.finder(h.from, h.to.id()), view: h.keeper.Peek, wake: func() { s.wake(SyncTopics) }}
+	s.loops = make(map[SyncKind]*retry.Loop, len(s.schedules))
 	for kind := range s.schedules {
-		wake := retry.NewSignal()
-		if kind == SyncTopics {
-			wake = discovering.wake
-		}
-		s.wakes = append(s.wakes, wake)
 		round := metasync.Round{
 			Mirror: h.name, Source: h.from.client.Client, Destination: h.to.client.Client,
 			SourceClusterID: h.definition.SourceClusterID, DestinationClusterID: h.to.id(),
@@ -62,22 +61,31 @@ func (h *host) startSyncing(term *ownership.Term, view ownership.View, present *
 			round.Undiscovered = discovering.undiscovered
 		}
 		round.Admit = admitting(s.schedules[kind].standard, round, h.config.compiledMasks)
-		earlier := slices.Clone(h.ending)
-		running.Go(func() {
+		earlier, delays := slices.Clone(h.ending), retry.Backoff()
+		s.loops[kind] = retry.StartLoop(ctx, &running, retry.UntilWoken, func() time.Duration {
 			// Rounds of one synchronizer must never overlap, so each kind waits for its own last round in a stopped runner.
-			for slices.ContainsFunc(earlier, func(e *syncRunner) bool { return e.isInRound(kind) }) {
-				if !retry.Wait(ctx, minInterval, nil) {
-					return
-				}
+			if slices.ContainsFunc(earlier, func(e *syncRunner) bool { return e.isInRound(kind) }) {
+				return minInterval
 			}
-			s.repeat(ctx, h, kind, round, wake)
+			earlier = nil
+			return s.step(ctx, h, kind, round, delays)
 		})
 	}
-	go func() {
+	// The rounds begin only now, since they may look into loops.
+	for kind := range s.loops {
+		s.wake(kind)
+	}
+	context.AfterFunc(ctx, func() {
 		running.Wait()
 		close(s.ended)
-	}()
+	})
 	return s
+}
+
+func (s *syncRunner) wake(kind SyncKind) {
+	if loop := s.loops[kind]; loop != nil {
+		loop.Wake()
+	}
 }
 
 // admitting gives Round.Admit if a round's synchronizer has replaced that of topics.
@@ -93,40 +101,37 @@ func admitting(standard metasync.Synchronizer, round metasync.Round, masks maski
 	}
 }
 
-func (s *syncRunner) repeat(ctx context.Context, h *host, kind SyncKind, round metasync.Round, wake retry.Signal) {
-	interval, delays := s.schedules[kind].interval, retry.Backoff()
-	for {
-		began := time.Now()
-		report, err := s.runRound(ctx, h, kind, round)
-		if ctx.Err() != nil {
-			return
-		}
-		if err != nil {
-			h.count(func(t *Totals) { t.SyncErrors[kind]++ })
-			h.emit(SyncFailed{h.origin(), kind, err})
-		}
-		outcome := status.Outcome{
-			Barrier: s.barrier, BarrierAt: s.began, Began: began, Skipped: report.Skipped, Pending: report.Pending, AsOf: report.AsOf, Err: err,
-		}
-		if newError, inStep := h.syncs.Note(kind, outcome, time.Now()); newError {
-			round.Logger.Warn("a sync failed and will be retried", "error", err)
-		} else if inStep && s.barrier > 0 {
-			// An action may be waiting for this.
-			h.reportNow.Fire()
-		}
-		if report.Changes > 0 && kind == SyncTopics {
-			h.keeper.Refresh()
-		}
-		delay := min(interval, cmp.Or(report.NextWithin, interval)) - time.Since(began)
-		if err != nil {
-			delay = min(delays.NextBackOff(), interval)
-		} else {
-			delays.Reset()
-		}
-		if !retry.Wait(ctx, max(delay, minInterval), wake) {
-			return
-		}
+// step runs one round, and gives the time until the next.
+func (s *syncRunner) step(ctx context.Context, h *host, kind SyncKind, round metasync.Round, delays backoff.BackOff) time.Duration {
+	interval := s.schedules[kind].interval
+	began := time.Now()
+	report, err := s.runRound(ctx, h, kind, round)
+	if ctx.Err() != nil {
+		return retry.UntilWoken
 	}
+	if err != nil {
+		h.count(func(t *Totals) { t.SyncErrors[kind]++ })
+		h.emit(SyncFailed{h.origin(), kind, err})
+	}
+	outcome := status.Outcome{
+		Barrier: s.barrier, BarrierAt: s.began, Began: began, Skipped: report.Skipped, Pending: report.Pending, AsOf: report.AsOf, Err: err,
+	}
+	if newError, inStep := h.syncs.Note(kind, outcome, time.Now()); newError {
+		round.Logger.Warn("a sync failed and will be retried", "error", err)
+	} else if inStep && s.barrier > 0 {
+		// An action may be waiting for this.
+		h.reporting.Wake()
+	}
+	if report.Changes > 0 && kind == SyncTopics {
+		h.keeper.Refresh()
+	}
+	delay := min(interval, cmp.Or(report.NextWithin, interval)) - time.Since(began)
+	if err != nil {
+		delay = min(delays.NextBackOff(), interval)
+	} else {
+		delays.Reset()
+	}
+	return max(delay, minInterval)
 }
 
 // runRound turns a synchronizer's panic into the round's error, so that it does not take the copy down with it.
@@ -166,8 +171,8 @@ func (s *syncRunner) follow(view ownership.View) {
 	defer s.mu.Unlock()
 	if !reflect.DeepEqual(latest, s.scope) {
 		s.scope = latest
-		for _, wake := range s.wakes {
-			wake.Fire()
+		for _, loop := range s.loops {
+			loop.Wake()
 		}
 	}
 }

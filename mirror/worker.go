@@ -10,6 +10,7 @@ import (
 
 	"github.com/clustermirror/clustermirror/coordinator/lifecycle"
 	"github.com/clustermirror/clustermirror/fetch"
+	"github.com/clustermirror/clustermirror/internal/copying/shared"
 	"github.com/clustermirror/clustermirror/internal/inspect/status"
 	"github.com/clustermirror/clustermirror/internal/kafka/cluster"
 	"github.com/clustermirror/clustermirror/internal/metadata/scope"
@@ -51,7 +52,7 @@ func (h *host) startWorker(term *ownership.Term, rules hostoptions.CopyRules) (*
 	observer := h.observer()
 	observer.Unanswered = h.keeper.NoteUnanswered
 	ctx, unanswered := ownership.NewUnansweredHook(term.Context, h.keeper.NoteUnanswered)
-	pool, err := h.config.pool(ctx, fetch.Config{
+	pool, err := h.config.pool(shared.Offer(ctx, h.config.shared.forPools()), fetch.Config{
 		Mirror: h.name, Source: h.source.options, Destination: h.destination.options,
 		SourceClusterID: h.definition.SourceClusterID, DestinationClusterID: h.to.id(),
 		Store: h.to.store, Held: term.Held, Logger: h.logger,

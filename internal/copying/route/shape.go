@@ -90,17 +90,26 @@ func (r *Rules) small(span Span) bool { return !span.Final && r.MergeBelow.holds
 
 // Shaper makes writes. It keeps buffers, and nothing about any partition.
 type Shaper struct {
-	reader  *batch.Reader
-	builder batch.Builder
-	filler  batch.Batch
-	// compressed is where a run's batches are built.
-	compressed batch.Batch
-	shared     *Shared
+	// Tools may be exchanged between two calls, since no result points into them.
+	*Tools
+	filler batch.Batch
+	shared *Shared
 	// lent holds the buffers of the batches that were made since the last Reclaim.
 	lent []*batch.Batch
 }
 
-// Shared is what the Shapers of one mirror have in common. The zero Shared is ready for use.
+// Tools holds the codecs, which take most of a Shaper's memory once they have been used.
+type Tools struct {
+	reader  *batch.Reader
+	builder batch.Builder
+	// compressed is where a run's batches are built.
+	compressed batch.Batch
+}
+
+// NewTools allocates little.
+func NewTools() *Tools { return &Tools{reader: batch.NewReader(UsualInflatedBytes)} }
+
+// Shared is what the Shapers of one or several mirrors have in common. The zero Shared is ready for use.
 type Shared struct {
 	// large is held while a batch that inflates to more than UsualInflatedBytes is open.
 	large                sync.Mutex
@@ -109,7 +118,7 @@ type Shared struct {
 
 // NewShaper returns a Shaper for one goroutine.
 func NewShaper(shared *Shared) *Shaper {
-	return &Shaper{reader: batch.NewReader(UsualInflatedBytes), shared: shared}
+	return &Shaper{Tools: NewTools(), shared: shared}
 }
 
 func (s *Shaper) borrow() *batch.Batch {
@@ -157,7 +166,7 @@ func (s *Shaper) Next(spans []Span, at Cursor, rules Rules) (Write, error) {
 	}
 	s.shared.large.Lock()
 	defer s.shared.large.Unlock()
-	write, err = (&Shaper{reader: batch.NewReader(MaxInflatedBytes), shared: s.shared}).build(spans[:1], at, rules)
+	write, err = (&Shaper{Tools: &Tools{reader: batch.NewReader(MaxInflatedBytes)}, shared: s.shared}).build(spans[:1], at, rules)
 	if errors.Is(err, batch.ErrTooLarge) && head.Batch.CanPassThrough() && head.Batch.BaseOffset() == at.Source {
 		// The batch was opened only to be split, and the destination's limit can be raised instead.
 		write, err = passThrough(head, at), nil

@@ -36,6 +36,10 @@ type Client struct {
 	Throttles *Throttles
 	// Masks, unless it is nil, gives the masks through which a source's records are to be seen.
 	Masks func(Log) batch.Mask
+
+	// lanes and release are set for a client that comes from [Clients].
+	lanes   *lanes
+	release func()
 }
 
 // Mask gives a log's mask, or nil if it has none.
@@ -141,7 +145,12 @@ func (c Client) Request(ctx context.Context, request kmsg.Request) (kmsg.Respons
 }
 
 // Broker sends requests to one broker, with errors that have passed through [Client.Explain].
-func (c Client) Broker(id int) kmsg.Requestor { return requestor{c, c.Client.Broker(id)} }
+func (c Client) Broker(id int) kmsg.Requestor {
+	if c.lanes != nil {
+		return requestor{c, laneRequestor{c.lanes, int32(id), c.Client.Broker(id)}}
+	}
+	return requestor{c, c.Client.Broker(id)}
+}
 
 type requestor struct {
 	client Client

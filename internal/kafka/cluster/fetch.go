@@ -171,6 +171,11 @@ func (c Client) Fetch(ctx context.Context, want Want, isolation Isolation) (Fetc
 }
 
 func (c Client) fetchOnce(ctx context.Context, want Want, isolation Isolation) (Fetched, error) {
+	done, err := c.lanes.awaitRead(ctx, want.Leader)
+	if err != nil {
+		return Fetched{}, err
+	}
+	defer done()
 	// Only want.MaxBytes limits the reply. kfake omits the aborted transactions from a reply that the request's own limit cuts short.
 	request := fetchRequest(isolation, []Want{want}, maxReplyBytes)
 	// With MinBytes at 0, only a read from tiered storage uses this time.

@@ -224,6 +224,7 @@ func (c Client) metadata(ctx context.Context, from kmsg.Requestor, request *kmsg
 	case reply.ClusterID == nil || *reply.ClusterID == "":
 		return Metadata{}, errors.New("the broker does not know its cluster ID yet")
 	}
+	c.lanes.noteAddresses(reply.Brokers)
 	metadata := Metadata{ClusterID: *reply.ClusterID, Topics: make(map[string]Topic, len(reply.Topics))}
 	metadata.Brokers = lists.Map(reply.Brokers, func(broker kmsg.MetadataResponseBroker) int32 { return broker.NodeID })
 	var moving []Log

@@ -13,6 +13,11 @@ func (c Client) Pipeline(ctx context.Context, requests [][]Append, mayWrite func
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	answers = make([]Offsets, len(requests))
+	c, done, err := c.onOneConnection(ctx, requests[0][0].Leader)
+	if err != nil {
+		return answers, 0, err
+	}
+	defer func() { done(ctx.Err() != nil) }()
 	var asking sync.WaitGroup
 	defer asking.Wait()
 	for ; sent < len(requests); sent++ {

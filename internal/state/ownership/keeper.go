@@ -84,7 +84,7 @@ type Profile struct {
 	HasCopies bool
 }
 
-// NewKeeper does no I/O. The client must be the keeper's alone, so that no other request delays a heartbeat.
+// NewKeeper does no I/O. The client must serve only keepers, so that no other request delays a heartbeat.
 func NewKeeper(ctx context.Context, client cluster.Client, book ledger.Book, profile Profile, logger *slog.Logger) *Keeper {
 	k := &Keeper{
 		ID: rand.Text(), Changed: retry.NewSignal(),
@@ -111,8 +111,7 @@ func (k *Keeper) SetOptions(options map[string]string) {
 func (k *Keeper) Run(ctx context.Context) error {
 	defer k.lease.close()
 	group, ctx := errgroup.WithContext(k.Follower.In(ctx))
-	group.Go(func() error { return k.member.stayJoined(ctx) })
-	group.Go(func() error { k.member.heartbeat(ctx); return nil })
+	group.Go(func() error { return k.member.run(ctx) })
 	group.Go(func() error {
 		for ctx.Err() == nil {
 			if err := k.step(ctx); ctx.Err() == nil {

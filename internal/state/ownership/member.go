@@ -59,15 +59,33 @@ func (m *member) slots() Slots {
 	return m.assigned
 }
 
-// stayJoined returns when ctx ends, or with an error that retrying cannot mend.
+// run returns when ctx ends, or with an error that retrying cannot mend.
+func (m *member) run(ctx context.Context) error {
+	var beating sync.WaitGroup
+	defer beating.Wait()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	interval := min(m.session/10, time.Second)
+	retry.StartLoop(ctx, &beating, interval, func() time.Duration {
+		m.heartbeat(ctx)
+		return interval
+	})
+	return m.stayJoined(ctx)
+}
+
 func (m *member) stayJoined(ctx context.Context) error {
 	for {
-		err := retry.Forever(ctx, func() error { return m.join(ctx) }, func(err error) {
+		// A broker holds a JoinGroup back, and with it any other mirror's on that connection.
+		client, done, err := m.client.Alone()
+		if err != nil {
+			return err
+		}
+		err = retry.Forever(ctx, func() error { return m.join(ctx, client) }, func(err error) {
 			if !errors.Is(err, kerr.RebalanceInProgress) {
 				m.fault(fmt.Errorf("joining group %s on the destination: %w", m.group, err))
 			}
 		})
-		if ctx.Err() != nil {
+		if done(); ctx.Err() != nil {
 			return nil
 		}
 		if err != nil {
@@ -81,7 +99,7 @@ func (m *member) stayJoined(ctx context.Context) error {
 	}
 }
 
-func (m *member) join(ctx context.Context) error {
+func (m *member) join(ctx context.Context, client cluster.Client) error {
 	// A broker holds its answers to JoinGroup and SyncGroup until the other members have come, for up to two sessions each.
 	ctx, cancel := context.WithTimeout(ctx, 4*m.session+2*cluster.Timeout)
 	defer cancel()
@@ -94,7 +112,7 @@ func (m *member) join(ctx context.Context) error {
 	request.Protocols = []kmsg.JoinGroupRequestProtocol{{Name: protocol, Metadata: metadata{m.assigned, hasCopies, m.storeID}.encode()}}
 	m.mu.Unlock()
 
-	joined, err := request.RequestWith(ctx, m.client)
+	joined, err := request.RequestWith(ctx, client)
 	if err != nil {
 		return err
 	}
@@ -106,16 +124,16 @@ func (m *member) join(ctx context.Context) error {
 	}
 	switch {
 	case errors.Is(err, kerr.MemberIDRequired) && request.MemberID == "" && joined.MemberID != "":
-		return m.join(ctx)
+		return m.join(ctx, client)
 	case errors.Is(err, kerr.InvalidSessionTimeout):
 		return backoff.Permanent(fmt.Errorf("%w (it is %d)", ErrSessionTimeout, m.session.Milliseconds()))
 	case err != nil:
 		return m.noteEviction(request.MemberID, err)
 	}
-	return m.noteEviction(joined.MemberID, m.sync(ctx, joined))
+	return m.noteEviction(joined.MemberID, m.sync(ctx, client, joined))
 }
 
-func (m *member) sync(ctx context.Context, joined *kmsg.JoinGroupResponse) error {
+func (m *member) sync(ctx context.Context, client cluster.Client, joined *kmsg.JoinGroupResponse) error {
 	request := kmsg.NewPtrSyncGroupRequest()
 	request.Group, request.MemberID, request.Generation = m.group, joined.MemberID, joined.Generation
 	request.ProtocolType, request.Protocol = new(ProtocolType), new(protocol)
@@ -129,7 +147,7 @@ func (m *member) sync(ctx context.Context, joined *kmsg.JoinGroupResponse) error
 		}
 	}
 	sent := time.Now()
-	synced, err := request.RequestWith(ctx, m.client)
+	synced, err := request.RequestWith(ctx, client)
 	if err == nil {
 		err = kerr.ErrorForCode(synced.ErrorCode)
 	}
@@ -161,37 +179,35 @@ func (m *member) noteEviction(id string, err error) error {
 
 // heartbeat goes on during a rebalance, so that the lease lasts and the slots that stay are not paused.
 func (m *member) heartbeat(ctx context.Context) {
-	for retry.Wait(ctx, min(m.session/10, time.Second), nil) {
-		m.mu.Lock()
-		request := kmsg.NewPtrHeartbeatRequest()
-		request.Group, request.MemberID, request.Generation = m.group, m.id, m.generation
-		joining := m.joining
-		m.mu.Unlock()
-		if request.MemberID == "" || request.Generation < 0 {
-			continue
-		}
+	m.mu.Lock()
+	request := kmsg.NewPtrHeartbeatRequest()
+	request.Group, request.MemberID, request.Generation = m.group, m.id, m.generation
+	joining := m.joining
+	m.mu.Unlock()
+	if request.MemberID == "" || request.Generation < 0 {
+		return
+	}
 
-		sent := time.Now()
-		attempt, cancel := context.WithTimeout(ctx, m.session/2)
-		reply, err := request.RequestWith(attempt, m.client)
-		cancel()
-		if err == nil {
-			err = kerr.ErrorForCode(reply.ErrorCode)
-		}
-		rebalancing := errors.Is(err, kerr.RebalanceInProgress)
-		if err == nil || rebalancing {
-			m.lease.prove(proofHeartbeat, sent)
-		}
-		if joining {
-			continue
-		}
-		if rebalancing || errors.Is(err, kerr.IllegalGeneration) || errors.Is(m.noteEviction(request.MemberID, err), kerr.UnknownMemberID) {
-			m.rejoin.Fire()
-		} else if err != nil {
-			m.fault(fmt.Errorf("heartbeat to group %s on the destination: %w", m.group, err))
-		} else {
-			m.fault(nil)
-		}
+	sent := time.Now()
+	attempt, cancel := context.WithTimeout(ctx, m.session/2)
+	reply, err := request.RequestWith(attempt, m.client)
+	cancel()
+	if err == nil {
+		err = kerr.ErrorForCode(reply.ErrorCode)
+	}
+	rebalancing := errors.Is(err, kerr.RebalanceInProgress)
+	if err == nil || rebalancing {
+		m.lease.prove(proofHeartbeat, sent)
+	}
+	if joining {
+		return
+	}
+	if rebalancing || errors.Is(err, kerr.IllegalGeneration) || errors.Is(m.noteEviction(request.MemberID, err), kerr.UnknownMemberID) {
+		m.rejoin.Fire()
+	} else if err != nil {
+		m.fault(fmt.Errorf("heartbeat to group %s on the destination: %w", m.group, err))
+	} else {
+		m.fault(nil)
 	}
 }
 
@@ -203,5 +219,9 @@ func (m *member) leave(ctx context.Context) {
 	request := kmsg.NewPtrLeaveGroupRequest()
 	request.Group, request.MemberID = m.group, m.id
 	request.Members = []kmsg.LeaveGroupRequestMember{{MemberID: m.id}}
-	_, _ = request.RequestWith(ctx, m.client)
+	// The answer waits for the coordinator's replicas, which other mirrors' heartbeats must not.
+	if client, done, err := m.client.Alone(); err == nil {
+		defer done()
+		_, _ = request.RequestWith(ctx, client)
+	}
 }
