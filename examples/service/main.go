@@ -29,6 +29,7 @@ import (
 type settings struct {
 	destination, listen, control string
 	orders, payments             string
+	memory, rateLimit            int64
 }
 
 func parse(args []string) (s settings, err error) {
@@ -38,7 +39,9 @@ func parse(args []string) (s settings, err error) {
 	flags.StringVar(&s.payments, "payments", "", "start with a mirror of the topics payments.* from these bootstrap servers")
 	flags.StringVar(&s.listen, "listen", "127.0.0.1:8080", "where to serve /metrics, /healthz and /readyz, and on loopback also /mirrors")
 	flags.StringVar(&s.control, "control", "", "where to serve /mirrors instead, which asks for no login")
-	if err = flags.Parse(args); err == nil && (s.destination == "" || flags.NArg() > 0) {
+	flags.Int64Var(&s.memory, "memory", 256<<20, "the bytes that all mirrors together may have fetched and not yet written")
+	flags.Int64Var(&s.rateLimit, "rate-limit", 0, "the bytes a second that all mirrors together may fetch, or 0 for no limit")
+	if err = flags.Parse(args); err == nil && (s.destination == "" || s.rateLimit < 0 || flags.NArg() > 0) {
 		flags.Usage()
 		err = errors.New("bad arguments")
 	}
@@ -70,7 +73,10 @@ func run(ctx context.Context, s settings, logger *slog.Logger, listen func(addre
 		cancel()
 		err = cmp.Or(group.Wait(), err)
 	}()
-	p := newPlane(ctx, s, logger)
+	p, err := newPlane(ctx, s, logger)
+	if err != nil {
+		return err
+	}
 	defer p.close()
 
 	for name, source := range map[string]string{"orders": s.orders, "payments": s.payments} {

@@ -126,7 +126,7 @@ func TestTheFlagsStartTwoMirrors(t *testing.T) {
 func TestAMirrorFromTheFlagsThatCannotWorkEndsTheService(t *testing.T) {
 	t.Parallel()
 	central := testkit.NewCluster(t, "central")
-	s := settings{destination: central.Address(), orders: central.Address()}
+	s := settings{destination: central.Address(), orders: central.Address(), memory: 1 << 20}
 	err := run(t.Context(), s, slog.New(slog.DiscardHandler), func(string) (net.Listener, error) { return net.Listen("tcp", "127.0.0.1:0") })
 	if !errors.Is(err, mirror.ErrLoop) {
 		t.Errorf("it has ended with %v", err)

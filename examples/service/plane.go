@@ -21,6 +21,7 @@ type plane struct {
 	ctx         context.Context
 	cancel      context.CancelFunc
 	destination mirror.ClusterConfig
+	shared      *mirror.Shared
 	logger      *slog.Logger
 	events      chan mirror.Event
 	registry    *prometheus.Registry
@@ -35,6 +36,7 @@ type plane struct {
 type hosted struct {
 	*mirror.Mirror
 	spec      spec
+	source    mirror.ClusterConfig
 	collector prometheus.Collector
 	cancel    context.CancelFunc
 	// ended is closed once Run has returned, and wait then gives its error.
@@ -42,12 +44,17 @@ type hosted struct {
 	wait  func() error
 }
 
-func newPlane(ctx context.Context, s settings, logger *slog.Logger) *plane {
+func newPlane(ctx context.Context, s settings, logger *slog.Logger) (*plane, error) {
+	shared, err := mirror.NewShared(s.memory)
+	if err != nil {
+		return nil, err
+	}
+	shared.SetRateLimit(s.rateLimit)
 	ctx, cancel := context.WithCancel(ctx)
 	return &plane{
-		ctx: ctx, cancel: cancel, destination: cluster(s.destination), logger: logger,
+		ctx: ctx, cancel: cancel, destination: cluster(s.destination), shared: shared, logger: logger,
 		events: make(chan mirror.Event, 1024), registry: prometheus.NewRegistry(), mirrors: make(map[string]hosted),
-	}
+	}, nil
 }
 
 // change is what a put has done.
@@ -72,7 +79,8 @@ func (p *plane) put(name string, s spec) (hosted, change, error) {
 		return hosted{}, "", err
 	}
 	// New starts nothing, so it also serves to check a change.
-	m, err := mirror.New(name, cluster(s.Source), p.destination, append(s.options(), mirror.WithLogger(p.logger), mirror.WithEvents(p.events))...)
+	source := p.sourceAt(s.Source)
+	m, err := mirror.New(name, source, p.destination, append(s.options(), mirror.WithShared(p.shared), mirror.WithLogger(p.logger), mirror.WithEvents(p.events))...)
 	if err != nil {
 		return hosted{}, "", err
 	}
@@ -92,11 +100,21 @@ func (p *plane) put(name string, s spec) (hosted, change, error) {
 	default:
 		h = p.start(m)
 	}
-	h.spec = s
+	h.spec, h.source = s, source
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.mirrors[name] = h
 	return h, did, nil
+}
+
+// sourceAt gives mirrors of one source the same value, without which they would not share clients.
+func (p *plane) sourceAt(servers string) mirror.ClusterConfig {
+	for _, h := range p.list() {
+		if h.spec.Source == servers {
+			return h.source
+		}
+	}
+	return cluster(servers)
 }
 
 func (p *plane) start(m *mirror.Mirror) hosted {
