@@ -33,11 +33,13 @@ func (j Job) Resume(ctx context.Context, stored ledger.Row[ledger.Partition]) (R
 		// The segments beyond the log's end describe a batch that may still land.
 		record.Supersede(landed.Segments, j.Extent.To)
 	}
-	end, err := readTail(ctx, j.Destination, j.Extent, record)
+	anchored := record
+	anchored.KeepAnchorOf(landed)
+	end, err := readTail(ctx, j.Destination, j.Extent, anchored)
 	if err != nil {
 		return Result{}, fmt.Errorf("reading the destination's tail: %w", err)
 	}
-	if end.mirroredEnd(record, j.Extent.To) != j.Extent.To {
+	if end.mirroredEnd(anchored, j.Extent.To) != j.Extent.To {
 		return Result{}, ErrNeedsSource
 	}
 	record.CloseMap(ledger.Point{Source: position, Destination: j.Extent.To})

@@ -75,7 +75,10 @@ func (j Job) examine(ctx context.Context, stored ledger.Partition) (found inspec
 	if found.position, exact = found.record.Rewind(j.Extent.To); !exact {
 		return found, beyondMap(tp, stored, found.position)
 	}
-	if found.tail, err = readTail(ctx, j.Destination, j.Extent, found.record); err != nil {
+	// Rewind drops an anchor beyond the log's end, but only that anchor shows which batches have landed too low.
+	anchored := found.record
+	anchored.KeepAnchorOf(stored)
+	if found.tail, err = readTail(ctx, j.Destination, j.Extent, anchored); err != nil {
 		return found, fmt.Errorf("reading the destination's tail: %w", err)
 	}
 	if err := checkTail(tp, stored, found.tail, j.Extent.To); err != nil {
@@ -109,6 +112,7 @@ func Mirrored(ctx context.Context, destination Side, extent lifecycle.Range, rec
 	}
 	rewound := record
 	rewound.Rewind(extent.To)
+	rewound.KeepAnchorOf(record)
 	end, err := readTail(ctx, destination, extent, rewound)
 	return record.Mirrored(end.mirroredEnd(record, extent.To)), err
 }

@@ -104,6 +104,23 @@ func TestTheTailReachesBackOverBatchesThatDisagreeWithTheAnchor(t *testing.T) {
 	}
 }
 
+func TestTheTailReachesBackOverBatchesThatLandedBelowTheAnchor(t *testing.T) {
+	ours := func(from int64, sequence, leaderEpoch int32) header {
+		return header{offsets: span(from, from+2), producerID: 7, sequence: sequence, leaderEpoch: leaderEpoch}
+	}
+	// The broker lost the offsets from 14 on, and then took the batches that were sent for 30 and 32.
+	record := ledger.Partition{DestinationEpoch: 3, Anchor: &ledger.Anchor{Producer: ledger.Producer{ID: 7}, Sequence: 18, Offset: 28}}
+	r := tailReader{ours: []int64{7}, anchor: record.Anchor, alignedEpoch: record.DestinationEpoch, dataAt: -1}
+	for _, h := range []header{ours(16, 22, 4), ours(14, 20, 4), ours(12, 2, 3), ours(10, 0, 3)} {
+		if r.add(h) {
+			break
+		}
+	}
+	if got, err := r.mirroredEnd(record, 18), checkTail(lifecycle.TopicPartition{}, record, r.tail, 18); got != 14 || err == nil {
+		t.Errorf("the copy is right up to %d, and the check gives %v", got, err)
+	}
+}
+
 func TestFillerIsOnlyForAnEmptyDestination(t *testing.T) {
 	at := route.Cursor{Source: 10, Destination: 10}
 	if gap := LeadIn(at, 50, false, false); gap.Kind != route.Lost {

@@ -43,7 +43,7 @@ func (t tail) mirroredEnd(record ledger.Partition, end int64) int64 {
 	case t.foreign.Len() > 0 && (t.displaced.Len() == 0 || t.foreign.From < t.displaced.From):
 		return t.foreign.From
 	case t.displaced.Len() > 0:
-		return max(t.from, record.Anchor.Offset)
+		return max(t.from, min(record.Anchor.Offset, t.displaced.From))
 	case t.misplacedFence(record):
 		// The marker took an offset at which the source may have a record.
 		return t.last.offsets.From
@@ -90,6 +90,8 @@ type tailReader struct {
 	ours             []int64
 	anchor           *ledger.Anchor
 	displacedBatches int
+	// alignedEpoch is the destination's leader epoch at the last alignment.
+	alignedEpoch int32
 	// dataAt is the base offset of our last data batch, or -1.
 	dataAt int64
 }
@@ -97,7 +99,9 @@ type tailReader struct {
 // add takes the header of the next lower batch, and reports whether the tail is complete.
 func (r *tailReader) add(h header) bool {
 	found := ledger.Anchor{Producer: ledger.Producer{ID: h.producerID, Epoch: h.epoch}, Sequence: h.sequence, Offset: h.offsets.From}
-	displaced := !h.control && r.anchor.Covers(found) && (h.restamped || !r.anchor.Agrees(found))
+	// A broker that has lost its tail and leads again may have forgotten the producer, and then takes the batches in flight too low.
+	tooLow := h.leaderEpoch > r.alignedEpoch && r.anchor.Undercuts(found)
+	displaced := !h.control && (tooLow || r.anchor.Covers(found) && (h.restamped || !r.anchor.Agrees(found)))
 	if displaced {
 		if r.displaced, r.displacedBatches = h.offsets, r.displacedBatches+1; r.displacedBatches > mostDisplaced {
 			r.displaced, r.anchor, displaced = lifecycle.Range{}, nil, false
@@ -128,7 +132,7 @@ func (r *tailReader) add(h header) bool {
 
 // readTail reads backwards in growing windows, since a log can only be fetched forwards.
 func readTail(ctx context.Context, side Side, extent lifecycle.Range, record ledger.Partition) (tail, error) {
-	r := tailReader{tail: tail{from: max(extent.From, record.Checkpoint.End)}, ours: record.ProducerIDs, anchor: record.Anchor, dataAt: -1}
+	r := tailReader{tail: tail{from: max(extent.From, record.Checkpoint.End)}, ours: record.ProducerIDs, anchor: record.Anchor, alignedEpoch: record.DestinationEpoch, dataAt: -1}
 	for end, window := extent.To, int64(1); end > r.from; window = min(window*4, maxWindow) {
 		start := max(r.from, end-window)
 		headers, err := readHeaders(ctx, side, lifecycle.Range{From: start, To: end}, record.OneLeader != nil)

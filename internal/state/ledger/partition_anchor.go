@@ -20,6 +20,12 @@ func (a *Anchor) Agrees(batch Anchor) bool {
 	return a.Covers(batch) && (int64(a.Sequence)+batch.Offset-a.Offset)&math.MaxInt32 == int64(batch.Sequence)
 }
 
+// Undercuts reports whether a batch lies below the anchor, although its sequence number says that it was sent for the anchor's offset or a later one.
+func (a *Anchor) Undercuts(batch Anchor) bool {
+	const halfOfAll = 1 << 30
+	return a != nil && batch.Producer == a.Producer && batch.Offset < a.Offset && (batch.Sequence-a.Sequence)&math.MaxInt32 < halfOfAll
+}
+
 // SetAnchor gives the record an anchor, unless it has one.
 func (p *Partition) SetAnchor(anchor Anchor) (changed bool) {
 	if changed = p.Anchor == nil; changed {
@@ -30,3 +36,6 @@ func (p *Partition) SetAnchor(anchor Anchor) (changed bool) {
 
 // DropAnchor comes before a write that would disagree with the anchor.
 func (p *Partition) DropAnchor() { p.Anchor = nil }
+
+// KeepAnchorOf gives a record that is only to be read the anchor of another.
+func (p *Partition) KeepAnchorOf(other Partition) { p.Anchor = other.Anchor }
