@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"time"
 
@@ -94,11 +93,19 @@ func (a *admitter) findStarts(ctx context.Context, job *topicJob) (err error) {
 	return err
 }
 
-// failsBack reports whether the source took over from the destination. A topic that only the source has was then created since.
+// failsBack reports whether the source took over from the destination in this mirror's name, or for one of its topics.
+// A topic that only the source has was then created since. Other mirrors between the two clusters say nothing about this one.
 func (a *admitter) failsBack() bool {
-	return slices.ContainsFunc(slices.Collect(maps.Values(a.upstream)), func(holder ledger.Holder) bool {
-		return holder.State == lifecycle.Stopped && holder.CameFrom(a.round.DestinationClusterID)
-	})
+	recorded := a.own.Keys()
+	for topic, holder := range a.upstream {
+		if holder.State != lifecycle.Stopped || !holder.CameFrom(a.round.DestinationClusterID) {
+			continue
+		}
+		if holder.Mirror == a.round.Mirror || recorded[topic] != "" || slices.ContainsFunc(a.jobs, func(job *topicJob) bool { return job.Source == topic }) {
+			return true
+		}
+	}
+	return false
 }
 
 // noteLatest stores when start.position=latest first took effect.

@@ -8,6 +8,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/clustermirror/clustermirror/coordinator"
 	"github.com/clustermirror/clustermirror/internal/testing/mirrortest"
 	"github.com/clustermirror/clustermirror/internal/testing/proxy"
 	"github.com/clustermirror/clustermirror/mirror"
@@ -212,7 +213,8 @@ func TestCheckNamesQuotasAndSamplesUnderThem(t *testing.T) {
 	// The broker averages over 10 seconds, so the third of the large records is over this quota.
 	a = limitedClient(t, a, name, "consumer_byte_rate", 11_000)
 	b = limitedClient(t, b, name, "producer_byte_rate", 1_000_000)
-	found := preflight(t, name, withoutAPIs(t, a, kmsg.DescribeClientQuotas), b)
+	// The source's state topic has other tests' records, which would take too long to read under this quota.
+	found := preflight(t, name, withoutAPIs(t, a, kmsg.DescribeClientQuotas), b, mirror.WithSourceStore(coordinator.NewMemoryStore()))
 	if c := topicOf(t, found, name); !c.OK() || c.Cost.Markers != 1 {
 		t.Errorf("got %+v, %+v", c, c.Cost)
 	}

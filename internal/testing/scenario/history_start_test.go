@@ -74,6 +74,22 @@ func TestStartPositionSparesCompactedTopicsAndOpenTransactions(t *testing.T) {
 	mirrortest.AssertRecords(t, a.ReadCommitted(topic)[0][50:], b.ReadUncommitted(topic)[0])
 }
 
+func TestStartPositionHoldsAfterAnotherMirrorHasFailedOverTheOtherWay(t *testing.T) {
+	t.Parallel()
+	a, b, topic := mirrortest.FakeSite(t), mirrortest.FakeSite(t), mirrortest.Name(t)
+	other := "other-" + topic
+	b.CreateFilled(other, 1, 10)
+	assertCopied(t, mirrortest.Start(t, other, b, a), b, a, other, 10)
+	admin := operatorOn(t, a, other)
+	_, err := admin.Promote(admin.ctx(), other, b.Cluster(), briefly)
+	mirrortest.Must(t, "promote", err)
+	a.CreateFilled(topic, 1, 50)
+
+	mirrortest.Start(t, topic, a, b, mirror.WithStartPosition(mirror.StartPosition{Latest: true})).AwaitCaughtUp(topic)
+
+	mirrortest.AssertOffsets(t, "the copy's start", b.Starts(topic), 50)
+}
+
 func TestLookupByTimePastTheMarkersOfAPaddedHistory(t *testing.T) {
 	t.Parallel()
 	a, b, topic := pair(t)
