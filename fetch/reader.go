@@ -45,6 +45,7 @@ type reader struct {
 	empty pacing.EmptyFetches
 	// oversize is the size of the last reply with records, if one batch made that larger than was asked for.
 	oversize int64
+	dropped  droppedReply
 	// wants is what the last fetch asked for, and asked holds the streams that they were for.
 	wants []cluster.Want
 	asked []*stream

@@ -1,6 +1,8 @@
 package fetch
 
 import (
+	"slices"
+
 	"github.com/clustermirror/clustermirror/coordinator/lifecycle"
 	"github.com/clustermirror/clustermirror/internal/copying/pacing"
 	"github.com/clustermirror/clustermirror/internal/copying/partition"
@@ -17,6 +19,21 @@ const (
 	idleBytes = 64 << 10
 )
 
+// droppedReply keeps room for a partition's large batch until it has come, although its neighbours' replies are small meanwhile.
+type droppedReply struct {
+	largest lifecycle.TopicPartition
+	bytes   int64
+}
+
+// after gives what is still to be waited for once a reply has been taken.
+func (d droppedReply) after(wants []cluster.Want, parts map[lifecycle.TopicPartition]cluster.Fetched) droppedReply {
+	if d.bytes == 0 || len(parts[d.largest].Batches) > 0 ||
+		!slices.ContainsFunc(wants, func(want cluster.Want) bool { return want.TopicPartition == d.largest }) {
+		return droppedReply{}
+	}
+	return d
+}
+
 // sizeOfFetch gives how much to ask for, and how much memory to reserve for it.
 func (r *reader) sizeOfFetch() (size, room int64) {
 	env := r.sources.env
@@ -29,11 +46,11 @@ func (r *reader) sizeOfFetch() (size, room int64) {
 	case env.shared == nil:
 		return size, size
 	case !r.quiet || r.idling.hasRung():
-		return size, max(size, r.oversize, usualLargestBatch)
+		return size, max(size, r.oversize, r.dropped.bytes, usualLargestBatch)
 	case unchanged:
 		return min(size, idleBytes), min(size, idleBytes)
 	}
-	return size, max(size, r.oversize)
+	return size, max(size, r.oversize, r.dropped.bytes)
 }
 
 // overruns reports whether a reply must be dropped, since it exceeds its room and the shared budget is full.
@@ -44,8 +61,11 @@ func (r *reader) overruns(parts map[lifecycle.TopicPartition]cluster.Fetched, re
 		return false
 	}
 	var bytes int64
-	for _, part := range parts {
-		bytes += int64(len(part.Batches))
+	var largest lifecycle.TopicPartition
+	for tp, part := range parts {
+		if bytes += int64(len(part.Batches)); len(part.Batches) > len(parts[largest].Batches) {
+			largest = tp
+		}
 	}
 	if bytes > reply.MaxBytes {
 		r.oversize = bytes
@@ -54,8 +74,10 @@ func (r *reader) overruns(parts map[lifecycle.TopicPartition]cluster.Fetched, re
 	}
 	// Batches differ a little in size, and that is not worth a second fetch.
 	if bytes <= room+room/4 || env.shared.Memory.Fits(bytes-room) {
+		r.dropped = r.dropped.after(r.wants, parts)
 		return false
 	}
+	r.dropped = droppedReply{largest, bytes}
 	r.session.Reset()
 	env.mu.Lock()
 	defer env.mu.Unlock()

@@ -91,8 +91,10 @@ func (w *writer) run() time.Duration {
 			case <-w.broker.wake:
 			case <-ctx.Done():
 			case <-time.After(writerLingers):
-				// Any streams that are ready now are left to a writer with a round in flight.
-				return retry.UntilWoken
+				// A writer with a round in flight may have to rest after it, so streams that are ready cannot be left to it.
+				if !w.hasWork() {
+					return retry.UntilWoken
+				}
 			}
 			continue
 		}
@@ -128,6 +130,12 @@ func (w *writer) run() time.Duration {
 		w.shaper.Reclaim(allAnswered)
 	}
 	return retry.UntilWoken
+}
+
+func (w *writer) hasWork() bool {
+	w.env.mu.Lock()
+	defer w.env.mu.Unlock()
+	return len(w.broker.ready) > 0
 }
 
 // take claims a share of the ready streams, so that the writers' requests overlap, or more if their writes are small.

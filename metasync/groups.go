@@ -173,7 +173,11 @@ func (g *groupSync) readCopies(ctx context.Context, round Round, view *groups.Vi
 // commitGroups keeps many requests in flight, since a request can commit for only one group.
 func commitGroups(ctx context.Context, round Round, view *groups.View, listed map[string]groups.Group, report *Report) (errs error) {
 	plans := lists.Map(slices.Sorted(maps.Keys(listed)), view.Plan)
-	committer := round.committer(view.Metadata)
+	committer, done, err := round.committer(ctx, view.Metadata)
+	if err != nil {
+		return err
+	}
+	defer done()
 	commits := parallel.Map(plans, func(plan *groups.Plan) int {
 		made, err := committer.Commit(ctx, &plan.Update)
 		plan.Err = cmp.Or(plan.Err, err)

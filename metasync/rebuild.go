@@ -269,7 +269,12 @@ func restoreGroup(ctx context.Context, round Round, group, topic string, saved l
 	if update == nil {
 		return false, nil
 	}
-	if _, err := round.committer(metadata).Commit(ctx, update); err != nil || errors.Is(update.Err, groups.ErrActive) {
+	committer, release, err := round.committer(ctx, metadata)
+	if err != nil {
+		return false, err
+	}
+	defer release()
+	if _, err := committer.Commit(ctx, update); err != nil || errors.Is(update.Err, groups.ErrActive) {
 		return false, err
 	}
 	return update.Err == nil, update.Err

@@ -136,6 +136,8 @@ func about(topic string, err error) error {
 	return fmt.Errorf("topic %s: %w", topic, err)
 }
 
-func (r Round) committer(destination cluster.Metadata) groups.Committer {
-	return groups.Committer{Client: r.destination(), Topics: destination, Records: r.book().Groups, MayWrite: r.mayWrite}
+// committer has connections that no other mirror uses, until done is called. A commit that waited behind theirs could land after the lease has ended.
+func (r Round) committer(ctx context.Context, destination cluster.Metadata) (_ groups.Committer, done func(), _ error) {
+	client, done, err := r.destination().AloneIn(ctx)
+	return groups.Committer{Client: client, Topics: destination, Records: r.book().Groups, MayWrite: r.mayWrite}, done, err
 }

@@ -42,7 +42,8 @@ type syncRunner struct {
 }
 
 func (h *host) startSyncing(term *ownership.Term, view ownership.View, present *setup) *syncRunner {
-	ctx, cancel := context.WithCancel(h.book.Sharing(h.config.compiledMasks.Offer(term.Context), func() ledger.Snapshot { return h.keeper.Peek().Snapshot }))
+	ctx := h.to.client.Offer(h.config.compiledMasks.Offer(term.Context))
+	ctx, cancel := context.WithCancel(h.book.Sharing(ctx, func() ledger.Snapshot { return h.keeper.Peek().Snapshot }))
 	s := &syncRunner{schedules: present.schedules, barrier: view.Barrier, began: time.Now(), cancel: cancel, ended: make(chan struct{}), inRound: make(map[SyncKind]bool)}
 	s.follow(view)
 	held := func() bool { return ctx.Err() == nil && term.Held() }

@@ -101,8 +101,10 @@ func (l *lanes) borrow(ctx context.Context, broker int32) (*lane, error) {
 	borrowed.lent[broker] = true
 	delete(borrowed.doubted, broker)
 	l.mu.Unlock()
-	if doubted {
-		borrowed.client.Rediscover(ctx)
+	if doubted && borrowed.client.rediscover(ctx) != nil {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		borrowed.doubted[broker] = true
 	}
 	return borrowed, nil
 }

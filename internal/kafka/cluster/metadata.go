@@ -190,10 +190,13 @@ func (c Client) requireTopicIDs(ctx context.Context) error {
 }
 
 // Rediscover refreshes the addresses of the brokers, briefly. It returns no error: the caller's next request reports the same fault.
-func (c Client) Rediscover(ctx context.Context) {
+func (c Client) Rediscover(ctx context.Context) { _ = c.rediscover(ctx) }
+
+func (c Client) rediscover(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, time.Second)
 	defer cancel()
-	_, _ = c.Describe(ctx)
+	_, err := c.Describe(ctx)
+	return err
 }
 
 // List asks a source afresh for every topic that the client may see.

@@ -1,6 +1,8 @@
 package cluster
 
 import (
+	"context"
+
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/clustermirror/clustermirror/internal/plumbing/refcount"
@@ -73,4 +75,22 @@ func (c Client) Alone() (alone Client, done func(), err error) {
 	}
 	alone, err = Dial(c.Side, c.lanes.options)
 	return alone, alone.Close, err
+}
+
+type offerKey struct{ client *kgo.Client }
+
+// Offer lets [Client.AloneIn] find c for code that is only given its kgo.Client.
+func (c Client) Offer(ctx context.Context) context.Context {
+	return context.WithValue(ctx, offerKey{c.Client}, c)
+}
+
+// AloneIn is [Client.Alone] for a client that was made from an offered one's kgo.Client.
+func (c Client) AloneIn(ctx context.Context) (_ Client, done func(), _ error) {
+	offered, ok := ctx.Value(offerKey{c.Client}).(Client)
+	if !ok {
+		return c, func() {}, nil
+	}
+	alone, done, err := offered.Alone()
+	c.Client = alone.Client
+	return c, done, err
 }
