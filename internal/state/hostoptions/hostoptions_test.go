@@ -80,3 +80,16 @@ func TestDifferences(t *testing.T) {
 		}
 	}
 }
+
+func TestOnlyHostsThatMayBeRunningMustAgree(t *testing.T) {
+	masked, plain := ledger.Host{Options: map[string]string{MasksKey: "v1"}}, ledger.Host{}
+	if !Agree(fleet(0, masked, masked), MasksKey) {
+		t.Error("hosts with the same masks disagree")
+	}
+	if Agree(fleet(0, masked, plain), MasksKey) {
+		t.Error("a host without masks agrees with one that has them")
+	}
+	if !Agree(fleet(time.Minute, masked, plain), MasksKey) {
+		t.Error("dead hosts disagree")
+	}
+}
