@@ -87,3 +87,21 @@ func TestKrb5ConfFaults(t *testing.T) {
 		t.Error(err)
 	}
 }
+
+func FuzzKrb5Conf(f *testing.F) {
+	f.Add(strings.Replace(shippedKrb5Conf, "includedir DIR", "", 1), "b1.east.test")
+	path := filepath.Join(f.TempDir(), "krb5.conf")
+	f.Fuzz(func(t *testing.T, content, host string) {
+		// Made-up includes must not open files. In UTF-16 the word has zero bytes between its letters.
+		if strings.Contains(strings.ReplaceAll(content, "\x00", ""), "include") {
+			return
+		}
+		if err := os.WriteFile(path, []byte(content), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		realms, err := loadRealms(path)
+		if realms.Of(host); err != nil && !strings.Contains(err.Error(), path) {
+			t.Errorf("the error does not name the file: %v", err)
+		}
+	})
+}
