@@ -97,7 +97,9 @@ func (a *Appender) Prepare(write route.Write, limits Limits, now time.Time) (Ste
 		a.Unstored = true
 	}
 	step := Step{Write: write, prepared: now, MayDiffer: write.Epoch != a.Record.SourceEpochs.At(write.From.Source).Epoch}
-	if a.Record.EnterSourceEpoch(write.Epoch, write.From.Source) {
+	// The padding after a packed history lies at source offsets that were copied. Only their epochs can show that the source has lost them.
+	afterPacking := a.Record.Packing.Horizon > 0 && write.Route == route.Padding && write.From.Destination < a.Record.PadTo
+	if !afterPacking && a.Record.EnterSourceEpoch(write.Epoch, write.From.Source) {
 		a.Unstored, a.inRow = true, 0
 	}
 	if write.Route != route.Skip {

@@ -130,3 +130,15 @@ func TestAFenceReservesNoHolesBeyondItsGap(t *testing.T) {
 		t.Errorf("the next hole is padded with holes stored up to %d", a.Record.HolesEnd)
 	}
 }
+
+func TestThePaddingAfterAPackedHistoryKeepsItsEpochs(t *testing.T) {
+	record := ledger.Partition{SourceEpochs: ledger.Epochs{{Epoch: 1}, {Epoch: 2, Offset: 80}}, Packing: ledger.Packing{Horizon: 87}}
+	record.ReachHorizon(ledger.Point{Source: 87, Destination: 69})
+	a := &Appender{Record: record, Cursor: route.Cursor{Source: 69, Destination: 69}}
+	for a.Cursor.Source < 87 {
+		write(t, a, gap(a, route.Transactional, 87))
+	}
+	if epochs := a.Record.SourceEpochs; epochs.At(79).Epoch != 1 || epochs.At(86).Epoch != 2 {
+		t.Errorf("the epochs are %v", epochs)
+	}
+}

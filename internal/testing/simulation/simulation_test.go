@@ -90,6 +90,7 @@ func TestSeeds(t *testing.T) {
 var pinnedSeeds = []uint64{
 	106206, // align.TestABatchThatLandsTooLowIsStrandedWhole
 	107670, // align.TestTheMapFollowsTheAttemptThatLanded
+	2770,   // appender.TestThePaddingAfterAPackedHistoryKeepsItsEpochs
 	2380,   // failover.TestAnEstimatedPositionStrandsNothingByItself
 	5368,   // ledger.TestOnlyAForkBelowTheStartLowersIt
 	6383,   // ledger.TestAnEstimatedPositionKeepsTheLaterEpochs
