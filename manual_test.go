@@ -22,8 +22,9 @@ func read(t *testing.T, file string) string {
 }
 
 func pages() []string {
-	pages, _ := filepath.Glob("docs/*.md")
-	return append(pages, "README.md")
+	top, _ := filepath.Glob("docs/*.md")
+	inFolders, _ := filepath.Glob("docs/*/*.md")
+	return slices.Concat(top, inFolders, []string{"README.md"})
 }
 
 func TestTheManualsCodeCompiles(t *testing.T) {
@@ -77,7 +78,7 @@ func TestTheConfigurationPageHasEveryOption(t *testing.T) {
 			}
 		}
 	}
-	page := read(t, "docs/configuration.md")
+	page := read(t, "docs/reference/configuration.md")
 	for _, option := range options {
 		if !strings.Contains(page, "`"+option+"`") {
 			t.Errorf("the page lacks %s", option)

@@ -4,7 +4,7 @@
 // mirror runs them on one of its hosts, each on its own schedule, so that none holds up another or the copy.
 //
 // A program adds a kind of its own, or replaces a built-in one, with mirror.WithSynchronizer.
-// docs/contributing.md has the steps for a new built-in kind.
+// docs/contributing/contributing.md has the steps for a new built-in kind.
 package metasync
 
 import (

@@ -121,14 +121,14 @@ func TestTheDocsAndTheCollectorNameTheSameMetrics(t *testing.T) {
 	for sample := range scrape(t, metrics.NewCollector(host.Mirror, metrics.PerPartition())) {
 		exposed = append(exposed, strings.Fields(sample)[0])
 	}
-	for _, path := range []string{"monitoring/alerts.yml", "monitoring/dashboard.json", "monitoring.md"} {
+	for _, path := range []string{"monitoring/alerts.yml", "monitoring/dashboard.json", "reference/monitoring.md"} {
 		named := regexp.MustCompile(`\bclustermirror_\w+`).FindAllString(read(t, path), -1)
 		if missing := slices.DeleteFunc(slices.Clone(named), func(name string) bool { return slices.Contains(exposed, name) }); len(missing) > 0 || len(named) == 0 {
 			t.Errorf("%s names %d metrics, and these do not exist: %v", path, len(named), missing)
 		}
 	}
 	for _, name := range exposed {
-		if !strings.Contains(read(t, "monitoring.md"), "`"+name+"`") {
+		if !strings.Contains(read(t, "reference/monitoring.md"), "`"+name+"`") {
 			t.Errorf("%s is not documented", name)
 		}
 	}

@@ -83,7 +83,7 @@ func TestOptionsReportsEveryBadValue(t *testing.T) {
 }
 
 func TestTheManualListsTheKeys(t *testing.T) {
-	manual, err := os.ReadFile("../../docs/configuration.md")
+	manual, err := os.ReadFile("../../docs/reference/configuration.md")
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -5,5 +5,5 @@
 //
 // The clusters are franz-go's kfake, with one broker on a loopback port. They show that your code and the mirror fit together, and
 // not that your brokers suit the mirror: ask [mirror.Mirror.Check] that. They have no replicas and no authorizer, accept
-// records and configs that Kafka refuses, and compact and expire records in their own way. docs/testing.md has the list.
+// records and configs that Kafka refuses, and compact and expire records in their own way. docs/go/testing.md has the list.
 package testkit

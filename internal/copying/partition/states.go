@@ -58,7 +58,7 @@ var (
 	// writeResults are the events with which a writer reports each step of a write.
 	writeResults = []Event{Shaped{}, MarkersChecked{}, Stored{}, Acknowledged{}, Refused{}, NoAnswer{}, NotSent{}}
 
-	// transitions is all that may happen. Tests hold the code and the diagram in docs/architecture.md to it.
+	// transitions is all that may happen. Tests hold the code and the diagram in docs/contributing/architecture.md to it.
 	transitions = []transition{
 		{[]state{waiting{}}, []Event{Due{}}, []state{locating{}}},
 		{[]state{locating{}}, []Event{Located{}}, []state{queued{}, waiting{}}},

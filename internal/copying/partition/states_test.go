@@ -216,7 +216,7 @@ func TestEachTransitionsActions(t *testing.T) {
 
 // In the diagram, "open" stands for the states inside it, and "write result" for the events in writeResults.
 func TestTheDiagramInTheDocsMatchesTheTable(t *testing.T) {
-	page, err := os.ReadFile("../../../docs/architecture.md")
+	page, err := os.ReadFile("../../../docs/contributing/architecture.md")
 	if err != nil {
 		t.Fatal(err)
 	}

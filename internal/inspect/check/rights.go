@@ -54,7 +54,7 @@ func missing(side cluster.Side, resource, name, purpose string, operations ...op
 	return finding
 }
 
-// checkRights follows the table in docs/security.md.
+// checkRights follows the table in docs/reference/security.md.
 func (c *check) checkRights(ctx context.Context) {
 	c.checkSourceTopics(ctx)
 	c.checkDestinationTopics(ctx)

@@ -1,5 +1,5 @@
 // Command bench times a mirror on real Kafka, beside a plain consume-and-produce
-// loop and MirrorMaker 2. docs/performance.md describes the method.
+// loop and MirrorMaker 2. docs/reference/performance.md describes the method.
 package main
 
 import (

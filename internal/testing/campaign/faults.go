@@ -104,7 +104,7 @@ func blackHole(ctx context.Context, s *site, in *injection) error {
 }
 
 // deliverLate leaves out markers and topics with month-old batches: a broker cannot
-// always refuse those, which docs/guarantees.md states as a limit.
+// always refuse those, which docs/reference/guarantees.md states as a limit.
 func deliverLate(ctx context.Context, s *site, in *injection) error {
 	produces := func(r proxy.Request, topic string) bool { return r.Produces(s.traffic.topicID(topic)) }
 	opened, open := context.WithCancel(ctx)

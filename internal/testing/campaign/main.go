@@ -1,6 +1,6 @@
 // Command campaign injects faults into a mirror on real Kafka, and counts the
 // records that came to harm. With -steady it injects none, and counts false
-// alarms under busy producers. docs/faults.md describes both methods.
+// alarms under busy producers. docs/contributing/faults.md describes both methods.
 package main
 
 import (

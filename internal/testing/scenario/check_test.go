@@ -151,7 +151,7 @@ func mirrorsInto(t *testing.T, o operator) (names []string) {
 	return names
 }
 
-// The check must agree with the table in docs/security.md, which TestLeastRights holds against a running mirror.
+// The check must agree with the table in docs/reference/security.md, which TestLeastRights holds against a running mirror.
 func TestCheckNamesEachMissingRight(t *testing.T) {
 	t.Parallel()
 	a, b, name := siteAs(t, securedA(t), checkerUser), siteAs(t, securedB(t), checkerUser), mirrortest.Name(t)

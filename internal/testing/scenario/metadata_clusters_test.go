@@ -19,7 +19,7 @@ const (
 	appUser      = "app"
 	outsiderUser = "outsider"
 	operatorUser = "operator"
-	// These have only what docs/security.md lists.
+	// These have only what docs/reference/security.md lists.
 	leastOnSource      = "least-on-source"
 	leastOnDestination = "least-on-destination"
 	leastOperator      = "least-operator"

@@ -167,7 +167,7 @@ func TestTwoClustersThatMirrorEachOtherEchoNoQuotaOrGroupConfig(t *testing.T) {
 	awaitGroupConfig(t, b, name, sessionTimeout, "")
 }
 
-// The rights are those of docs/security.md. The check must name each, and the mirror must need no other.
+// The rights are those of docs/reference/security.md. The check must name each, and the mirror must need no other.
 func TestRightsForQuotasAndGroupConfigs(t *testing.T) {
 	t.Parallel()
 	a, b, name := siteAs(t, securedA(t), settingsUser), siteAs(t, securedB(t), settingsUser), mirrortest.Name(t)

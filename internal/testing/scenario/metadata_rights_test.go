@@ -18,10 +18,10 @@ import (
 // featureRights is what one feature needs, by "source" and "destination".
 type featureRights map[string][]acl.ACL
 
-// documentedRights reads the table under a heading of docs/security.md, for a mirror whose topics and groups begin with its name.
+// documentedRights reads the table under a heading of docs/reference/security.md, for a mirror whose topics and groups begin with its name.
 func documentedRights(t *testing.T, heading, name string) map[string]featureRights {
 	t.Helper()
-	page, err := os.ReadFile("../../../docs/security.md")
+	page, err := os.ReadFile("../../../docs/reference/security.md")
 	mirrortest.Must(t, "read the docs", err)
 	_, section, _ := strings.Cut(string(page), "# "+heading+"\n")
 	section, _, _ = strings.Cut(section, "\n#")

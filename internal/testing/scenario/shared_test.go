@@ -36,7 +36,7 @@ func TestManyMirrorsShareAProcess(t *testing.T) {
 	}
 }
 
-// BenchmarkManyMirrors gives the figures of docs/performance.md.
+// BenchmarkManyMirrors gives the figures of docs/reference/performance.md.
 func BenchmarkManyMirrors(b *testing.B) {
 	shared, err := mirror.NewShared(sharedMemory)
 	mirrortest.Must(b, "share", err)

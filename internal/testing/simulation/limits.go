@@ -13,7 +13,7 @@ import (
 	"github.com/clustermirror/clustermirror/mirror"
 )
 
-// This file recognizes the limits that docs/guarantees.md states. Each use of one is counted, under a kind in excuses.go.
+// This file recognizes the limits that docs/reference/guarantees.md states. Each use of one is counted, under a kind in excuses.go.
 
 func (l *leg) noteLook(request kmsg.Request) {
 	switch request := request.(type) {
