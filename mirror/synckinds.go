@@ -78,11 +78,18 @@ func (m *Mirror) scheduleSyncs(c config) (map[SyncKind]schedule, error) {
 			errs = multierr.Append(errs, invalid("WithoutSync", "was given %q, which is not one of %q", kind, slices.Sorted(maps.Keys(table))))
 		}
 	}
-	// These two join the table only here, since WithoutSync must refuse to switch them off.
-	table[recovery.Kind] = schedule{interval: recovery.LongestInterval, synchronizer: &recoverySync{mirror: m}}
-	table[completeness.Kind] = schedule{interval: c.metadataInterval, synchronizer: completenessSync{}}
 	for kind, s := range chosen {
 		s.standard = table[kind].synchronizer
+		table[kind] = s
+	}
+	// These two copy nothing. They measure what a failover would lose, and status and a promotion believe them, so no option may displace them.
+	for kind, s := range map[SyncKind]schedule{
+		recovery.Kind:     {interval: recovery.LongestInterval, synchronizer: &recoverySync{mirror: m}},
+		completeness.Kind: {interval: c.metadataInterval, synchronizer: completenessSync{}},
+	} {
+		if table[kind].synchronizer != nil {
+			errs = multierr.Append(errs, invalid("WithSynchronizer", "was given %q, which is the mirror's own measurement and cannot be replaced: choose another name", kind))
+		}
 		table[kind] = s
 	}
 	maps.DeleteFunc(table, func(_ SyncKind, s schedule) bool { return s.synchronizer == nil })

@@ -12,13 +12,15 @@ import (
 // minInterval is the shortest time between two rounds of a sync.
 const minInterval = 10 * time.Millisecond
 
-// WithSynchronizer adds a kind of metadata sync, or replaces a built-in kind.
-// It runs at the given interval on one of the mirror's hosts. Of the mirror's options a replacement gets only
-// the exclusions, in its round. The synchronizers of package metasync add those to their own rules.
-// [Mirror.Check] cannot try out one of your own, and warns if that has replaced the sync of configs or ACLs. To add to a built-in kind, use [WithSyncWrapper].
-// A replacement for [SyncTopics] has topics copied through [metasync.Round].Admit.
+// WithSynchronizer adds a kind of metadata sync, or replaces the built-in kind of that name. One of the mirror's hosts calls
+// the synchronizer at the given interval, which is at least 10 ms. While its rounds fail, [Mirror.WaitSynced] and a promotion wait for it.
 //
-// The interval is at least 10 ms. While a kind's rounds fail, [Mirror.WaitSynced] and a promotion wait for it.
+// A replacement gets none of the mirror's options but the exclusions, which are in its round. The synchronizers of package
+// metasync add those to their own rules. To keep a built-in kind as it is and do more around it, use [WithSyncWrapper].
+// A replacement for [SyncTopics] chooses the topics, and has them copied through [metasync.Round].Admit.
+// [Mirror.Check] cannot try out a synchronizer of your own, and warns if one has replaced the sync of configs or ACLs.
+//
+// [New] refuses the kinds "recovery-point" and "completeness", since status relies on what those two measure.
 func WithSynchronizer(kind SyncKind, interval time.Duration, synchronizer metasync.Synchronizer) Option {
 	return option(func(c *config) error {
 		if kind == "" || synchronizer == nil || interval < minInterval {
@@ -31,6 +33,7 @@ func WithSynchronizer(kind SyncKind, interval time.Duration, synchronizer metasy
 
 // WithSyncWrapper puts a synchronizer of yours around that of a kind, as to trace or time its rounds, or to do more after each.
 // The inner one has all of the mirror's options and its usual interval, and [Mirror.Check] tries it out without the wrapper.
+// Call the inner one in each round, and return its report and its error: status takes a round without an error for work that is done.
 // Several calls add up, the first innermost. Wrap is called by [New], and again by [Mirror.SetFilters].
 func WithSyncWrapper(kind SyncKind, wrap func(inner metasync.Synchronizer) metasync.Synchronizer) Option {
 	return option(func(c *config) error {
