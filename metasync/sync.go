@@ -50,10 +50,10 @@ type Round struct {
 	SourceTopic func(topic string) string
 	// Undiscovered lists the source afresh, and names the topics that the mirror selects and has yet to find. It may be nil.
 	Undiscovered func(context.Context) ([]string, error)
-	// Admit is set only for a synchronizer that replaces that of topics. It has the mirror copy some topics, by their names on the source,
-	// and does all else that the built-in one does, under the mirror's options. Call it once in each round, with every topic that is wanted,
-	// and return its results. A topic that is being copied goes on although a later call leaves it out.
-	// mirror.WithTopics does not limit it. It passes over a topic that is excluded, or that the source lacks.
+	// Admit is set only for a synchronizer that replaces the sync of topics. It has the mirror copy the given topics, by their names on
+	// the source: it checks, creates and grows them as the built-in sync does, under the mirror's options. Call it once in each round,
+	// with every topic that is wanted, and return its results. A topic that is being copied goes on although a later call leaves it out.
+	// mirror.WithTopics does not limit it. A topic that is excluded, or that the source lacks, is listed in the report's Skipped.
 	Admit func(ctx context.Context, topics ...string) (Report, error)
 	// Exclusions is what the mirror's options leave out. No synchronizer may copy any of it. Do not change the slices.
 	Exclusions Exclusions

@@ -35,7 +35,12 @@ type topics struct {
 	deletions deletions
 }
 
-func (t *topics) Sync(ctx context.Context, round Round) (report Report, err error) {
+func (t *topics) Sync(ctx context.Context, round Round) (Report, error) {
+	return t.sync(ctx, round, nil)
+}
+
+// sync does one round. Named holds the topics that a program has asked for by name, each of which the report must account for.
+func (t *topics) sync(ctx context.Context, round Round, named []string) (report Report, err error) {
 	if t.rules, err = t.rules.within(round.Exclusions); err != nil {
 		return report, err
 	}
@@ -59,7 +64,7 @@ func (t *topics) Sync(ctx context.Context, round Round) (report Report, err erro
 	}
 	work := t.rules.selection.Work(source, t.snapshot)
 	report.Changes += len(work.Forget) + len(work.Translate)
-	report.Skipped = append(report.Skipped, t.rules.selection.PassedOver(source, t.snapshot)...)
+	report.Skipped = slices.Concat(report.Skipped, t.rules.selection.PassedOver(source, t.snapshot), t.rules.selection.Unmet(named, source, t.snapshot))
 	errs = multierr.Combine(
 		errs, source.Unsettled,
 		t.forget(ctx, round, source, work),
@@ -83,7 +88,7 @@ func (t *topics) SyncOnly(ctx context.Context, round Round, names []string) (rep
 	if t.rules, err = rules.compile(); err != nil {
 		return report, err
 	}
-	return t.Sync(ctx, round)
+	return t.sync(ctx, round, names)
 }
 
 func translate(_ string, topic *ledger.Topic) { topic.Translated = true }

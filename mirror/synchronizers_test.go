@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -85,6 +86,31 @@ func TestAReplacedSyncOfTopicsAdmitsWhatItChooses(t *testing.T) {
 	mirrortest.Must(t, "catch up again", m.WaitCaughtUp(ctx))
 	assertTopics(t, m, "a.b", "later")
 	mirrortest.AssertIdentical(t, a, b, "later")
+}
+
+func TestStatusNamesTheTopicsThatAdmitCannotTake(t *testing.T) {
+	a, b := mirrortest.FakeSite(t), mirrortest.FakeSite(t)
+	a.CreateFilled("orders", 1, 3)
+	a.CreateFilled("secret", 1, 3)
+	chooser := contextSync(func(ctx context.Context, round metasync.Round) (metasync.Report, error) {
+		return round.Admit(ctx, "orders", "refunds", "secret", "refunds")
+	})
+	host := mirrortest.Start(t, "dr", a, b, mirror.WithTopicPrefix("east."), mirror.WithoutTopics("secret"),
+		mirror.WithSynchronizer(mirror.SyncTopics, 50*time.Millisecond, chooser))
+	awaitSkipped := func(subjects ...string) {
+		t.Helper()
+		host.AwaitSync(mirror.SyncTopics, "to skip "+strings.Join(subjects, " and "), func(s mirror.SyncStatus) bool {
+			return slices.Equal(lists.Map(s.Skipped, func(skipped mirror.Skipped) string { return skipped.Subject }), subjects)
+		})
+	}
+	awaitSkipped("topic refunds", "topic secret")
+	host.AwaitSkipped(mirror.SyncTopics, "refunds", "the source has no topic of this name")
+	host.AwaitSkipped(mirror.SyncTopics, "secret", "topics.exclude leaves it out")
+
+	a.CreateFilled("refunds", 1, 3)
+	awaitSkipped("topic secret")
+	mirrortest.Must(t, "catch up", host.WaitCaughtUp(t.Context()))
+	assertTopics(t, host.Mirror, "east.orders", "east.refunds")
 }
 
 func TestFiltersChangeWhileAMirrorRuns(t *testing.T) {

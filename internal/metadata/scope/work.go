@@ -137,3 +137,34 @@ func (r Rules) PassedOver(source Source, snapshot ledger.Snapshot) (skipped []li
 	}
 	return skipped
 }
+
+// Unmet names those of some wanted topics that the source lacks or that may not be mirrored. Neither kind gets a record, so status
+// would not show them otherwise. The names are the source's.
+func (r Rules) Unmet(wanted []string, source Source, snapshot ledger.Snapshot) (skipped []lifecycle.Skipped) {
+	if len(wanted) == 0 {
+		return nil
+	}
+	listed, recorded := make(map[cluster.SourceTopic]cluster.Topic, len(source.Topics)), snapshot.Keys()
+	for _, from := range source.Topics {
+		listed[from.Names.Source] = from
+	}
+	for _, name := range slices.Compact(slices.Sorted(slices.Values(wanted))) {
+		topic := cluster.SourceTopic(name)
+		from, exists := listed[topic]
+		_, hasRecord := recorded[topic]
+		var reason string
+		switch {
+		case hasRecord:
+		case !exists:
+			reason = "the source has no topic of this name, or does not let the mirror describe it"
+		case !mirrorable(from):
+			reason = "Kafka or a mirror keeps it for itself"
+		case r.Selected.Excludes(topic):
+			reason = "topics.exclude leaves it out"
+		}
+		if reason != "" {
+			skipped = append(skipped, lifecycle.Skipped{Subject: "topic " + name, Reason: "not mirrored: " + reason})
+		}
+	}
+	return skipped
+}
