@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
 	"strconv"
@@ -14,15 +15,41 @@ import (
 	"github.com/clustermirror/clustermirror/internal/plumbing/retry"
 )
 
-func listsChanges(store coordinator.Store) bool {
+// errNoChanges means that a mirror would read a store through List alone.
+var errNoChanges = errors.New("a mirror would not ask this store for its changes")
+
+// listsChanges returns nil if a mirror would call the store's ListChanges, and else says why not.
+func listsChanges(store coordinator.Store) error {
 	lister, can := store.(coordinator.ChangeLister)
-	return can && lister.ListsChangesOf(store)
+	switch {
+	case !can:
+		return fmt.Errorf("%w: %T is no coordinator.ChangeLister", errNoChanges, store)
+	case !lister.ListsChangesOf(store):
+		return fmt.Errorf("%w: ListsChangesOf is false of the %T itself, as it is when a wrapper inherits that method or passes the call on", errNoChanges, store)
+	}
+	return nil
 }
 
-// ifListsChanges passes a store that lacks the optional interface.
+// RequireChanges gives an Open that fails unless a mirror would ask the store for its changes. Use it for a backend or a wrapper that
+// is meant to be a [coordinator.ChangeLister]. Listing changes is optional, so without this the suite only skips those checks.
+func RequireChanges(open Open) Open {
+	return func(ctx context.Context) (coordinator.Store, func(), error) {
+		store, closeStore, err := open(ctx)
+		if err != nil {
+			return nil, nil, err
+		}
+		if err := listsChanges(store); err != nil {
+			closeStore()
+			return nil, nil, err
+		}
+		return store, closeStore, nil
+	}
+}
+
+// ifListsChanges skips a check for a store whose changes no mirror would ask for.
 func ifListsChanges(body func(*session)) func(*session) {
 	return func(s *session) {
-		if listsChanges(s.store) {
+		if s.skipped = listsChanges(s.store); s.skipped == nil {
 			body(s)
 		}
 	}
@@ -184,8 +211,8 @@ func checkInterruptedChanges(s *session) {
 }
 
 func checkChangesAcross(s *session, fault func()) {
-	if !listsChanges(s.store) {
-		s.failf("the store is no ChangeLister")
+	if err := listsChanges(s.store); err != nil {
+		s.failf("%w", err)
 		return
 	}
 	before, after := s.swap("in/before", absent, nil), s.swap("in/after", absent, nil)

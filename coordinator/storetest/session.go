@@ -18,6 +18,8 @@ type session struct {
 	prefix  string
 	store   coordinator.Store
 	closers []func()
+	// skipped says why the check does not apply to this store, if it does not.
+	skipped error
 
 	mu  sync.Mutex
 	err error

@@ -18,12 +18,15 @@ type Open func(ctx context.Context) (store coordinator.Store, closeStore func(),
 // Run checks creating, swapping and deleting, races between handles, listing, odd keys,
 // large values, the ownership of slices, cancellation and reopening, each as a subtest. For a [coordinator.ChangeLister]
 // it also checks changes and deletions, racing writers, lost cursors, and calls that are broken off.
+// Those subtests are skipped, with the reason, if a mirror would not ask the store for its changes. [RequireChanges] makes that a failure.
 func Run(t *testing.T, open Open) {
 	t.Helper()
 	for _, check := range checks {
 		t.Run(check.name, func(t *testing.T) {
-			if err := check.run(t.Context(), open); err != nil {
+			if skipped, err := check.run(t.Context(), open); err != nil {
 				t.Error(err)
+			} else if skipped != nil {
+				t.Skip(skipped)
 			}
 		})
 	}
@@ -33,7 +36,7 @@ func Run(t *testing.T, open Open) {
 // can cause, such as broken connections or a restart of the database. Calls may fail for a while after fault has returned.
 func RunWithFault(t *testing.T, open Open, fault func()) {
 	t.Helper()
-	if err := (check{"changes across a fault", func(s *session) { checkChangesAcross(s, fault) }}).run(t.Context(), open); err != nil {
+	if _, err := (check{"changes across a fault", func(s *session) { checkChangesAcross(s, fault) }}).run(t.Context(), open); err != nil {
 		t.Error(err)
 	}
 }
@@ -41,7 +44,7 @@ func RunWithFault(t *testing.T, open Open, fault func()) {
 // Check is [Run] for use outside a test. It returns the first broken rule.
 func Check(ctx context.Context, open Open) error {
 	for _, check := range checks {
-		if err := check.run(ctx, open); err != nil {
+		if _, err := check.run(ctx, open); err != nil {
 			return err
 		}
 	}
@@ -53,7 +56,8 @@ type check struct {
 	body func(*session)
 }
 
-func (c check) run(ctx context.Context, open Open) error {
+// run gives the reason for which the check was skipped, or the first broken rule.
+func (c check) run(ctx context.Context, open Open) (skipped, err error) {
 	ctx, cancel := context.WithTimeout(ctx, 2*time.Minute)
 	defer cancel()
 	s := &session{ctx: ctx, open: open, prefix: "storetest/" + rand.Text() + "/"}
@@ -61,5 +65,5 @@ func (c check) run(ctx context.Context, open Open) error {
 	if s.store = s.handle(); s.err == nil {
 		c.body(s)
 	}
-	return s.failure(c.name)
+	return s.skipped, s.failure(c.name)
 }

@@ -18,7 +18,9 @@ func always(store coordinator.Store) storetest.Open {
 	return func(context.Context) (coordinator.Store, func(), error) { return store, func() {}, nil }
 }
 
-func TestMemoryStore(t *testing.T) { storetest.Run(t, always(coordinator.NewMemoryStore())) }
+func TestMemoryStore(t *testing.T) {
+	storetest.Run(t, storetest.RequireChanges(always(coordinator.NewMemoryStore())))
+}
 
 // A backend's own test calls storetest.Run(t, open) with such a function.
 func ExampleCheck() {
@@ -149,6 +151,8 @@ func (f *faultyLister) ListsChangesOf(store coordinator.Store) bool {
 func (f *faultyLister) ListChanges(ctx context.Context, prefix string, since coordinator.Cursor) (coordinator.Changes, error) {
 	changes, err := f.MemoryStore.ListChanges(ctx, prefix, since)
 	switch {
+	case f.mistake == "lists none":
+		changes.Entries, changes.Deleted = nil, nil
 	case f.mistake == "leaves out deletions":
 		changes.Deleted = nil
 	case f.mistake == "gives everything" && err == nil:
@@ -163,7 +167,7 @@ func (f *faultyLister) ListChanges(ctx context.Context, prefix string, since coo
 
 func TestBrokenChangeListersAreCaught(t *testing.T) {
 	for mistake, check := range map[string]string{
-		"leaves out deletions": "changes", "gives everything": "changes", "speaks for its wrappers": "changes",
+		"lists none": "changes", "leaves out deletions": "changes", "gives everything": "changes", "speaks for its wrappers": "changes",
 		"hides a lost cursor": "lost cursors", "takes an error for no change": "interrupted changes",
 	} {
 		err := storetest.Check(t.Context(), always(&faultyLister{coordinator.NewMemoryStore(), mistake}))
