@@ -27,13 +27,28 @@ func pages() []string {
 	return slices.Concat(top, inFolders, []string{"README.md"})
 }
 
+// quotable gives the files from which a page may take its Go code: the Examples, the example programs and snippets_test.go.
+func quotable() []string {
+	files := []string{"snippets_test.go"}
+	for _, pattern := range []string{"example*_test.go", "*/example*_test.go", "*/*/example*_test.go", "examples/*/*.go"} {
+		found, _ := filepath.Glob(pattern)
+		files = append(files, found...)
+	}
+	return files
+}
+
 func TestTheManualsCodeCompiles(t *testing.T) {
 	words := func(code string) string { return strings.Join(strings.Fields(code), " ") }
-	compiled, blocks := words(read(t, "snippets_test.go")), 0
+	var compiled []string
+	for _, file := range quotable() {
+		compiled = append(compiled, words(read(t, file)))
+	}
+	blocks := 0
 	for _, page := range pages() {
 		for _, block := range regexp.MustCompile("(?s)```go\n(.*?)```").FindAllStringSubmatch(read(t, page), -1) {
-			if blocks++; !strings.Contains(compiled, words(block[1])) {
-				t.Errorf("snippets_test.go lacks this code of %s:\n%s", page, block[1])
+			quoted := words(block[1])
+			if blocks++; !slices.ContainsFunc(compiled, func(code string) bool { return strings.Contains(code, quoted) }) {
+				t.Errorf("neither an example nor snippets_test.go has this code of %s:\n%s", page, block[1])
 			}
 		}
 	}

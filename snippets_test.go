@@ -1,25 +1,23 @@
 package clustermirror_test
 
 import (
-	"cmp"
 	"context"
-	"errors"
 	"log/slog"
-	"slices"
+	"net/http"
 	"testing"
-	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"go.opentelemetry.io/otel/metric"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/clustermirror/clustermirror/coordinator"
+	"github.com/clustermirror/clustermirror/coordinator/pgstore"
 	"github.com/clustermirror/clustermirror/coordinator/storetest"
-	"github.com/clustermirror/clustermirror/fetch"
-	"github.com/clustermirror/clustermirror/fetch/pooltest"
-	"github.com/clustermirror/clustermirror/metasync"
 	"github.com/clustermirror/clustermirror/mirror"
 	"github.com/clustermirror/clustermirror/mirror/command"
+	"github.com/clustermirror/clustermirror/mirror/metrics"
 	"github.com/clustermirror/clustermirror/mirror/otelmetrics"
 	"github.com/clustermirror/clustermirror/mirror/properties"
 	"github.com/clustermirror/clustermirror/mirror/properties/kerberos"
@@ -27,7 +25,7 @@ import (
 	"github.com/clustermirror/clustermirror/mirror/testkit"
 )
 
-// This is the manual's code. Only its test is run, and TestTheManualsCodeCompiles holds the pages against it.
+// This is the manual's code that no Example or example program has. Only its test is run, and TestTheManualsCodeCompiles holds the pages against it.
 
 var _ = runMirror
 
@@ -52,24 +50,32 @@ var _ = func() (*properties.File, error) {
 	return file, err
 }
 
-var _ = func(t *testing.T, Open func(context.Context, string) (*coordinator.TopicStore, error), url string) {
-	storetest.Run(t, func(ctx context.Context) (coordinator.Store, func(), error) {
-		store, err := Open(ctx, url) // a new handle on the same data each time
+var _ = func(t *testing.T, url string) {
+	open := func(ctx context.Context) (coordinator.Store, func(), error) {
+		store, err := pgstore.Open(ctx, url) // a new handle on the same data each time
 		if err != nil {
 			return nil, nil, err
 		}
 		return store, store.Close, nil
-	})
+	}
+	storetest.Run(t, open)
+	storetest.Run(t, storetest.RequireChanges(open))
 }
 
-var _ = func(source, destination mirror.ClusterConfig, store coordinator.Store) (*mirror.Mirror, error) {
+var _ = runOnPostgres
+
+func runOnPostgres(ctx context.Context, source, destination mirror.ClusterConfig) error {
+	store, err := pgstore.Open(ctx, "postgres://mirror@db.west/mirrors")
+	if err != nil {
+		return err
+	}
+	defer store.Close()
+	// An admin takes the same option: mirror.NewAdmin(destination, mirror.WithStore(store))
 	m, err := mirror.New("dr", source, destination, mirror.WithStore(store))
-	return m, err
-}
-
-var _ = func(destination mirror.ClusterConfig, store coordinator.Store) (*mirror.Admin, error) {
-	admin, err := mirror.NewAdmin(destination, mirror.WithStore(store))
-	return admin, err
+	if err != nil {
+		return err
+	}
+	return m.Run(ctx)
 }
 
 func TestBillingGoesOnAfterADisaster(t *testing.T) {
@@ -94,79 +100,23 @@ func observe(provider metric.MeterProvider, m *mirror.Mirror) (metric.Registrati
 
 var _ = observe
 
-func follow(m *mirror.Mirror, teams []string) error {
-	return m.SetFilters(mirror.WithTopics(teams...), mirror.WithoutGroups("console-.*"))
-}
+var _ = monitoring
 
-var withoutCards = mirror.WithMasks(mirror.Mask{
-	Topics:  []string{"payments"},
-	Version: "1",
-	Apply: func(record *kgo.Record) (keep bool, err error) {
-		record.Headers = nil
-		return string(record.Key) != "test", nil
-	},
-})
-
-type timed struct{ inner metasync.Synchronizer }
-
-func (t timed) Sync(ctx context.Context, round metasync.Round) (metasync.Report, error) {
-	defer func(began time.Time) { round.Logger.Info("synced", "took", time.Since(began)) }(time.Now())
-	return t.inner.Sync(ctx, round)
-}
-
-var timedGroups = mirror.WithSyncWrapper(mirror.SyncGroups, func(inner metasync.Synchronizer) metasync.Synchronizer { return timed{inner} })
-
-type fromCatalogue struct {
-	topics func(context.Context) ([]string, error)
-}
-
-func (c fromCatalogue) Sync(ctx context.Context, round metasync.Round) (metasync.Report, error) {
-	topics, err := c.topics(ctx)
-	if err != nil {
-		return metasync.Report{}, err
-	}
-	return round.Admit(ctx, topics...)
-}
-
-var _ = []any{follow, withoutCards, timedGroups, metasync.Synchronizer(fromCatalogue{})}
-
-var _ = copyPartition
-
-func copyPartition(ctx context.Context, config fetch.Config, task fetch.Task, c *fetch.Copy) error {
-	producer, err := kgo.NewClient(append(slices.Clone(config.Destination),
-		kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.StopProducerOnDataLossDetected())...)
-	if err != nil {
-		return err
-	}
-	defer producer.Close()
-	offset, err := c.Resume(ctx, producer)
-	if err != nil {
-		return err
-	}
-	from := map[string]map[int32]kgo.Offset{cmp.Or(task.SourceTopic, task.Topic): {task.Partition: kgo.NewOffset().At(offset)}}
-	consumer, err := kgo.NewClient(append(slices.Clone(config.Source),
-		kgo.ConsumePartitions(from), kgo.FetchIsolationLevel(kgo.ReadCommitted()))...)
-	if err != nil {
-		return err
-	}
-	defer consumer.Close()
-	for {
-		poll, cancel := context.WithTimeout(ctx, time.Second)
-		fetches := consumer.PollFetches(poll)
-		cancel()
-		if err := fetches.Err(); err != nil && !errors.Is(err, context.DeadlineExceeded) {
-			return err
-		}
-		if err := c.Write(ctx, fetches.Records()); err != nil {
-			return err
+func monitoring(m *mirror.Mirror) http.Handler {
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(metrics.NewCollector(m))
+	probe := func(check func() error) http.HandlerFunc {
+		return func(w http.ResponseWriter, _ *http.Request) {
+			if err := check(); err != nil {
+				http.Error(w, err.Error(), http.StatusServiceUnavailable)
+			}
 		}
 	}
-}
-
-var NewPool = fetch.NewPool
-
-var _ = func(t *testing.T) {
-	pooltest.Run(t, NewPool)
+	routes := http.NewServeMux()
+	routes.Handle("/metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{}))
+	routes.Handle("/healthz", probe(m.Live))
+	routes.Handle("/readyz", probe(m.Ready))
+	return routes
 }
 
 var _ = main
