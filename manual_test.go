@@ -68,6 +68,10 @@ func TestTheManualsLinksLeadSomewhere(t *testing.T) {
 			if link[1] != "" {
 				target = filepath.Join(filepath.Dir(page), link[1])
 			}
+			if _, err := os.Stat(target); err != nil {
+				t.Errorf("%s has a dead link: %v", page, err)
+				continue
+			}
 			anchors := strings.ReplaceAll(punctuation.ReplaceAllString(strings.ToLower(read(t, target)), ""), " ", "-")
 			if link[2] != "" && !strings.Contains(anchors, "#-"+link[2]+"\n") {
 				t.Errorf("%s links to %s, which has no heading %s", page, target, link[2])
