@@ -4,7 +4,8 @@
 //
 // A backend sees only opaque, versioned values. It needs to know nothing of
 // what a mirror stores in them. To write one, start with the rules on [Store],
-// and test it with package storetest.
+// and test it with package storetest. Packages pgstore and etcdstore keep the
+// state in PostgreSQL and etcd. Give a store to mirror.WithStore.
 package coordinator
 
 import (
@@ -40,7 +41,7 @@ var (
 
 // Store holds the durable state of mirrors as opaque, versioned values. Every
 // host and every admin client of a mirror must use the same one.
-// It never gains a method: extras come as optional interfaces.
+// No release adds a method: extras come as optional interfaces, such as [ChangeLister].
 //
 // An implementation must keep these rules:
 //

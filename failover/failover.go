@@ -4,9 +4,12 @@
 // Failing back needs no call: it is a mirror in the other direction, which finds the positions
 // that a stop has stored. Its rules are in internal/control/failback.
 //
-// To follow a stop, read stop.go (take the topics from the hosts) and pass.go (the order of the steps), which
-// calls positions.go, markers.go, aftermath.go, cut.go, commits.go, headroom.go and unlock.go in turn. summary.go gives the verdict, and schemas.go makes the schema registry writable. To follow a promotion, read promote.go,
-// which calls shutout.go, drain.go and a stop, and before and after that stop the checks in loss.go.
+// To follow a stop in the code, read stop.go, which takes the topics from the hosts, and then pass.go. That calls the steps in
+// turn: positions.go, markers.go, aftermath.go, cut.go, commits.go, headroom.go and unlock.go. The file summary.go gives the
+// verdict, and schemas.go makes the schema registry writable.
+//
+// To follow a promotion, read promote.go. It shuts out the source's producers (shutout.go), waits for the copy (drain.go), and
+// stops. Before and after that stop it looks for records that the copy lacks (loss.go).
 package failover
 
 import (

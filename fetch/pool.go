@@ -1,8 +1,8 @@
-// Package fetch copies partitions: source batches in, destination appends out.
+// Package fetch has the [Pool], the part of a mirror that copies records. Most programs never import it.
 //
-// A mirror builds its [Pool] with [NewPool] unless told otherwise. A host can
-// pass a [Factory] of its own that changes the [Config], wraps the result, or does the copying by itself.
-// Such a pool writes through a [Tracker], which records where each copy stands. Package pooltest checks it.
+// A mirror builds its pool with [NewPool], unless mirror.WithPool gives it another [Factory]. A factory of your own can change
+// the [Config], wrap the built-in pool, or build one that does the copying by itself. That last kind writes through a [Tracker],
+// which records where each copy stands. Package pooltest checks a pool, and the repository's docs/go/pools.md shows a whole one.
 //
 // The built-in pool has the goroutines, connections and memory, and leaves every rule to a state machine for each
 // partition. Start with assignment.go, which hands the machine's actions to a locator, aligner, reader or writer.
@@ -19,9 +19,9 @@ import (
 	"github.com/clustermirror/clustermirror/coordinator/lifecycle"
 )
 
-// Pool copies the partitions that a host owns. It lives for one unbroken lease:
-// when that is lost the mirror closes it, and builds another later.
-// Its methods may be called from several goroutines. It never gains one: extras come as optional interfaces.
+// Pool copies the partitions that a host owns. It lives for one lease, which is the time for which the host may write.
+// When the host loses its lease the mirror closes the pool, and builds another later.
+// Its methods may be called from several goroutines. No release adds a method: extras come as optional interfaces.
 type Pool interface {
 	// Assign starts to copy partitions that the pool does not have yet. It does not block.
 	Assign(tasks []Task)
@@ -100,7 +100,7 @@ func (o Observer) faulted(partition lifecycle.TopicPartition) {
 	}
 }
 
-// Route is how a write came about.
+// Route is the way in which the pool made a write from what the source holds. Totals and metrics count writes by route.
 type Route string
 
 // The routes.

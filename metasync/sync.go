@@ -3,8 +3,8 @@
 // Each kind of metadata has one [Synchronizer]: see [NewTopics], [NewConfigs], [NewGroups], [NewACLs], [NewLogStart] and [NewPosition]. A
 // mirror runs them on one of its hosts, each on its own schedule, so that none holds up another or the copy.
 //
-// A program adds a kind of its own, or replaces a built-in one, with mirror.WithSynchronizer.
-// docs/contributing/contributing.md has the steps for a new built-in kind.
+// A program adds a kind of its own, or replaces a built-in one, with mirror.WithSynchronizer. The repository's
+// docs/go/synchronizers.md shows how, and docs/contributing/contributing.md has the steps for a new built-in kind.
 package metasync
 
 import (
@@ -19,7 +19,8 @@ import (
 	"github.com/clustermirror/clustermirror/internal/copying/masking"
 )
 
-// Synchronizer brings one kind of metadata in step. It never gains a method: extras come as optional interfaces.
+// Synchronizer brings one kind of metadata on the destination in step with the source. The mirror calls it at an interval,
+// and each call is a round. No release adds a method: extras come as optional interfaces.
 type Synchronizer interface {
 	// Sync does one round, and must return soon after ctx ends. Rounds of one
 	// Synchronizer never overlap, but another host may have run some in between.
@@ -57,7 +58,7 @@ type Round struct {
 	Admit func(ctx context.Context, topics ...string) (Report, error)
 	// Exclusions is what the mirror's options leave out. No synchronizer may copy any of it. Do not change the slices.
 	Exclusions Exclusions
-	// Held reports whether the round may still write. Ask before each write.
+	// Held reports whether this host still holds its lease, and so whether the round may write. Ask before each write.
 	Held   func() bool
 	Logger *slog.Logger
 

@@ -20,8 +20,8 @@ import (
 	"github.com/clustermirror/clustermirror/internal/state/ledger"
 )
 
-// Admin works on the mirrors into one destination, from any process. It needs no
-// source and no running host. Its methods may be called from several goroutines.
+// Admin describes, pauses and fails over the mirrors into one destination. It works through their stored state, so it can be
+// in any process. It needs no source and no running host, unless a method says so. Its methods may be called from several goroutines.
 type Admin struct {
 	destination *connection
 	config      config
@@ -82,8 +82,8 @@ func (a *Admin) List(ctx context.Context) ([]Summary, error) {
 	return summaries, nil
 }
 
-// Describe gives a mirror's status as its hosts last reported it. Figures that no
-// live host vouches for are stale, and their lag is unknown.
+// Describe gives a mirror's status as its hosts last reported it. If the host that reported
+// on a partition is no longer running, that partition's figures are stale and its lag is unknown.
 //
 // A host counts as live once this Admin has seen it renew its lease, whatever the two machines' clocks say.
 // So a call takes about a second, or up to five if a host has died, unless it follows soon after another.

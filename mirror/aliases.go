@@ -14,17 +14,17 @@ type (
 	Failure = lifecycle.Failure
 	// Cause is the kind of a Failure, for errors.Is.
 	Cause = lifecycle.Cause
-	// Reading is an offset with its age.
+	// Reading is an offset, with the time at which it was read from a broker.
 	Reading = lifecycle.Reading
 	// Progress is how the copy of one partition stands.
 	Progress = lifecycle.Progress
 	// Bottleneck is what keeps a partition from catching up.
 	Bottleneck = lifecycle.Bottleneck
-	// RecoveryPoint is a time up to which the copy is whole.
+	// RecoveryPoint is a time before which all that the source acknowledged is copied.
 	RecoveryPoint = lifecycle.RecoveryPoint
 	// Transactions says whether the atomic set's transactions fail over whole.
 	Transactions = lifecycle.Transactions
-	// Step is what a long call is doing.
+	// Step tells what a long call is doing, and how far it has come. See [OnStep].
 	Step = lifecycle.Step
 	// SyncKind names a kind of metadata sync.
 	SyncKind = lifecycle.SyncKind
@@ -34,7 +34,7 @@ type (
 	Skipped = lifecycle.Skipped
 	// Policy says what to do about a divergence.
 	Policy = lifecycle.Policy
-	// Action is what a Transition records.
+	// Action is what was done in a Transition, such as a pause or a stop.
 	Action = lifecycle.Action
 	// Transition is one entry of a mirror's history.
 	Transition = lifecycle.Transition

@@ -7,6 +7,16 @@
 //	...
 //	err = m.Run(ctx)
 //
-// Any number of processes may run the same mirror: they share its partitions.
-// [Admin] describes, pauses and stops a mirror from any process, and needs only the destination.
+// A process that calls [Mirror.Run] is a host of the mirror. Any number of hosts may run the same mirror, and they share its
+// partitions. They keep their state on the destination, so a host needs no disk, and goes on after a restart where it was.
+//
+//   - [Mirror.Check] tells what a run would meet, and changes nothing.
+//   - [Mirror.Status] and [WithEvents] tell how the copy stands. A cluster that is down or a partition that has failed shows
+//     there, and does not end Run.
+//   - An [Admin] gives orders from any process. [Admin.Stop] fails over after a disaster, and needs only the destination.
+//     [Admin.Promote] is the planned move, which loses nothing.
+//   - [WithShared] lets many mirrors in one process share clients and memory, and [WithMasks] changes or drops records.
+//   - [WithStore], [WithPool] and [WithSynchronizer] replace a part of the mirror with your own.
+//
+// The examples run on clusters inside the process, from package testkit. The repository's docs/go/embedding.md goes through them step by step.
 package mirror

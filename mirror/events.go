@@ -9,7 +9,8 @@ import (
 	"github.com/clustermirror/clustermirror/internal/plumbing/retry"
 )
 
-// Event is a [StateChanged], [Diverged], [RecordsLost] or [SyncFailed]. Later releases may add kinds.
+// Event is what a mirror sends to the channel of [WithEvents]: a [StateChanged], [Diverged], [RecordsLost] or [SyncFailed].
+// Tell them apart with a type switch. Later releases may add kinds.
 type Event interface {
 	// Origin gives what all kinds share.
 	Origin() EventOrigin

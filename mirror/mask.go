@@ -8,7 +8,7 @@ import (
 	"github.com/clustermirror/clustermirror/internal/plumbing/lists"
 )
 
-// Mask changes or drops the records of some topics.
+// Mask changes or drops the records of some topics. Give it to [WithMasks]. [fetch.Mask] describes its fields and their rules.
 type Mask = fetch.Mask
 
 // WithMasks has a function change or drop each record of some topics. The first mask that matches a topic counts, and

@@ -16,7 +16,8 @@ import (
 
 // To read this package, start at host.go, which is one call of Run, and go on to worker.go. The table of syncs is in synckinds.go.
 
-// Mirror is a named copy of topics from one cluster to another.
+// Mirror is a named copy of topics from one cluster to another. [New] makes one, and [Mirror.Run] does the copying.
+// Other goroutines can watch it meanwhile, as with [Mirror.Status].
 type Mirror struct {
 	name                string
 	source, destination ClusterConfig

@@ -16,7 +16,8 @@ import (
 	"github.com/clustermirror/clustermirror/internal/state/ownership"
 )
 
-// Status is how a mirror stands, across all of its hosts.
+// Status is how a mirror stands, across all of its hosts. [Mirror.Status] gives it on a host, and [Admin.Describe] anywhere.
+// [Status.CaughtUp] and [Status.Standing] sum its partitions up.
 type Status struct {
 	Mirror string
 	// At is when the mirror's state was last read from the store. It is zero if it never was.
@@ -166,7 +167,7 @@ func statusOf(name string, snapshot ledger.Snapshot, read time.Time) Status {
 	return result
 }
 
-// Standing sums up some partitions.
+// Standing is the states, lag and losses of some partitions taken together. [Status.Standing] gives it.
 type Standing struct {
 	// States counts the partitions in each state.
 	States map[State]int
