@@ -268,7 +268,7 @@ func (a *admitter) storeJoin(ctx context.Context, job *topicJob, tp lifecycle.To
 		} else if theirs.Err != nil {
 			return theirs.Err
 		} else {
-			row.Value.Reverse(theirs.Value, holder.Stop)
+			row.Value.Reverse(theirs.Value, holder.Stop, holder.Start(tp.Partition))
 		}
 		if err := a.round.mayWrite(); err != nil {
 			return err

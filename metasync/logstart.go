@@ -116,6 +116,10 @@ func cutFor(topic ledger.Topic, record ledger.Row[ledger.Partition], sourceStart
 	if !record.Exists() || record.Err != nil || record.Value.Failure != nil || record.Value.Join != nil || !topic.Copying() {
 		return extent.From
 	}
+	// After a failback the source may start where start.position had its own copy begin. It has then deleted nothing.
+	if began := record.Value.CopyBegan; began != (ledger.Point{}) && sourceStart <= began.Source {
+		return extent.From
+	}
 	cut, _ := record.Value.Segments.Translate(sourceStart)
 	// Stranded records are kept. The source's start says nothing of them, since the source does not have them.
 	for _, kept := range record.Value.Stranded {

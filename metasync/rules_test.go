@@ -39,6 +39,8 @@ func TestWhereALogIsCut(t *testing.T) {
 		"translated":               {record: ledger.Partition{Segments: offsetmap.Map{{Source: 1000}}}, start: 1040, want: 40},
 		"below stranded records":   {record: ledger.Partition{Stranded: []lifecycle.Range{{From: 20, To: 25}}}, start: 40, want: 20},
 		"stranded ones are gone":   {record: ledger.Partition{Stranded: []lifecycle.Range{{From: 5, To: 10}}}, start: 40, want: 40},
+		"not what was left out":    {record: ledger.Partition{CopyBegan: ledger.Point{Source: 40, Destination: 40}}, start: 40, want: 10},
+		"until more is deleted":    {record: ledger.Partition{CopyBegan: ledger.Point{Source: 40, Destination: 40}}, start: 41, want: 41},
 		"not a failed partition":   {record: ledger.Partition{Failure: &lifecycle.Failure{}}, start: 40, want: 10},
 		"not before its alignment": {record: ledger.Partition{Join: &ledger.Join{}}, start: 40, want: 10},
 		"not a paused topic":       {paused: true, start: 40, want: 10},

@@ -43,6 +43,9 @@ type Partition struct {
 	SourceEpochs Epochs `json:"sourceEpochs,omitempty"`
 	// Origin is where the copy began: where the source's log started when the mirror first looked, or at start.position.
 	Origin int64 `json:"origin,omitempty"`
+	// CopyBegan is where an earlier mirror between the two logs began, if its start.position left records out. One log still
+	// has those, and the other starts here without ever having deleted any.
+	CopyBegan Point `json:"copyBegan,omitzero" format:"2"`
 	// FillTo is the offset up to which filler is being written. It is 0 again once the filler has been trimmed.
 	FillTo     int64      `json:"fillTo,omitempty"`
 	Checkpoint Checkpoint `json:"checkpoint,omitzero"`
@@ -89,7 +92,7 @@ type Partition struct {
 }
 
 func (p Partition) needsFormat2() bool {
-	return p.Segments.Open() || p.Packing != Packing{} || p.Tombstones.Stage != "" || len(p.Omitted)+len(p.SourceOmitted) > 0
+	return p.Segments.Open() || p.Packing != Packing{} || p.Tombstones.Stage != "" || len(p.Omitted)+len(p.SourceOmitted) > 0 || p.CopyBegan != Point{}
 }
 
 // Packing is the plan for a packed history. If 30 of the source's offsets 0 to 99 are gaps, the copy may begin at 28. It

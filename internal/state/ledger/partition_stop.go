@@ -132,8 +132,14 @@ func (p *Partition) Restart() {
 }
 
 // Reverse has the partition go on from where the opposite mirror stopped, with the two sides of that mirror's record
-// swapped. A partition that was added since that stop starts at 0. Stop is the opposite mirror's, and may be nil.
-func (p *Partition) Reverse(opposite Partition, stop *TopicStop) {
+// swapped. A partition that was added since that stop starts at 0. Stop and start are those of the opposite mirror's topic: stop may be nil,
+// and start is where start.position had the copy begin.
+func (p *Partition) Reverse(opposite Partition, stop *TopicStop, start int64) {
+	began := opposite.CopyBegan
+	if start > 0 {
+		began.Source = max(start, opposite.Origin)
+		began.Destination, _ = opposite.Segments.Translate(began.Source)
+	}
 	var at Point
 	var shared Shared
 	estimated := opposite.Stop != nil && opposite.Stop.Estimated
@@ -145,6 +151,7 @@ func (p *Partition) Reverse(opposite Partition, stop *TopicStop) {
 		Segments: opposite.Segments.Until(at.Destination).Inverse(),
 		Join:     &Join{Point: Point{Source: at.Destination, Destination: at.Source}, Epochs: opposite.SourceEpochs, DestinationEstimated: estimated},
 		Shared:   shared, Omitted: opposite.SourceOmitted, SourceOmitted: opposite.Omitted,
+		CopyBegan: Point{Source: began.Destination, Destination: began.Source},
 	}
 	if stop != nil {
 		p.CompleteAsOf = stop.At

@@ -187,7 +187,7 @@ func TestDivergenceAndFailoverChangeARecord(t *testing.T) {
 				p.Reverse(Partition{
 					Stop: &StopMark{Point: Point{50, 70}, End: 75, Epoch: 6}, Stranded: ranges{span(20, 40)}, SourceEpochs: Epochs{{2, 0}},
 					Segments: offsetmap.Map{{Source: 20, Destination: 40}, {Source: 90, Destination: 80}},
-				}, &TopicStop{At: time.Unix(5, 0)})
+				}, &TopicStop{At: time.Unix(5, 0)}, 0)
 				return nil
 			},
 			after: Partition{
@@ -195,7 +195,18 @@ func TestDivergenceAndFailoverChangeARecord(t *testing.T) {
 				Join: &Join{Point: Point{70, 50}, Epochs: Epochs{{2, 0}}}, Shared: Shared{End: 70, Epoch: 6}, CompleteAsOf: time.Unix(5, 0),
 			},
 		},
-		"a partition added after the failover": {do: func(p *Partition) any { p.Reverse(Partition{}, nil); return nil }, after: Partition{Join: &Join{}}},
+		"a partition added after the failover": {do: func(p *Partition) any { p.Reverse(Partition{}, nil, 0); return nil }, after: Partition{Join: &Join{}}},
+		"a failback from a translated copy that left records out": {
+			do: func(p *Partition) any {
+				p.Reverse(Partition{Origin: 40, Segments: shifted(40, 0)}, nil, 40)
+				return nil
+			},
+			after: Partition{Join: &Join{}, Segments: shifted(0, 40), CopyBegan: Point{0, 40}},
+		},
+		"the next change of direction": {
+			do:    func(p *Partition) any { p.Reverse(Partition{CopyBegan: Point{0, 40}}, nil, 0); return nil },
+			after: Partition{Join: &Join{}, CopyBegan: Point{40, 0}},
+		},
 	})
 }
 

@@ -56,6 +56,28 @@ func TestStartPosition(t *testing.T) {
 	}
 }
 
+func TestAFailbackKeepsTheHistoryThatWasLeftOut(t *testing.T) {
+	t.Parallel()
+	a, b, topic := pair(t)
+	a.CreateFilled(topic, 1, 50)
+	out := mirrortest.StartSyncing(t, topic, a, b, mirror.WithStartPosition(mirror.StartPosition{Latest: true}))
+	out.AwaitCaughtUp(topic)
+	admin := operatorOn(t, b, topic)
+	_, err := admin.Promote(admin.ctx(), topic, a.Cluster(), briefly)
+	mirrortest.Must(t, "promote", err)
+	out.Stop()
+	b.Write(topic, 0, mirrortest.Records(50, 10)...)
+
+	back := mirrortest.StartSyncing(t, topic, b, a, mirror.WithDestructiveSyncDelay(0))
+	back.AwaitCaughtUp(topic)
+	back.AwaitRound(mirror.SyncLogStart)
+	back.AwaitRound(mirror.SyncLogStart)
+
+	mirrortest.AssertOffsets(t, "the old source's start", a.Starts(topic), 0)
+	b.Trim(topic, 0, 55)
+	a.AwaitStarts(topic, 55)
+}
+
 func TestStartPositionSparesCompactedTopicsAndOpenTransactions(t *testing.T) {
 	t.Parallel()
 	a, b, topic := pair(t)
