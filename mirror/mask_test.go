@@ -43,3 +43,17 @@ func TestNoFirstCopyBeginsWhileHostsDifferInTheirMasks(t *testing.T) {
 		}
 	})
 }
+
+func TestAMirrorWithTheMaskTranslatesExactly(t *testing.T) {
+	onModel(t, func(t *testing.T, r race) {
+		everyOther := mirror.WithMasks(mirror.Mask{Topics: []string{".*"}, Version: "1", Apply: func(r *kgo.Record) (bool, error) { return r.Offset%2 == 0, nil }})
+		for range 1000 {
+			r.write("dropped", "kept")
+		}
+		m, _ := r.run(everyOther, mirror.WithTranslatedTopics(".*"))
+		got, err := m.Translate(t.Context(), mirror.TopicPartition{Topic: racedPartition.Topic}, 100)
+		if err != nil || got != (mirror.Translation{Offset: 50, Exact: true}) {
+			t.Errorf("got %+v, %v", got, err)
+		}
+	})
+}

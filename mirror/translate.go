@@ -32,7 +32,7 @@ func (m *Mirror) Translate(ctx context.Context, partition TopicPartition, offset
 	}
 	defer source.close()
 	defer destination.close()
-	return translate(ctx, &source.client, destination, m.name, partition, offset)
+	return translate(m.config.compiledMasks.Offer(ctx), &source.client, destination, m.name, partition, offset)
 }
 
 func translate(ctx context.Context, source *cluster.Client, destination *connection, mirror string, partition TopicPartition, offset int64) (Translation, error) {

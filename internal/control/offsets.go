@@ -12,6 +12,7 @@ import (
 	"github.com/clustermirror/clustermirror/coordinator/lifecycle"
 	"github.com/clustermirror/clustermirror/internal/copying/align"
 	"github.com/clustermirror/clustermirror/internal/copying/failure"
+	"github.com/clustermirror/clustermirror/internal/copying/masking"
 	"github.com/clustermirror/clustermirror/internal/copying/stranded"
 	"github.com/clustermirror/clustermirror/internal/kafka/cluster"
 	"github.com/clustermirror/clustermirror/internal/plumbing/lists"
@@ -57,8 +58,8 @@ func (r Run) Translate(ctx context.Context, source *cluster.Client, partition li
 		record.Value, err = align.Landed(ctx, side, extent, record.Value)
 	}
 	place := offsetmap.Place{Offset: offset}
-	// An admin does not have the mask, without which the two logs cannot be paired.
-	if err == nil && (source == nil || topic.Value.Mask != "") {
+	// The two logs can be paired only under the mask that made the copy, and the command has none.
+	if err == nil && (source == nil || masking.From(ctx).Check(topic.Value.Names(partition.Topic), partition.Partition, topic.Value.Mask) != nil) {
 		record.Value, err = r.Book().Pages.Around(ctx, partition, record.Value, place)
 	} else if err == nil {
 		record.Value, err = r.refine(ctx, *source, topic.Value, side, record.Value, place, extent.To)
