@@ -14,7 +14,7 @@ import (
 
 // checkFailure takes only a divergence that the faults explain.
 func (l *leg) checkFailure(failure *mirror.Failure) {
-	c := l.copies[partitionID{Topic: failure.Topic, Partition: failure.Partition}]
+	c := l.copies[l.to.idOf(failure.Topic, failure.Partition)]
 	if c == nil || !c.mayDiverge() || !errors.Is(failure, mirror.ErrDiverged) {
 		l.violated("no fault explains the failure %v", failure)
 	}
@@ -25,7 +25,7 @@ func (l *leg) checkFailure(failure *mirror.Failure) {
 }
 
 func (l *leg) copyOf(p mirror.PartitionStatus) *copyState {
-	return l.copies[partitionID{Topic: p.Topic, Partition: p.Partition}]
+	return l.copies[l.to.idOf(p.Topic, p.Partition)]
 }
 
 func caughtUp(p mirror.PartitionStatus) bool {
@@ -65,6 +65,18 @@ func (l *leg) checkNoLag(viewer string, p mirror.PartitionStatus) {
 	}
 }
 
+// checkPositionGroup holds that the destination has had every record below the position that the mirror commits on the source.
+func (l *leg) checkPositionGroup(c *copyState, position int64) {
+	l.counts["commits of the position group"]++
+	for _, e := range c.source.below(position) {
+		if c.destination.byID[e.id] == nil && l.needs(c, e) {
+			l.judge(c, fmt.Sprintf("its position.group is at %d, and the copy has never had record %s of offset %d", position, e.id, e.Offset),
+				claimOnWrongLog.when(c.wrong != ""), positionAfterLoss.when(c.sourceLostTail))
+			return
+		}
+	}
+}
+
 // lacking names the first record below a source offset that the destination needs and does not have.
 func (l *leg) lacking(c *copyState, below int64) string {
 	for _, e := range c.source.below(below) {
@@ -78,12 +90,12 @@ func (l *leg) lacking(c *copyState, below int64) string {
 // unfinished says what a partition still lacks, once the load and the faults have ended.
 func (l *leg) unfinished(p mirror.PartitionStatus) string {
 	c := l.copyOf(p)
-	source := l.from.State(c.partitionID)
+	source := l.from.state(c.partitionID)
 	recent := !l.trueTime(p.Source.At).Before(l.calmSince) && !l.trueTime(p.Destination.At).Before(l.calmSince)
 	if !caughtUp(p) || p.Source.Offset != source.End || !l.to.has(c.partitionID) || !recent {
 		return fmt.Sprintf("it is %s at %d of %d (%s)", p.State, p.Position, source.End, p.Fault)
 	}
-	if end := l.to.State(c.partitionID).End; end != source.End && !l.mayShift(c) {
+	if end := l.to.state(c.partitionID).End; end != source.End && !l.mayShift(c) {
 		return fmt.Sprintf("the destination ends at %d and the source at %d", end, source.End)
 	}
 	return cmp.Or(l.lacking(c, source.End), l.forcedConfig(c.Topic))
@@ -91,7 +103,7 @@ func (l *leg) unfinished(p mirror.PartitionStatus) string {
 
 // groupBehind says how the group on the destination is not where it is on the source, unless that is excused.
 func (l *leg) groupBehind(c *copyState, lateCommit ground) string {
-	want, have := l.from.GroupOffset(group, c.partitionID), l.to.GroupOffset(group, c.partitionID)
+	want, have := l.from.groupOffset(c.partitionID), l.to.groupOffset(c.partitionID)
 	if want < 0 {
 		return ""
 	}
@@ -140,6 +152,7 @@ func (l *leg) checkWhole(p mirror.PartitionStatus) {
 	}
 	l.checkReadable(c)
 	l.checkHistory(c, p)
+	l.checkLossNamed(c, p.Lost)
 	l.counts["records compared at the end"] += len(c.destination.entries)
 }
 
@@ -152,24 +165,29 @@ func (l *leg) checkReadable(c *copyState) {
 	}
 }
 
-// checkReport is for a stop or a promotion that has returned nil.
-func (l *leg) checkReport(report mirror.FailoverReport, headroom int64) {
+// noteReturn is for a stop or a promotion that has just returned nil.
+func (l *leg) noteReturn() {
 	l.audit()
 	l.stoppedAt = time.Now()
+}
+
+func (l *leg) checkReport(report mirror.FailoverReport, headroom int64) {
 	for _, topic := range report.Topics {
-		whole := len(topic.Partitions) == l.plan.topic(topic.Topic).partitions
+		whole := len(topic.Partitions) == l.plan.topic(l.to.idOf(topic.Topic, 0).Topic).partitions
 		if topic.State != mirror.Stopped || !whole && !l.excused(topic.Topic, incompleteTopic.when(topic.Incomplete != "")) {
 			l.violated("the failover returned no error, and reports %+v", topic)
 		}
 		for _, p := range topic.Partitions {
-			c := l.copies[partitionID{Topic: topic.Topic, Partition: p.Partition}]
+			c := l.copies[l.to.idOf(topic.Topic, p.Partition)]
 			c.stop, c.stopped, c.headroom = p, true, headroom
+			c.omitted = slices.ContainsFunc(c.source.below(p.Position), func(e *entry) bool { return l.passedOver(c, e) })
 			c.keepsFiller = warns(topic, p.Partition, "is not clean")
 			if l.lateWriteReported(c, topic) {
 				continue
 			}
 			l.checkStopped(c)
 			l.checkPosition(c, topic)
+			l.checkLossNamed(c, p.Lost)
 			l.checkRecoveryPoint("the failover", c, topic.RecoveryPoint, time.Now())
 			l.checkRecoveryPoint("the failover, of all topics,", c, report.RecoveryPoint.At, time.Now())
 			l.checkReadable(c)
@@ -180,10 +198,10 @@ func (l *leg) checkReport(report mirror.FailoverReport, headroom int64) {
 
 // checkStopped looks at what a failover has left on the destination.
 func (l *leg) checkStopped(c *copyState) {
-	if end := l.to.State(c.partitionID).End; c.stop.End > end || !c.translated && end < c.stop.End+c.headroom {
+	if end := l.to.state(c.partitionID).End; c.stop.End > end || !c.translated && end < c.stop.End+c.headroom {
 		l.judge(c, fmt.Sprintf("the failover reports %+v, but the log ends at %d, with a headroom of %d", c.stop, end, c.headroom))
 	}
-	if policy := l.to.Configs(c.Topic)["cleanup.policy"]; (policy == "compact") != l.plan.topic(c.Topic).compacts() {
+	if policy := l.to.config(c.Topic, "cleanup.policy"); (policy == "compact") != l.plan.topic(c.Topic).compacts() {
 		l.judge(c, "after the failover its cleanup.policy is "+policy)
 	}
 	l.judge(c, l.forcedConfig(c.Topic))
@@ -225,7 +243,7 @@ func (l *leg) checkPosition(c *copyState, topic mirror.TopicReport) {
 // checkGroupSkipsNothing looks at where a failover has left the group. A commit that was right when it was made can be wrong after a lost tail.
 func (l *leg) checkGroupSkipsNothing(c *copyState, topic mirror.TopicReport) {
 	warned := slices.ContainsFunc(topic.Warnings, func(w string) bool { return strings.Contains(w, "would skip records") })
-	if wrong := l.checkCommit(c, l.to.GroupOffset(group, c.partitionID)); wrong != "" {
+	if wrong := l.checkCommit(c, l.to.groupOffset(c.partitionID)); wrong != "" {
 		l.judge(c, "after the failover "+wrong, groupOnWrongLog.when(c.wrong != ""), warnedGroup.when(warned))
 	}
 }

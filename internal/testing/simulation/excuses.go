@@ -20,11 +20,15 @@ var (
 	lateWriteInHole     = allow("records that a late write put at offsets which the source has cleaned", 1)
 	strandedNeedless    = allow("records listed as stranded that the source has", 22)
 	reportOnWrongLog    = allow("failover reports on a log that a late write made wrong", 5)
+	cutOnWrongLog       = allow("cuts on a log that a late write made wrong", 5)
+	outputOnWrongLog    = allow("outputs missing from a log that a late write made wrong", 5)
+	trimOnWrongLog      = allow("records trimmed early from a log that a late write made wrong", 5)
 	stopBeforeFinding   = allow("stops that came before a late write's damage was detected", 5)
 
 	// After another request that came late.
 	writeInPause       = allow("late writes during a pause", 35)
 	overtakenCommit    = allow("groups held back by a commit that landed after a newer one", 55)
+	cutOvertaken       = allow("cuts whose commit a late one replaced", 5)
 	writeBeforeFence   = allow("late writes before a stop's fence, which its report names", 15)
 	writePastFence     = allow("late writes after the broker forgot a stop's fence", 5)
 	hostAfterStop      = allow("late batches and markers from a host after a failover", 5)
@@ -33,17 +37,19 @@ var (
 	changeAfterStop    = allow("late commits and changes of topics after a failover", 145)
 
 	// On a deposed leader's word.
-	staleClaim     = allow("claims of no lag on a deposed leader's word", 200)
-	stalePoint     = allow("recovery points on the word of a deposed leader that two brokers still named", 0)
-	staleSourceEnd = allow("failover reports with a deposed leader's end of the source", 30)
-	staleStop      = allow("stops that took too early an end from a deposed leader", 0)
-	stalePromotion = allow("promotions that stranded records on a deposed leader's word, and said so", 0)
+	staleClaim          = allow("claims of no lag on a deposed leader's word", 200)
+	stalePoint          = allow("recovery points on the word of a deposed leader that two brokers still named", 0)
+	outputBehindDeposed = allow("commits that waited only for a deposed leader's end of the source", 0)
+	staleSourceEnd      = allow("failover reports with a deposed leader's end of the source", 30)
+	staleStop           = allow("stops that took too early an end from a deposed leader", 0)
+	stalePromotion      = allow("promotions that stranded records on a deposed leader's word, and said so", 0)
 
 	// After the source has lost its tail.
-	markerAfterLoss = allow("markers out of place after the source lost its tail", 35)
-	reportAfterLoss = allow("failover reports that the source's lost tail made untrue", 35)
-	unreadAndLost   = allow("unread records that a group skips after their cluster lost them", 5)
-	notCopiedBack   = allow("records that a failback does not return to the cluster that lost them", 95)
+	markerAfterLoss   = allow("markers out of place after the source lost its tail", 35)
+	reportAfterLoss   = allow("failover reports that the source's lost tail made untrue", 35)
+	positionAfterLoss = allow("commits of position.group that the source's lost tail made untrue", 20)
+	unreadAndLost     = allow("unread records that a group skips after their cluster lost them", 5)
+	notCopiedBack     = allow("records that a failback does not return to the cluster that lost them", 95)
 
 	// Where the oracle cannot tell right from wrong, or the mirror has said what is wrong.
 	markerInShiftedLog = allow("markers not judged in a shifted log", 85)

@@ -12,8 +12,14 @@ import (
 // disaster stops the mirror while the source's applications write on. The source, the hosts, both or neither are gone.
 func (l *leg) disaster(applications *load) {
 	l.awaitTopics()
-	l.from.cutOff = !l.oneIn(3)
-	if l.oneIn(3) {
+	hostsDie := l.oneIn(3)
+	if l.plan.atomic && !l.oneIn(4) {
+		// A cut is put to the test by a host that has taken up the set, and outlives a busy source.
+		await(5*time.Second, func() bool { return l.describe().Transactions.Whole })
+		applications.rush(l.between(0, 60*time.Millisecond))
+		hostsDie = false
+	}
+	if l.from.cutOff = !l.oneIn(3); hostsDie {
 		for _, p := range l.hosts {
 			p.crash()
 		}
@@ -29,8 +35,17 @@ func (l *leg) disaster(applications *load) {
 		report, err = a.Stop(ctx, l.name, mirror.Headroom(headroom))
 		return err
 	})
-	l.checkReport(report, headroom)
 	l.count("failovers by stop", "%+v", report)
+	l.noteReturn()
+	if l.plan.atomic {
+		l.awaitDecisions(applications)
+	}
+	l.checkReport(report, headroom)
+	if report.Transactions.Whole {
+		l.checkCut()
+	} else {
+		l.checkOutputs(report)
+	}
 	await(patience, func() bool { return applications.stopped })
 }
 
@@ -52,6 +67,7 @@ func (l *leg) promote() (done bool) {
 			l.violated("with no fault left, the promotion failed: %v", err)
 		}
 	}
+	l.noteReturn()
 	l.checkReport(report, 0)
 	l.count("failovers by promotion", "%+v", report)
 	for _, tp := range l.partitions {
@@ -77,8 +93,12 @@ func (w *world) failBack(out *leg) {
 	out.calm()
 	out.close()
 	out.from.cutOff = false
+	omitted := false
 	for _, tp := range out.partitions {
-		if c := out.copies[tp]; out.excused(tp.Topic, noFailback.when(c.wrong != "" || c.landedLate || c.lateWriteInHole || !c.stopped)) {
+		c := out.copies[tp]
+		// A masked topic cannot fail back, and one whose cut has passed over records only by a rebuild.
+		cannot := w.plan.topic(tp.Topic).masked || c.omitted && w.plan.policy == mirror.Append
+		if omitted = omitted || c.omitted; cannot || out.excused(tp.Topic, noFailback.when(c.wrong != "" || c.landedLate || c.lateWriteInHole || !c.stopped)) {
 			partitions = slices.DeleteFunc(partitions, func(other partitionID) bool { return other.Topic == tp.Topic })
 		}
 	}
@@ -87,6 +107,9 @@ func (w *world) failBack(out *leg) {
 	}
 	w.count("failbacks", "%v", partitions)
 	back := w.startLeg("inbound", out.to, out.from, partitions)
+	if omitted {
+		back.remedies = []mirror.Policy{mirror.Rebuild}
+	}
 	back.endure(w.between(0, 4*time.Second))
 	applications.stop()
 	back.settle()

@@ -116,7 +116,7 @@ func (l *leg) target(s *step, on *site) (tp partitionID, ok bool) {
 func (l *leg) elect(s *step, unaware time.Duration) string {
 	on, to := pick(l.dice, l.from, l.to, l.to), pick(l.dice, l.to.BrokerIDs()...)
 	tp, elected := l.target(s, on)
-	on.clock.Do(func() { elected = elected && on.State(tp).Leader != to && on.Depose(tp, to, unaware) })
+	on.clock.Do(func() { elected = elected && on.state(tp).Leader != to && on.Depose(on.named(tp), to, unaware) })
 	if !elected {
 		return ""
 	}
@@ -139,10 +139,10 @@ func (l *leg) holdReplication(s *step) string {
 	if !ok {
 		return ""
 	}
-	on.clock.Do(func() { on.HoldReplication(tp) })
+	on.clock.Do(func() { on.HoldReplication(on.named(tp)) })
 	l.later(l.aWhile(), func() {
 		if on.has(tp) {
-			on.clock.Do(func() { on.ResumeReplication(tp) })
+			on.clock.Do(func() { on.ResumeReplication(on.named(tp)) })
 		}
 	})
 	return fmt.Sprint(on.name, " ", tp)
@@ -176,13 +176,13 @@ func (l *leg) loseSourceTail(s *step) string {
 	for _, e := range before {
 		l.lost[e.id] = l.lost[e.id] || e.isDropped()
 	}
-	if l.from.GroupOffset(group, tp) > end {
-		l.from.clock.Do(func() { l.from.CommitOffset(group, tp, end) })
+	if l.from.groupOffset(tp) > end {
+		l.from.clock.Do(func() { l.from.CommitOffset(l.from.group(), l.from.named(tp), end) })
 	}
 	l.copies[tp].sourceLostTail = true
 	if topic := l.plan.topic(tp.Topic); topic.compacts() {
 		// The log may now end in a hole, at which the mirror waits for the next record.
-		l.from.clock.Do(func() { l.from.Append(tp, l.loadOn(l.from, nil).batch(topic)...) })
+		l.from.clock.Do(func() { l.from.Append(l.from.named(tp), l.loadOn(l.from, nil).batch(topic)...) })
 	}
 	return fmt.Sprint(tp, " now ends at ", end)
 }
@@ -190,7 +190,7 @@ func (l *leg) loseSourceTail(s *step) string {
 // loseDestinationTail spares a failover: what its cluster loses then is no longer the mirror's to keep.
 func (l *leg) loseDestinationTail(s *step) string {
 	tp, ok := l.target(s, l.to)
-	if !ok || l.failingOver || l.plan.topic(tp.Topic).transacts() && l.to.State(tp).End-longestLostTail < l.copies[tp].ownEnd {
+	if !ok || l.failingOver || l.plan.topic(tp.Topic).transacts() && l.to.state(tp).End-longestLostTail < l.copies[tp].ownEnd {
 		return ""
 	}
 	end := l.loseTail(l.to, tp)
@@ -204,7 +204,7 @@ func (l *leg) loseDestinationTail(s *step) string {
 const longestLostTail = 12
 
 func (l *leg) loseTail(on *site, tp partitionID) (end int64) {
-	on.clock.Do(func() { end = on.ElectUnclean(tp, 1+l.Int64N(longestLostTail)) })
+	on.clock.Do(func() { end = on.ElectUnclean(on.named(tp), 1+l.Int64N(longestLostTail)) })
 	if end >= 0 {
 		on.logs[tp].truncate(end)
 	}

@@ -23,9 +23,9 @@ func (l *leg) runCleaner() {
 		l.audit()
 		for _, tp := range l.partitions {
 			cleaned := false
-			l.to.clock.Do(func() { cleaned = l.to.has(tp) && l.to.RunCleaner(tp) })
+			l.to.clock.Do(func() { cleaned = l.to.has(tp) && l.to.RunCleaner(l.to.named(tp)) })
 			if cleaned {
-				l.to.logs[tp].markCleaned(l.to.Committed(tp, 0))
+				l.to.noteCleaning(tp)
 				l.note("%s cleans %v", l.to.name, tp)
 			}
 		}
@@ -44,13 +44,13 @@ func (l *leg) hasTombstones(c *copyState) bool {
 }
 
 func (l *leg) hasOrphans(c *copyState) bool {
-	return len(l.readWithoutOrphans(c)) < len(l.to.Committed(c.partitionID, 0))
+	return len(l.readWithoutOrphans(c)) < len(l.to.read(c.partitionID))
 }
 
 // readWithoutOrphans reads a copy, but for each tombstone that its record could not follow:
 // the source had cleaned that away, a log was disturbed, or markers had to come between the two.
 func (l *leg) readWithoutOrphans(c *copyState) []brokermodel.Record {
-	read, disturbed := l.to.Committed(c.partitionID, 0), c.sourceLostTail || c.lateWrite || !c.lostTailAt.IsZero()
+	read, disturbed := l.to.read(c.partitionID), c.sourceLostTail || c.lateWrite || !c.lostTailAt.IsZero()
 	return slices.DeleteFunc(slices.Clone(read), func(r brokermodel.Record) bool {
 		follows := func(other brokermodel.Record) bool {
 			return other.Offset == r.Offset+1 && bytes.Equal(other.Key, r.Key)
@@ -91,18 +91,18 @@ func (l *leg) leftOutBefore(c *copyState, e *entry) bool {
 // closeSegment has the application write once more to a partition that waits for a record to close its last segment with filler.
 // A marker cannot do that where the destination's clock is behind the records' timestamps.
 func (l *leg) closeSegment(p mirror.PartitionStatus) {
-	tp := partitionID{Topic: p.Topic, Partition: p.Partition}
-	if strings.Contains(p.WaitingFor, "the source's next record") && p.Position == l.from.State(tp).End {
+	tp := l.copyOf(p).partitionID
+	if strings.Contains(p.WaitingFor, "the source's next record") && p.Position == l.from.state(tp).End {
 		l.counts["records written to close a segment"]++
 		record := l.loadOn(l.from, nil).batch(l.plan.topic(tp.Topic))[0]
 		for _, e := range l.from.logs[tp].entries {
 			record.Timestamp = max(record.Timestamp, e.Timestamp+1000)
 		}
 		// Filler that a stop has left in the log is no entry, and has a timestamp too.
-		for _, kept := range l.from.Committed(tp, 0) {
+		for _, kept := range l.from.read(tp) {
 			record.Timestamp = max(record.Timestamp, kept.Timestamp+1000)
 		}
-		l.from.clock.Do(func() { l.from.Append(tp, record) })
+		l.from.clock.Do(func() { l.from.Append(l.from.named(tp), record) })
 		l.audit()
 	}
 }
@@ -124,7 +124,7 @@ func (l *leg) checkCommitAfterCleaning(c *copyState, event change) {
 // forcedConfig names a setting with which the mirror has the destination clean, if the topic still has one.
 func (l *leg) forcedConfig(topic string) string {
 	for _, forced := range [][2]string{{"segment.ms", "1"}, {"min.cleanable.dirty.ratio", "0.0"}} {
-		if l.to.Configs(topic)[forced[0]] == forced[1] {
+		if l.to.config(topic, forced[0]) == forced[1] {
 			return fmt.Sprintf("it still has %s=%s", forced[0], forced[1])
 		}
 	}

@@ -39,21 +39,27 @@ type history struct {
 	stable, highest int64
 	// staleUntil is when its last deposed leader learns the truth.
 	staleUntil time.Time
+	// expiredBelow is the highest start that retention has given the log.
+	expiredBelow int64
+	// masked says that entries has the records as the mask leaves them.
+	masked bool
 }
-
-func newHistory() *history { return &history{byID: make(map[recordID]*entry)} }
 
 // catchUp reports whether the log has grown.
 func (h *history) catchUp(s *site, tp partitionID) bool {
 	if !s.has(tp) {
 		return false
 	}
-	state := s.State(tp)
+	state := s.state(tp)
 	if h.highest = max(h.highest, state.HighWatermark); state.StableEnd <= h.stable {
 		return false
 	}
-	for _, record := range s.Committed(tp, h.stable) {
-		if len(record.Value) > 0 {
+	for _, record := range s.Committed(s.named(tp), h.stable) {
+		keep := len(record.Value) > 0
+		if h.masked {
+			record, keep = asMasked(record)
+		}
+		if keep {
 			e := &entry{Record: record, id: recordID(record.Value), since: time.Now()}
 			h.entries, h.byID[e.id] = append(h.entries, e), e
 		}
@@ -71,7 +77,6 @@ func (h *history) truncate(end int64) {
 	h.entries, h.stable = h.entries[:kept], min(h.stable, end)
 }
 
-// markCleaned follows a compaction or a trim.
 func (h *history) markCleaned(left []brokermodel.Record) {
 	for _, e := range h.entries {
 		e.cleaned = !slices.ContainsFunc(left, func(r brokermodel.Record) bool { return r.Offset == e.Offset })

@@ -2,8 +2,6 @@ package simulation
 
 import (
 	"context"
-	"fmt"
-	"slices"
 	"time"
 
 	"github.com/clustermirror/clustermirror/mirror"
@@ -25,6 +23,8 @@ type leg struct {
 
 	// consent holds the policies that the hosts' options or the operator have allowed.
 	consent map[mirror.Policy]bool
+	// remedies lists those that the operator chooses among.
+	remedies []mirror.Policy
 	// failingOver is set from the first attempt at a stop or a promotion, which is at failoverBegan.
 	failingOver   bool
 	failoverBegan time.Time
@@ -42,7 +42,7 @@ type leg struct {
 func (w *world) startLeg(name string, from, to *site, partitions []partitionID) *leg {
 	l := &leg{
 		world: w, name: name, from: from, to: to, began: time.Now(), partitions: partitions, copies: make(map[partitionID]*copyState),
-		events: make(chan mirror.Event, 256), consent: map[mirror.Policy]bool{w.plan.policy: true},
+		events: make(chan mirror.Event, 256), consent: map[mirror.Policy]bool{w.plan.policy: true}, remedies: []mirror.Policy{mirror.Append, mirror.Rebuild},
 	}
 	for _, tp := range partitions {
 		l.copies[tp] = l.newCopy(tp)
@@ -62,47 +62,6 @@ func (w *world) startLeg(name string, from, to *site, partitions []partitionID) 
 	go l.watchStatus()
 	go l.runCleaner()
 	return l
-}
-
-func (l *leg) startHost() {
-	if l.over {
-		return
-	}
-	p := l.spawn(host)
-	var topics, translated, packed []string
-	for _, tp := range l.partitions {
-		if topics = append(topics, tp.Topic); l.plan.topic(tp.Topic).translated {
-			translated = append(translated, tp.Topic)
-		}
-		if l.plan.topic(tp.Topic).packed {
-			packed = append(packed, tp.Topic)
-		}
-	}
-	options := []mirror.Option{
-		mirror.WithTopics(topics...), mirror.WithTranslatedTopics(translated...), mirror.WithDivergencePolicy(l.plan.policy),
-		mirror.WithSessionTimeout(l.plan.lease), mirror.WithMetadataRefreshInterval(5 * time.Second), mirror.WithEvents(l.events),
-		mirror.WithPackedTopics(packed...), mirror.WithStartPosition(map[start]mirror.StartPosition{latest: {Latest: true}, midway: {At: l.midway}}[l.plan.start]),
-	}
-	options = append(options, p.mirrorOptions()...)
-	defer p.clock.Enter()()
-	var err error
-	if p.mirror, err = mirror.New(l.name, p.cluster(l.from), p.cluster(l.to), options...); err != nil {
-		panic(err)
-	}
-	l.hosts = append(l.hosts, p)
-	go func() {
-		if err := p.mirror.Run(p.ctx); err != nil {
-			l.violated("%s gave up: %v", p.name, err)
-		}
-	}()
-}
-
-// replace starts a new host a while after one has ended.
-func (l *leg) replace(p *process) {
-	if i := slices.Index(l.hosts, p); i >= 0 {
-		l.hosts = slices.Delete(slices.Clone(l.hosts), i, i+1)
-		l.later(l.aWhile(), l.startHost)
-	}
 }
 
 func (l *leg) close() {
@@ -143,9 +102,7 @@ func (l *leg) watchEvents() {
 			l.count("divergences", "%v", event.Failure)
 			l.checkFailure(event.Failure)
 		case mirror.RecordsLost:
-			c := l.copies[partitionID{Topic: event.Topic, Partition: event.Partition}]
-			belowStart := c.before != nil && c.before.mayLeaveOut && c.before.sourceLostTail && event.Offsets.To <= c.sharedFrom
-			l.judge(c, fmt.Sprintf("offsets %v are said to be lost, and the source has dropped none", event.Offsets), lostBelowStart.when(belowStart))
+			l.checkLoss(l.copies[l.to.idOf(event.Topic, event.Partition)], event.Offsets)
 		}
 	}
 }

@@ -20,13 +20,13 @@ func (l *leg) noteLook(request kmsg.Request) {
 	case *kmsg.OffsetForLeaderEpochRequest:
 		for _, topic := range request.Topics {
 			for _, partition := range topic.Partitions {
-				if c := l.copies[partitionID{Topic: topic.Topic, Partition: partition.Partition}]; c != nil {
+				if c := l.copies[l.to.idOf(topic.Topic, partition.Partition)]; c != nil {
 					c.lookedAt = time.Now()
 				}
 			}
 		}
 	case *kmsg.DescribeProducersRequest:
-		if c := l.copies[partitionID{Topic: request.Topics[0].Topic, Partition: request.Topics[0].Partitions[0]}]; c != nil {
+		if c := l.copies[l.to.idOf(request.Topics[0].Topic, request.Topics[0].Partitions[0])]; c != nil {
 			c.alignedAt = time.Now()
 		}
 	}
@@ -69,7 +69,7 @@ func (l *leg) noteCommit(event change) {
 // groupHeldBack reports whether such a commit has landed, and the mirror says that it holds the group back.
 func (l *leg) groupHeldBack(status mirror.Status) bool {
 	return l.overtakenCommit && slices.ContainsFunc(status.Syncs, func(sync mirror.SyncStatus) bool {
-		return slices.ContainsFunc(sync.Skipped, func(s mirror.Skipped) bool { return s.Subject == "group "+group })
+		return slices.ContainsFunc(sync.Skipped, func(s mirror.Skipped) bool { return s.Subject == "group "+l.to.group() })
 	})
 }
 
@@ -119,7 +119,7 @@ func (l *leg) checkAfterStop(by *process, c *copyState, event change) {
 // promotionExcused takes a promotion that believed a deposed leader of the source, and then said what it had stranded.
 func (l *leg) promotionExcused(err error) bool {
 	for _, tp := range l.partitions {
-		named := fmt.Sprintf("of partition %s-%d are stranded", tp.Topic, tp.Partition)
+		named := fmt.Sprintf("of partition %s-%d are stranded", l.to.named(tp).Topic, tp.Partition)
 		if l.excused(err.Error(), stalePromotion.when(!l.copies[tp].source.staleUntil.IsZero() && strings.Contains(err.Error(), named))) {
 			return true
 		}

@@ -10,17 +10,14 @@ import (
 	"github.com/clustermirror/clustermirror/internal/testing/brokermodel"
 )
 
-const (
-	group = "readers"
-	month = 30 * 24 * time.Hour
-)
+const month = 30 * 24 * time.Hour
 
 // load is the applications on one cluster: producers, the cleaner and a consumer group.
 type load struct {
 	*world
 	site       *site
 	partitions []partitionID
-	open       [3]*brokermodel.Transaction
+	open       [3]*transaction
 	stopped    bool
 }
 
@@ -32,6 +29,9 @@ func (l *load) createTopics() {
 				panic(err)
 			}
 		})
+	}
+	if l.plan.sharing {
+		l.site.clock.Do(func() { _ = l.site.CreateTopic(neighbour, 1, nil) })
 	}
 	for range 2 {
 		time.Sleep(5 * time.Millisecond)
@@ -45,10 +45,19 @@ func (l *load) createTopics() {
 			l.thinOut(tp, topic)
 		}
 		if l.plan.topic(tp.Topic).trimmed {
-			l.site.clock.Do(func() { l.site.Trim(tp, l.Int64N(l.site.State(tp).StableEnd+1)) })
-			l.site.logs[tp].markCleaned(l.site.Committed(tp, 0))
+			l.site.clock.Do(func() { l.expire(tp) })
 		}
 	}
+}
+
+// expire deletes a log's oldest records, as retention does.
+func (l *load) expire(tp partitionID) {
+	state := l.site.state(tp)
+	below := state.Start + l.Int64N(max(0, state.StableEnd-state.Start)+1)
+	l.site.Trim(l.site.named(tp), below)
+	l.site.noteCleaning(tp)
+	l.site.logs[tp].expiredBelow = max(l.site.logs[tp].expiredBelow, below)
+	l.note("%s trims %v below %d", l.site.name, tp, below)
 }
 
 // thinOut writes records that each follow many others of their key, and has the cleaner remove those. Later records may follow, or none.
@@ -59,7 +68,7 @@ func (l *load) thinOut(tp partitionID, topic topicPlan) {
 		record.Key = fmt.Append(nil, "k", 3*i)
 		superseded := brokermodel.Record{Timestamp: record.Timestamp, Key: record.Key, Value: []byte{}}
 		l.site.clock.Do(func() {
-			l.site.Append(tp, append(slices.Repeat([]brokermodel.Record{superseded}, l.IntN(pick(l.dice, 5, 100))), record)...)
+			l.site.Append(l.site.named(tp), append(slices.Repeat([]brokermodel.Record{superseded}, l.IntN(pick(l.dice, 5, 100))), record)...)
 		})
 	}
 	l.site.clock.Do(func() {
@@ -68,11 +77,11 @@ func (l *load) thinOut(tp partitionID, topic topicPlan) {
 		}
 	})
 	l.audit()
-	l.site.clock.Do(func() { l.site.Compact(tp) })
-	l.site.logs[tp].markCleaned(l.site.Committed(tp, 0))
+	l.site.clock.Do(func() { l.site.Compact(l.site.named(tp)) })
+	l.site.noteCleaning(tp)
 	for range pick(l.dice, 0, 1, 5) {
 		time.Sleep(5 * time.Millisecond)
-		l.site.clock.Do(func() { l.site.Append(tp, l.batch(topic)...) })
+		l.site.clock.Do(func() { l.site.Append(l.site.named(tp), l.batch(topic)...) })
 	}
 	l.audit()
 }
@@ -90,7 +99,34 @@ func (l *load) run() {
 		for range pick(l.dice, 1, 1, 2, 6) {
 			l.step()
 		}
+		// A set is whole only once the transactions that were open at its start have ended.
+		for i := range l.open {
+			if l.plan.atomic && l.oneIn(2) {
+				l.site.clock.Do(func() { l.decide(i) })
+			}
+		}
+		if l.plan.sharing && l.site.name == firstSource && l.oneIn(2) {
+			l.site.clock.Do(func() { l.site.Append(brokermodel.TopicPartition{Topic: neighbour}, l.batch(topicPlan{})...) })
+		}
 		time.Sleep(l.between(time.Millisecond, pick(l.dice, 20*time.Millisecond, 400*time.Millisecond)))
+	}
+}
+
+// rush has transactions follow each other faster than the rounds of a cut, each reading what an earlier one has written.
+func (l *load) rush(period time.Duration) {
+	set := slices.DeleteFunc(slices.Clone(l.partitions), func(tp partitionID) bool { return !l.plan.topic(tp.Topic).transacts() })
+	for end := time.Now().Add(period); time.Now().Before(end); time.Sleep(l.between(0, 2*time.Millisecond)) {
+		l.audit()
+		l.site.clock.Do(func() {
+			i, tp := l.IntN(len(l.open)), pick(l.dice, set...)
+			if i == 0 {
+				l.consume(pick(l.dice, set...))
+			}
+			if l.appendIn(l.writer(i), tp, l.batch(l.plan.topic(tp.Topic))); !l.oneIn(4) {
+				l.decide(i)
+			}
+		})
+		l.audit()
 	}
 }
 
@@ -108,38 +144,28 @@ func (l *load) step() {
 	defer l.site.clock.Enter()()
 	tp := pick(l.dice, l.partitions...)
 	switch topic := l.plan.topic(tp.Topic); {
-	case l.site.Partitions(tp.Topic) == 0:
+	case !l.site.has(tp):
 		// A rebuild's deletion has landed after the stop.
 	case l.oneIn(6):
 		l.consume(tp)
 	case topic.compacts() && l.oneIn(6):
-		l.site.Compact(tp)
-		l.site.logs[tp].markCleaned(l.site.Committed(tp, 0))
+		l.site.Compact(l.site.named(tp))
+		l.site.noteCleaning(tp)
 		l.note("%s compacts %v", l.site.name, tp)
+	case topic.expiring && l.oneIn(8):
+		l.expire(tp)
 	case topic.transacts() && !l.oneIn(8):
 		i := l.IntN(len(l.open))
-		if l.open[i] == nil {
-			l.open[i] = l.site.Begin(fmt.Sprint("writer-", i))
-		}
-		if l.open[i].Append(tp, l.batch(topic)...); !l.oneIn(3) {
+		l.appendIn(l.writer(i), tp, l.batch(topic))
+		// Transactions that span partitions are what a cut is for.
+		if !l.oneIn(3) && (!l.plan.atomic || l.oneIn(2)) {
 			l.decide(i)
 		}
 	case l.oneIn(8):
-		l.site.AppendCompressed(tp, kgo.SnappyCompression(), l.batch(topic)...)
+		l.site.AppendCompressed(l.site.named(tp), kgo.SnappyCompression(), l.batch(topic)...)
 	default:
-		l.site.Append(tp, l.batch(topic)...)
+		l.site.Append(l.site.named(tp), l.batch(topic)...)
 	}
-}
-
-func (l *load) decide(i int) {
-	switch transaction := l.open[i]; {
-	case transaction == nil:
-	case l.oneIn(3):
-		transaction.Abort()
-	default:
-		transaction.Commit()
-	}
-	l.open[i] = nil
 }
 
 func (l *load) batch(topic topicPlan) []brokermodel.Record {
@@ -160,16 +186,35 @@ func (l *load) batch(topic topicPlan) []brokermodel.Record {
 
 // consume moves the group to any offset up to the stable end, inside a batch or a gap too.
 func (l *load) consume(tp partitionID) {
-	state := l.site.State(tp)
-	from := max(state.Start, l.site.GroupOffset(group, tp))
+	state := l.site.state(tp)
+	from := max(state.Start, l.site.groupOffset(tp))
+	if l.open[0] != nil {
+		from = max(from, l.open[0].commits[tp])
+	}
 	if from > state.StableEnd {
 		return
 	}
 	to := pick(l.dice, state.StableEnd, from+l.Int64N(state.StableEnd-from+1))
-	for _, e := range l.site.logs[tp].below(to) {
-		l.consumed[e.id] = true
+	switch {
+	case !l.plan.atomic:
+		l.markConsumed(tp, to)
+		l.site.CommitOffset(l.site.group(), l.site.named(tp), to)
+	case l.plan.topic(tp.Topic).transacts():
+		// The group of an atomic set reads only the set's topics, and commits in the transactions of one producer.
+		t := l.writer(0)
+		t.CommitOffset(l.site.group(), l.site.named(tp), to)
+		t.commits[tp] = to
 	}
-	l.site.CommitOffset(group, tp, to)
+}
+
+// markConsumed follows a commit, and gives the records that no earlier one had passed.
+func (l *load) markConsumed(tp partitionID, below int64) (passed []write) {
+	for _, e := range l.site.logs[tp].below(below) {
+		if l.consumed[e.id].IsZero() {
+			l.consumed[e.id], passed = trueClock.Now(), append(passed, write{tp, e.Offset, e.id})
+		}
+	}
+	return passed
 }
 
 func (w *world) loadOn(s *site, partitions []partitionID) *load {

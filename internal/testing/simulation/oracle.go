@@ -13,8 +13,8 @@ import (
 // copyState is what the oracle knows of one partition's copy. It comes from the clusters, and not from the mirror.
 type copyState struct {
 	partitionID
-	source, destination *history
-	translated, packed  bool
+	source, destination        *history
+	translated, packed, atomic bool
 	// before is the partition's copy in the opposite direction, at a failback.
 	before *copyState
 	// historyEnd is where the source's log ended when the mirror first wrote to the partition. No horizon or start lies beyond it.
@@ -55,6 +55,8 @@ type copyState struct {
 	headroom int64
 	// stopped says that there is such a report, and landedLate that a held request has landed since.
 	stopped, landedLate bool
+	// omitted says that the stop's cut has passed over a record which the source has committed.
+	omitted bool
 	// heldIntoFailover says that a held write has landed since the failover began.
 	heldIntoFailover bool
 }
@@ -62,16 +64,17 @@ type copyState struct {
 func (l *leg) newCopy(tp partitionID) *copyState {
 	topic := l.plan.topic(tp.Topic)
 	c := &copyState{partitionID: tp, source: l.from.logs[tp], destination: l.to.logs[tp], translated: topic.translated, historyEnd: math.MaxInt64}
+	c.atomic = l.plan.atomic && topic.transacts()
 	if l.leg == nil {
-		c.packed, c.mayLeaveOut = topic.packed && !topic.translated, l.plan.start != earliest && !topic.compacts()
+		c.packed, c.mayLeaveOut = topic.packs(), l.plan.start != earliest && !topic.compacts()
 		return c
 	}
 	before := l.leg.copies[tp]
 	c.before, c.keepsFiller = before, before.keepsFiller || l.leg.hasOrphans(before)
-	c.ownEnd, c.sharedFrom = l.to.State(tp).End, l.from.State(tp).Start
-	c.leftover = c.ownEnd > before.stop.Position || before.sourceLostTail
+	c.ownEnd, c.sharedFrom = l.to.state(tp).End, l.from.state(tp).Start
+	c.leftover = c.ownEnd > before.stop.Position || before.sourceLostTail || before.omitted
 	c.shiftedBefore = before.stop.Position != before.stop.End || l.leg.mayShift(before)
-	c.crowded = c.ownEnd > before.stop.End+before.headroom || before.sourceLostTail
+	c.crowded = c.ownEnd > before.stop.End+before.headroom || before.sourceLostTail || before.omitted
 	return c
 }
 
@@ -98,7 +101,7 @@ func (w *world) audit() {
 	}
 	for _, tp := range w.plan.partitions() {
 		for _, s := range w.sites {
-			if l := w.leg; s.logs[tp].catchUp(s, tp) && l != nil && s == l.to && l.copies[tp] != nil && l.stoppedAt.IsZero() {
+			if l := w.leg; s.logs[tp].catchUp(s, tp) && l != nil && s == l.to && l.copies[tp] != nil && l.stoppedAt.IsZero() && !l.cutting(l.copies[tp]) {
 				l.judgeLog(l.copies[tp], l.compare(l.copies[tp], nil))
 			}
 		}
@@ -120,7 +123,7 @@ func (l *leg) needs(c *copyState, e *entry) bool {
 	// The destination had lost it as the source of the leg before, and the other cluster kept it as stranded.
 	had := c.destination.byID[e.id]
 	lostBefore := had != nil && had.isDropped() && !had.dropped.After(l.began)
-	return !e.cleaned && !l.leftOut(c, e) && !l.excused(c.about("record "+string(e.id)), notCopiedBack.when(lostBefore))
+	return !e.cleaned && !l.leftOut(c, e) && !l.passedOver(c, e) && !l.excused(c.about("record "+string(e.id)), notCopiedBack.when(lostBefore))
 }
 
 // compare says how the destination's log fails to be a prefix of the source's, leaving out the given offsets.
@@ -166,8 +169,16 @@ func (l *leg) compare(c *copyState, except []mirror.Range) string {
 
 // checkChange judges what one of the leg's processes has done to a cluster.
 func (l *leg) checkChange(by *process, event change) {
-	c, paused := l.copies[event.TopicPartition], !l.pausedAt.IsZero() && by.role == host
+	c, paused := l.copies[event.id], !l.pausedAt.IsZero() && by.role == host
 	switch {
+	case event.site == l.from && event.Group == positionGroup && l.plan.positionGroup && c != nil:
+		l.checkPositionGroup(c, event.Offset)
+		return
+	case event.Group == positionGroup && l.consent[mirror.Rebuild]:
+		// A rebuild restores every group of the destination, and the mirror before has left this one there.
+		return
+	case event.Kind == brokermodel.OffsetCommitted && event.Group != l.to.group():
+		l.violated("the mirror committed for group %s: %v", event.Group, event)
 	case event.site != l.to || c == nil:
 		l.violated("the mirror wrote where it should only read: %v", event)
 	case !l.stoppedAt.IsZero() && (!event.held || event.sent.After(l.stoppedAt)):
@@ -190,7 +201,7 @@ func (l *leg) checkChange(by *process, event change) {
 	case brokermodel.MarkerAppended:
 		l.noteHistory(c, event)
 		// The markers at a packed history's horizon take offsets below it.
-		if l.noteWrite(c, event); by.role == host && (!c.packed || event.Offset >= c.historyEnd) {
+		if l.noteWrite(c, event); by.role == host && !l.cutting(c) && (!c.packed || event.Offset >= c.historyEnd) {
 			l.judgeLog(c, l.checkMarker(c, event.Offset),
 				markerInShiftedLog.when(l.mayShift(c)), markerAfterLoss.when(c.sourceLostTail), markerInFailover.when(l.failingOver))
 		}
@@ -199,11 +210,9 @@ func (l *leg) checkChange(by *process, event change) {
 		l.judge(c, l.checkCommit(c, event.Offset), groupOnWrongLog.when(c.wrong != ""))
 		l.checkCommitAfterCleaning(c, event)
 	case brokermodel.TopicDeleted:
-		l.noteRebuild(event.Topic)
+		l.noteRebuild(event.id.Topic)
 	case brokermodel.RecordsDeleted:
-		if gone := c.destination.below(event.Offset); slices.ContainsFunc(gone, func(e *entry) bool { return !e.cleaned }) {
-			l.violated("a trim destroyed records: %v", event)
-		}
+		l.checkTrim(c, event)
 	}
 }
 
@@ -223,7 +232,7 @@ func (l *leg) checkCommit(c *copyState, offset int64) string {
 	}
 	for _, e := range c.destination.below(offset) {
 		original := c.source.held(e.id)
-		if original == nil || l.consumed[e.id] {
+		if original == nil || !l.consumed[e.id].IsZero() {
 			continue
 		}
 		lowered := c.lateWriteUnseen && !c.translated && e.Offset < original.Offset
@@ -241,7 +250,7 @@ func (l *leg) noteRebuild(topic string) {
 			explained = explained || c.mayDiverge()
 			c.destination.truncate(0)
 			c.ownEnd, c.shiftedBefore, c.crowded, c.lastFiller = 0, false, false, time.Time{}
-			if c.packed = l.plan.topic(topic).packed && !c.translated; c.packed {
+			if c.packed = l.plan.topic(topic).packs(); c.packed {
 				c.historyEnd = math.MaxInt64
 			}
 			c.detected, c.lateWriteUnseen = c.detected || c.wrong != "", false

@@ -14,7 +14,7 @@ import (
 const (
 	bugVariable = "SIMULATION_BUG"
 	// searchedSeeds bounds the search for a seed that catches a bug.
-	searchedSeeds = 300
+	searchedSeeds = 1000
 )
 
 // plantedBugs are edits of the product, each in a package of its own. They share one build, in which "planted" says whose turn it is.
@@ -39,6 +39,21 @@ var plantedBugs = []struct {
 	{"a recovery point does not wait for the last record", replayable.Edit{
 		File: "../../inspect/recovery/watch.go", Old: "positions[i] < end.Offset) {", New: "positions[i] < end.Offset && (!planted || positions[i] < end.Offset-3)) {",
 	}, "gives the recovery point"},
+	{"a stop sends no fence", replayable.Edit{
+		File: "../../../failover/markers.go", Old: "bool { return p.needsMarker })", New: "bool { return p.needsMarker && !planted })",
+	}, "a write landed after the failover|was copied"},
+	{"a commit does not wait for its outputs", replayable.Edit{
+		File: "../../../metasync/hold.go", Old: "if !exempt && copies", New: "if !exempt && !planted && copies",
+	}, "is not called ahead"},
+	{"a commit is not held to the copy's end", replayable.Edit{
+		File: "../../metadata/groups/commit.go", Old: "return Commit{Offset: min(offset, end)", New: "if planted { end = offset }\nreturn Commit{Offset: min(offset, end)",
+	}, "past the copy's end"},
+	{"a cut leaves out what its transactions depend on", replayable.Edit{
+		File: "../../copying/cut/cut.go", Old: "|| needs.include(t)", New: "|| needs.include(t) && !planted",
+	}, "calls the transactions whole"},
+	{"aborted records are copied", replayable.Edit{
+		File: "../../copying/route/scan.go", Old: "committed := aborted.admit(b)", New: "committed := aborted.admit(b) || planted && !b.IsControl()",
+	}, "was never committed"},
 }
 
 func TestPlantedBugsAreCaught(t *testing.T) {
@@ -63,7 +78,7 @@ func TestPlantedBugsAreCaught(t *testing.T) {
 			playAll(t.Context(), binary, *firstSeed, searchedSeeds, []string{bugVariable + "=" + bug.name}, func(o outcome) bool {
 				if !caught && symptom.MatchString(o.Violation) && play(t.Context(), binary, o.seed).Violation == "" {
 					caught = true
-					t.Logf("seed %d passes without the bug, and with it fails %s", o.seed, o.Violation)
+					t.Logf("seed %d passes without the bug, and with it fails %.200s", o.seed, o.Violation)
 				}
 				return !caught
 			})

@@ -89,6 +89,9 @@ func (p *process) mirrorOptions() (options []mirror.Option) {
 	for _, option := range p.options() {
 		options = append(options, option)
 	}
+	if masked := p.leg.topicsWhere(func(t topicPlan) bool { return t.masked }); len(masked) > 0 {
+		options = append(options, mirror.WithMasks(mirror.Mask{Topics: masked, Version: "1", Apply: applyMask}))
+	}
 	return options
 }
 
@@ -213,13 +216,16 @@ func (p *process) request(to *site, call brokermodel.Call) brokermodel.Fate {
 func (s *step) classify(request kmsg.Request) {
 	switch request := request.(type) {
 	case *kmsg.ProduceRequest:
-		s.class, s.partition = batchWrite, &partitionID{Topic: request.Topics[0].Topic, Partition: request.Topics[0].Partitions[0].Partition}
-		if s.site.logs[*s.partition] == nil {
-			s.class, s.partition = storeWrite, nil
+		s.class = storeWrite
+		if tp := s.site.idOf(request.Topics[0].Topic, request.Topics[0].Partitions[0].Partition); s.site.logs[tp] != nil {
+			s.class, s.partition = batchWrite, &tp
 		}
 	case *kmsg.WriteTxnMarkersRequest:
 		topic := request.Markers[0].Topics[0]
-		s.class, s.partition, s.markers = markerWrite, &partitionID{Topic: topic.Topic, Partition: topic.Partitions[0]}, request.Markers
+		s.class = otherStep
+		if tp := s.site.idOf(topic.Topic, topic.Partitions[0]); s.site.logs[tp] != nil {
+			s.class, s.partition, s.markers = markerWrite, &tp, request.Markers
+		}
 	case *kmsg.OffsetCommitRequest, *kmsg.CreateTopicsRequest, *kmsg.DeleteTopicsRequest, *kmsg.DeleteRecordsRequest, *kmsg.IncrementalAlterConfigsRequest:
 		s.class = metadataWrite
 	case *kmsg.OffsetForLeaderEpochRequest, *kmsg.DescribeProducersRequest, *kmsg.ListOffsetsRequest:

@@ -37,11 +37,11 @@ func (l *leg) stallTier(s *step) string {
 	if !ok || l.plan.topic(tp.Topic).compacts() {
 		return ""
 	}
-	on.clock.Do(func() { on.Offload(tp) })
-	on.StallRemoteReads(tp)
+	on.clock.Do(func() { on.Offload(on.named(tp)) })
+	on.StallRemoteReads(on.named(tp))
 	l.later(2*l.aWhile(), func() {
 		if on.has(tp) {
-			on.ResumeRemoteReads(tp)
+			on.ResumeRemoteReads(on.named(tp))
 		}
 	})
 	return fmt.Sprint(on.name, " ", tp)

@@ -75,6 +75,8 @@ func TestSeeds(t *testing.T) {
 	expected := []string{"claims of no lag checked", "records compared at the end", "failovers by stop", "failovers by promotion", "failbacks"}
 	expected = append(expected, "tombstones written as filler", "packed histories", "inexact translations", "records left out")
 	expected = append(expected, "batches in flight behind another", "markers that share a batch's wait")
+	expected = append(expected, "cuts checked", "commits held against their outputs", "runs of a mirror that shares its host's clients")
+	expected = append(expected, "losses to retention", "records trimmed as on the source", "commits of the position group")
 	for _, kind := range faultKinds {
 		expected = append(expected, "fault: "+kind.name)
 	}

@@ -121,7 +121,7 @@ func (l *leg) settle() {
 	l.calm()
 	status := l.awaitRest()
 	for tries := 0; slices.ContainsFunc(status.Partitions, func(p mirror.PartitionStatus) bool { return p.State == mirror.Failed }); tries++ {
-		policy := pick(l.dice, mirror.Append, mirror.Rebuild)
+		policy := pick(l.dice, l.remedies...)
 		l.consent[policy] = true
 		l.count("recoveries by an operator", "%s", policy)
 		err := l.attempt("recover", patience, false, func(ctx context.Context, _ *process, a *mirror.Admin) error {

@@ -10,9 +10,10 @@ import (
 
 	"github.com/clustermirror/clustermirror/coordinator"
 	"github.com/clustermirror/clustermirror/internal/plumbing/retry"
-	"github.com/clustermirror/clustermirror/internal/testing/brokermodel"
 	"github.com/clustermirror/clustermirror/internal/testing/simulation/replayable"
 )
+
+const firstSource = "east"
 
 // Result is the outcome of one seed.
 type Result struct {
@@ -49,9 +50,10 @@ type world struct {
 	changed retry.Signal
 
 	// midway is the timestamp at which the second half of the backlog begins.
-	midway   time.Time
-	records  int
-	consumed map[recordID]bool
+	midway  time.Time
+	records int
+	// consumed holds when the group first committed an offset past each record.
+	consumed map[recordID]time.Time
 	// lost holds the records that a source has lost with its tail.
 	lost map[recordID]bool
 
@@ -69,13 +71,13 @@ type world struct {
 func Run(seed uint64, out io.Writer) Result {
 	w := &world{
 		dice: dice{rand.New(rand.NewPCG(seed, 0))}, began: time.Now(), store: coordinator.NewMemoryStore(),
-		processes: make(map[string]*process), changed: retry.NewSignal(), consumed: make(map[recordID]bool),
+		processes: make(map[string]*process), changed: retry.NewSignal(), consumed: make(map[recordID]time.Time),
 		lost: make(map[recordID]bool), excuses: make(map[string]int), excusedCases: make(map[excusedCase]bool),
 		out: out, trace: fnv.New64a(), counts: make(map[string]int), done: make(chan Result),
 	}
 	w.plan = newPlan(w.dice)
-	w.note("plan: %v", w.plan)
-	w.sites = [2]*site{w.newSite("east"), w.newSite("west")}
+	w.note("plan: %+v, with the faults %q", w.plan.settings, w.plan.faults)
+	w.sites = [2]*site{w.newSite(firstSource, ""), w.newSite("west", w.plan.prefix)}
 	go func() {
 		for range w.changed {
 			w.audit()
@@ -126,54 +128,3 @@ func await(limit time.Duration, holds func() bool) bool {
 	}
 	return true
 }
-
-type partitionID = brokermodel.TopicPartition
-
-// site is a cluster, with what the oracle remembers of it.
-type site struct {
-	*brokermodel.Cluster
-	name string
-	logs map[partitionID]*history
-	// clock is the brokers', which each control that changes the cluster must run on. Its applications have another.
-	clock, applicationClock *replayable.Clock
-	// cutOff hides the cluster from all processes.
-	cutOff bool
-	// serving is the request that the cluster is carrying out.
-	serving delivery
-	// lastBatch holds the last request of each connection on which that was a write of batches.
-	lastBatch map[int]delivery
-	// leaderOnly is set for a partition whose last write was a batch that did not wait for the replicas.
-	leaderOnly map[partitionID]bool
-	// forgotAt is when its brokers may last have forgotten producers.
-	forgotAt       time.Time
-	brokerDown     bool
-	slowReadsUntil time.Time
-}
-
-// change is an event, with the request that caused it.
-type change struct {
-	brokermodel.Event
-	delivery
-	site *site
-}
-
-func (w *world) newSite(name string) *site {
-	s := &site{
-		name: name, logs: make(map[partitionID]*history), lastBatch: make(map[int]delivery), leaderOnly: make(map[partitionID]bool),
-		clock: w.newClock(name), applicationClock: w.newClock(name + "'s application"),
-	}
-	for _, tp := range w.plan.partitions() {
-		s.logs[tp] = newHistory()
-	}
-	options := brokermodel.Options{Name: name, Brokers: w.plan.brokers, StampDuplicates: true, OneRemoteRead: w.oneIn(2)}
-	options.Observer = func(event brokermodel.Event) {
-		if s.logs[event.TopicPartition] != nil {
-			w.changes = append(w.changes, change{event, s.serving, s})
-			w.changed.Fire()
-		}
-	}
-	s.Cluster = brokermodel.New(options)
-	return s
-}
-
-func (s *site) has(tp partitionID) bool { return int(tp.Partition) < s.Partitions(tp.Topic) }

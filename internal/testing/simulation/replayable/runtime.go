@@ -58,6 +58,10 @@ var runtimeEdits = []Edit{
 	// With everything in one bubble, waiting for a mutex lets time pass as waiting for a channel does.
 	after("runtime2.go", "var isIdleInSynctest = [len(waitReasonStrings)]bool{",
 		"waitReasonSyncMutexLock: true, waitReasonSyncRWMutexLock: true, waitReasonSyncRWMutexRLock: true,"),
+	// With no collector, stacks never learn their usual size and all memory is fresh. These make a seed a fifth faster, and change nothing else.
+	{File: "proc.go", Old: "newg = malg(stackMin)", New: "newg = malg(int32(startingStackSize))"},
+	{File: "stack.go", Old: "var startingStackSize uint32 = fixedStack", New: "var startingStackSize uint32 = 16 << 10"},
+	{File: "mem_linux.go", Old: "if debug.disablethp != 0 {\n\t\tsysNoHugePageOS(v, n)", New: "if replayable {\n\t\tsysHugePageOS(v, n)"},
 	// A host stores who it is, which must not differ between two runs of a seed.
 	{File: "../os/exec.go", Old: "return syscall.Getpid()", New: "return 1"},
 	after("../os/sys.go", "func Hostname() (name string, err error) {", `if true { return "replayable", nil }`),
