@@ -115,7 +115,7 @@ func caughtUp(snapshot ledger.Snapshot, reported reports, logs []cluster.Log, fr
 		behind.offsets += max(0, from[tp].Offset-position)
 		if behind.error == nil && (!exists || !record.Exists() || !vouched || position != from[tp].Offset) {
 			behind.error = fmt.Errorf("partition %s is copied up to offset %d and the source ends at %d (%s)", tp, position, from[tp].Offset,
-				cmp.Or(host.Fault, host.WaitingFor, "a producer is still writing, a transaction is open, or the copy is behind"))
+				cmp.Or(host.Fault, host.WaitingFor, "a producer is still writing, a transaction is open, or the copy is behind: stop the source's producers, and allow more time"))
 		}
 		reached[tp] = from[tp].Offset
 	}

@@ -153,7 +153,7 @@ func (p *promotion) awaitHost(ctx context.Context) (err error) {
 		return nil
 	})
 	if err == nil && len(p.snapshot.LiveHosts(time.Now())) == 0 {
-		return fmt.Errorf("no host runs mirror %s, so nothing would drain the source: start one, or fail over with --stop", p.Mirror)
+		return fmt.Errorf("no host runs mirror %s, so nothing would copy the source's last records: start one with --run, or fail over with --stop if the source is lost", p.Mirror)
 	}
 	return err
 }
@@ -169,7 +169,7 @@ func (p *promotion) prepare(ctx context.Context) error {
 		p.Quiet = quietShutOut
 	}
 	if p.Quiet = cmp.Or(p.Quiet, quietOpen); !complete {
-		p.warn("not all of the source's writers can be shut out: they count as stopped after %v without a write", p.Quiet)
+		p.warn("not all of the source's writers can be shut out: they count as stopped after %v without a write, so make sure that nothing restarts them there", p.Quiet)
 	}
 	for !p.DryRun {
 		drained, err := p.drain(ctx)

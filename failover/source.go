@@ -30,10 +30,10 @@ func (p *promotion) describe(ctx context.Context, client cluster.Client) (cluste
 func (p *promotion) sourceLogs(ctx context.Context) ([]cluster.Log, error) {
 	metadata, err := p.describe(ctx, p.source)
 	if err != nil {
-		return nil, fmt.Errorf("reaching the source (without it, fail over with --stop): %w", err)
+		return nil, fmt.Errorf("reaching the source (if it is lost, fail over with --stop): %w", err)
 	}
 	if metadata.ClusterID != p.sourceID {
-		return nil, fmt.Errorf("%w: the mirror's source is cluster %s, and the address leads to %s",
+		return nil, fmt.Errorf("%w: the mirror's source is cluster %s, and the address given for the source leads to %s: correct that address",
 			lifecycle.ErrClusterChanged, p.sourceID, metadata.ClusterID)
 	}
 	p.unconfirmed = metadata.Unconfirmed
@@ -101,7 +101,7 @@ func (p *promotion) openTransactions(ctx context.Context) error {
 	for _, transaction := range described {
 		for _, topic := range p.snapshot.Names(p.pending...) {
 			if _, included := transaction.Topics[string(topic.Source)]; included {
-				return fmt.Errorf("transaction %q is open on the source's topic %s", transaction.TxnID, topic.Source)
+				return fmt.Errorf("transaction %q is open on the source's topic %s: stop its producer, and let it end or time out", transaction.TxnID, topic.Source)
 			}
 		}
 	}
@@ -125,7 +125,7 @@ func (p *promotion) groupWarnings(ctx context.Context) (warnings []string) {
 			}
 		}
 		if reads && listed[name].Active {
-			warnings = append(warnings, fmt.Sprintf("group %q is still active on the source, and what it commits from now on does not follow", name))
+			warnings = append(warnings, fmt.Sprintf("group %q is still active on the source, and what it commits from now on does not follow: stop its consumers there", name))
 		}
 		if reads && len(others) > 0 {
 			warnings = append(warnings, fmt.Sprintf("group %q also reads topics that are not promoted: %v", name, slices.Sorted(maps.Keys(others))))

@@ -55,7 +55,7 @@ func (s *stopping) summarize(ctx context.Context, report *Report, failed error) 
 	}
 	live := slices.ContainsFunc(report.Topics, func(t TopicReport) bool { return t.State == lifecycle.Mirroring })
 	if s.DryRun && live && len(s.snapshot.LiveHosts(time.Now())) == 0 {
-		report.Risks = append(report.Risks, Risk{"no host runs the mirror, so the copy falls ever further behind", "start a host, if the source is alive"})
+		report.Risks = append(report.Risks, Risk{"no host runs the mirror, so the copy falls ever further behind", "if the source is up, start a host with --run. If it is lost, --stop needs none"})
 	}
 }
 
@@ -138,11 +138,11 @@ func topicRisks(report Report, current []TopicReport, action lifecycle.Action) (
 		return func(t TopicReport) bool { return slices.ContainsFunc(t.Partitions, is) }
 	}
 	about(func(t TopicReport) bool { return t.Incomplete != "" },
-		"the copy of %s is incomplete", "mend the copy while the source is alive, or restore those topics from elsewhere")
+		"the copy of %s is incomplete", "find the cause with --describe, and mend it while the source is up. Else restore those topics from elsewhere")
 	unmeasured := lists.Filter(current, func(t TopicReport) bool { return t.Incomplete == "" && t.RecoveryPoint.IsZero() })
 	if len(unmeasured) > 0 && action == lifecycle.Stop {
 		risks = append(risks, Risk{
-			fmt.Sprintf("there is no recovery point for %s, so any amount may be missing", named(unmeasured)), "let the copy catch up while the source is alive",
+			fmt.Sprintf("there is no recovery point for %s, so any amount may be missing", named(unmeasured)), "let a host catch up while the source is up",
 		})
 	}
 	about(func(t TopicReport) bool { return len(t.aftermath.Dropped) > 0 },
@@ -150,16 +150,16 @@ func topicRisks(report Report, current []TopicReport, action lifecycle.Action) (
 	about(anyPartition(func(p PartitionReport) bool { return p.Unfenced }),
 		"a write of a silent host could still land in %s", "make sure that the host is dead")
 	if set := report.Transactions; len(set.Topics) > 0 && !set.Whole {
-		risks = append(risks, Risk{"the atomic set's transactions are not whole: " + set.Reason, "reconcile its applications before you trust their results"})
+		risks = append(risks, Risk{"the atomic set's transactions are not whole: " + set.Reason, "have the owners of its applications check their results before anyone trusts them"})
 	}
 	about(func(t TopicReport) bool { return t.Torn != "" && !lists.Has(report.Transactions.Topics, t.Topic) },
-		"transactions may be torn in %s", "reconcile exactly-once applications, and put their topics in transactions.atomic.topics")
+		"transactions may be torn in %s", "have the owners of exactly-once applications check their results after a failover. To prevent this, put their topics in transactions.atomic.topics")
 	return risks
 }
 
 // groupRisks is topicRisks for the groups. Sync is the last status of their sync.
 func groupRisks(report Report, sync lifecycle.SyncStatus) (risks []Risk) {
-	const check = "check them before you start those consumers"
+	const check = "check those groups' offsets on the destination with kafka-consumer-groups.sh, and set them before you start the consumers"
 	var ahead []string
 	reported := make(map[string]bool)
 	for _, g := range report.Groups {
@@ -170,7 +170,7 @@ func groupRisks(report Report, sync lifecycle.SyncStatus) (risks []Risk) {
 	if len(ahead) > 0 {
 		risks = append(risks, Risk{
 			fmt.Sprintf("a group may skip inputs whose outputs are missing: %s", lists.Some(ahead)),
-			"if it writes to mirrored topics, reset it to the recovery point before you start it",
+			"if that group writes to mirrored topics, reset it to the recovery point before you start it: --translate --to-datetime gives the offsets",
 		})
 	}
 	var unsynced []string
@@ -182,6 +182,8 @@ func groupRisks(report Report, sync lifecycle.SyncStatus) (risks []Risk) {
 	// A dead source fails the sync too, but then the recovery point stands still with it.
 	failing := sync.LastErrorAt.After(sync.LastSuccess)
 	switch {
+	case sync.Kind == "":
+		risks = append(risks, Risk{"the groups' positions are old or missing, since no host was syncing them", check})
 	case len(unsynced) > 0:
 		risks = append(risks, Risk{"positions are not in step for " + lists.Some(unsynced), check})
 	case sync.MoreSkipped > 0:

@@ -60,6 +60,10 @@ func (g *groupSync) Sync(ctx context.Context, round Round) (report Report, err e
 	if len(round.Topics) == 0 {
 		return report, nil
 	}
+	if len(g.rules.Include) == 0 {
+		// A round that has nothing to do would otherwise pass for one that has brought every group in step.
+		report.skip("all groups", "their sync is off, since groups.include is empty or MirrorMaker's sync.group.offsets.enabled is not true")
+	}
 	round.masks = masking.From(ctx)
 	view, began := &groups.View{Watched: g.watched}, time.Now()
 	// If a broker is missing from a listing, the round fails, but only after it has served the other brokers' groups.

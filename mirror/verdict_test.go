@@ -1,6 +1,7 @@
 package mirror_test
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 	"time"
@@ -168,5 +169,42 @@ func TestAGroupThatIsNoLongerFollowedDoesNotStayAhead(t *testing.T) {
 		if groups := r.stop(mirror.DryRun()).Groups; len(groups) != 1 || groups[0].Ahead != "" {
 			t.Errorf("the groups are %+v", groups)
 		}
+	})
+}
+
+func TestAFailoverIsNotSafeWithTheGroupSyncOff(t *testing.T) {
+	for name, off := range map[string]mirror.Option{"no sync": mirror.WithoutSync(mirror.SyncGroups), "no group selected": mirror.WithGroups()} {
+		for _, wasOn := range []bool{false, true} {
+			t.Run(fmt.Sprint(name, ", after a host that synced: ", wasOn), func(t *testing.T) {
+				onModel(t, func(t *testing.T, r race) {
+					var end func()
+					if wasOn {
+						_, end = r.pipeline()
+						end()
+						_, end = r.run(off)
+					} else {
+						_, end = r.pipeline(off)
+					}
+					r.source.CommitOffset("app", racedPartition, 3)
+					settle()
+					assertMentions(t, "the risks with a host", r.stop(mirror.DryRun()).Risks, "positions")
+					end()
+					assertMentions(t, "the risks of a stop", r.stop().Risks, "positions")
+					assertMentions(t, "the risks of a second stop", r.stop().Risks, "positions")
+				})
+			})
+		}
+	}
+}
+
+func TestASecondStopSaysThatItIsOne(t *testing.T) {
+	onModel(t, func(t *testing.T, r race) {
+		r.pipeline()
+		if first := r.stop(); len(first.Warnings) > 0 {
+			t.Errorf("the first stop warns: %q", first.Warnings)
+		}
+		second := r.stop(mirror.Headroom(10))
+		r.assertSafe(second)
+		assertMentions(t, "the warnings", second.Warnings, "STOPPED already", "headroom")
 	})
 }

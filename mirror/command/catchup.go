@@ -89,14 +89,17 @@ func (b backlog) label() string {
 	return label
 }
 
-// showCatchUp shows progress whenever the mirror is behind, until ctx ends.
+// showCatchUp shows progress whenever the mirror is behind, and logs the states that its topics reach, until ctx ends.
 func (c *command) showCatchUp(ctx context.Context, m *mirror.Mirror, logger *slog.Logger) {
+	states := make(loggedStates)
 	next := func(before backlog) (_ backlog, running bool) {
 		select {
 		case <-ctx.Done():
 			return backlog{}, false
 		case <-time.After(catchUpPoll):
-			return before.after(m.Status()), true
+			status := m.Status()
+			states.log(logger, status)
+			return before.after(status), true
 		}
 	}
 	for now, running := next(backlog{}); running; now, running = next(now) {
@@ -115,7 +118,7 @@ func (c *command) showCatchUp(ctx context.Context, m *mirror.Mirror, logger *slo
 		switch bar.finish(); {
 		case !running || !bar.shown:
 		case now.failed > 0:
-			logger.Warn("the backlog that is left is of FAILED partitions", "mirror", m.Name(), "failed", now.failed)
+			logger.Warn("the backlog that is left is of FAILED partitions: --describe --failed tells what to do", "mirror", m.Name(), "failed", now.failed)
 		case len(now.partitions) > 0:
 			logger.Info("caught up", "mirror", m.Name(), "partitions", len(now.partitions), "lag", now.offsets)
 		}

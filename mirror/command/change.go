@@ -150,6 +150,6 @@ func (c *command) noteOutcome(outcome mirror.Outcome) {
 		c.notef("Mirror %s has no topics.", c.mirror)
 	}
 	if outcome.Hosts == 0 {
-		c.notef("No host runs mirror %s, so nothing is being copied. Start one with --run.", c.mirror)
+		c.notef("No host runs mirror %s, so nothing is being copied. To start one: %s", c.mirror, c.runAHost(c.mirror))
 	}
 }

@@ -174,7 +174,7 @@ func check(ctx context.Context, c *command) error {
 	if err := c.printCheck(jsonCheckOf(m.Name(), preflight)); err != nil || preflight.OK() {
 		return err
 	}
-	return errors.New("the check has found problems")
+	return errors.New("the check has found problems: each PROBLEM line says what to do")
 }
 
 func (c *command) printCheck(result jsonCheck) error {

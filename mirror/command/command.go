@@ -82,6 +82,8 @@ func (c *command) fail(err error) int {
 	}
 	if c.notef("kafka-mirrors: %v", err); status == exitUsage {
 		c.notef("Run kafka-mirrors --help for usage.")
+	} else {
+		c.noteLines(c.afterError(err))
 	}
 	return status
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/clustermirror/clustermirror/mirror"
@@ -149,7 +150,24 @@ func within[T any](ctx context.Context, c *command, limit time.Duration, job fun
 	}
 	result, err := job(ctx)
 	if err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {
-		err = fmt.Errorf("not done after %v (see --timeout): %w", limit, err)
+		err = timedOut{limit, err}
 	}
 	return result, err
 }
+
+// timedOut is the error of a job that has reached its time limit.
+type timedOut struct {
+	limit time.Duration
+	cause error
+}
+
+// Error leaves out Go's own words for a time-out, which would stand where an operator looks for the remedy.
+func (e timedOut) Error() string {
+	cause := e.cause.Error()
+	for _, joint := range []string{"; ", ": "} {
+		cause = strings.TrimSuffix(cause, joint+context.DeadlineExceeded.Error())
+	}
+	return fmt.Sprintf("not done after %v (see --timeout): %s", e.limit, cause)
+}
+
+func (e timedOut) Unwrap() error { return e.cause }

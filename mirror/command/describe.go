@@ -142,6 +142,13 @@ func (c *command) printDescription(statuses []mirror.Status) error {
 		}
 	}
 	c.printNotes(partitionNotes(rows))
+	for _, status := range statuses {
+		if slices.ContainsFunc(status.Partitions, func(p mirror.PartitionStatus) bool {
+			return p.Failure != nil && diverged(p.Failure) && c.topics.match(p.Topic)
+		}) {
+			c.noteLines(c.afterDivergence(status.Mirror))
+		}
+	}
 	return nil
 }
 
@@ -157,7 +164,7 @@ func partitionNotes(rows []describeRow) []note {
 			gaps = append(gaps, r.note(fmt.Sprintf("LOST: the source dropped offsets %v before they were copied", r.Lost)))
 		}
 		if len(r.Stranded) > 0 {
-			gaps = append(gaps, r.note(fmt.Sprintf("only the destination has offsets %v: see --export-stranded", r.Stranded)))
+			gaps = append(gaps, r.note(fmt.Sprintf("only the destination has offsets %v: they are stranded, and --export-stranded saves their records", r.Stranded)))
 		}
 		if r.IdenticalFrom != nil && *r.IdenticalFrom > 0 {
 			gaps = append(gaps, r.note(fmt.Sprintf("offsets are identical from %d on: --translate gives the earlier ones", *r.IdenticalFrom)))

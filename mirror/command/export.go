@@ -74,7 +74,7 @@ func exportStranded(ctx context.Context, c *command) error {
 		return fmt.Errorf("nothing was written to %s: %w", c.argument, err)
 	}
 	if len(rows) == 0 {
-		c.notef("No stranded records are known, so %s is empty. They are found when a host aligns the topics.", c.argument)
+		c.notef("No stranded records are known, so %s is empty. Only a running host finds them, when it compares the two logs.", c.argument)
 	}
 	return printRows(c.output, exportColumns, rows)
 }

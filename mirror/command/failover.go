@@ -31,7 +31,7 @@ func reverse(ctx context.Context, c *command) error {
 	case reversal.Opposite.Hosts == 0:
 		c.notef("No host runs the opposite mirror, so nothing is copied back. Start one with --run --mirror %s, with %s.", c.mirror, c.oppositeFlags())
 	case !c.dryRun:
-		c.notef("The opposite mirror %s is copying the topics back to the old source.", c.mirror)
+		c.notef("Mirror %s now copies the topics in the other direction, from this cluster to the old source.", c.mirror)
 	}
 	return err
 }

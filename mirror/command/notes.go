@@ -79,8 +79,4 @@ func groupBy(notes []note, keyOf func(note) string) (groups [][]note) {
 }
 
 // printNotes writes the folded notes to stderr.
-func (o output) printNotes(notes []note) {
-	for _, line := range fold(notes) {
-		o.notef("%s", line)
-	}
-}
+func (o output) printNotes(notes []note) { o.noteLines(fold(notes)) }

@@ -49,6 +49,12 @@ func (o output) notef(format string, args ...any) {
 	_, _ = fmt.Fprintln(o.stderr, escape(fmt.Sprintf(format, args...)))
 }
 
+func (o output) noteLines(lines []string) {
+	for _, line := range lines {
+		o.notef("%s", line)
+	}
+}
+
 func (o output) printJSON(value any) error {
 	encoded, err := json.Marshal(value)
 	if err != nil {

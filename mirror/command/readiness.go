@@ -36,10 +36,16 @@ func syncFieldsOf(status mirror.Status) syncFields {
 	return fields
 }
 
+func allStopped(status mirror.Status) bool {
+	return len(status.Partitions) > 0 && !slices.ContainsFunc(status.Partitions, func(p mirror.PartitionStatus) bool { return p.State != mirror.Stopped })
+}
+
 // noteReadiness tells how ready the destination is to take over, apart from its records.
 func (c *command) noteReadiness(status mirror.Status) {
-	if status.Hosts == 0 {
-		c.notef("%s: no host runs this mirror", status.Mirror)
+	if status.Hosts == 0 && allStopped(status) {
+		c.notef("%s: no host runs this mirror, and it needs none while its topics are STOPPED", status.Mirror)
+	} else if status.Hosts == 0 {
+		c.notef("%s: no host runs this mirror. To start one: %s", status.Mirror, c.runAHost(status.Mirror))
 	}
 	c.printNotes(append(c.disasterNotes(status), c.topicNotes(status)...))
 	var ages []string

@@ -115,7 +115,7 @@ func (c *command) printReport(report mirror.FailoverReport, opposite *changes, f
 	drained := c.action.name != "stop" && failed == nil
 	var err error
 	if len(report.Topics) > 0 {
-		err = c.printLines(append(summaryOf(report).lines(c.mirror, c.dryRun, drained), "")...)
+		err = c.printLines(append(c.summaryLines(summaryOf(report), drained), "")...)
 	}
 	rows, leftOut := reportRows(report.Topics, c.dryRun)
 	if len(rows) > 0 {
@@ -163,8 +163,10 @@ func lagFindings(topics []mirror.TopicReport, drained bool) []string {
 			} else if total += lag; lag > 0 {
 				behind = append(behind, partitionName(topic, p))
 			}
-			if measured = append(measured, partitionName(topic, p)); oldest.IsZero() || p.SourceEnd.At.Before(oldest) {
-				oldest = p.SourceEnd.At
+			// An idle partition's lag is stored less often than the recovery point, and either vouches for what came before it.
+			accounted := slices.MaxFunc([]time.Time{p.SourceEnd.At, topic.RecoveryPoint}, time.Time.Compare)
+			if measured = append(measured, partitionName(topic, p)); oldest.IsZero() || accounted.Before(oldest) {
+				oldest = accounted
 			}
 		}
 	}
@@ -174,7 +176,7 @@ func lagFindings(topics []mirror.TopicReport, drained bool) []string {
 		lines = append(lines, fmt.Sprintf("NOT COPIED: at least %d offsets, in %s.", total, some(behind)))
 	}
 	if len(measured) > 0 && !drained {
-		lines = append(lines, fmt.Sprintf("MAY BE MISSING: %s: whatever the source took after %s, when the lag was last known.", some(measured), moment(oldest)))
+		lines = append(lines, fmt.Sprintf("MAY BE MISSING: %s: whatever the source took after %s.", some(measured), moment(oldest)))
 	}
 	return lines
 }
@@ -262,6 +264,6 @@ func verdicts(topics []mirror.TopicReport, dryRun bool) []string {
 	return slices.Concat(
 		lineAbout(stopped, "STOPPED: applications may write to %s."),
 		lineAbout(missing, "MISSING TOPIC: the destination does not have %s. Restore or create what applications need before you move them."),
-		lineAbout(others, "NOT STOPPED: do not write to %s yet. Run this again."),
+		lineAbout(others, "NOT STOPPED: do not write to %s yet. Mend what the error names, and run this again."),
 	)
 }

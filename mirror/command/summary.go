@@ -76,8 +76,8 @@ func summaryOf(report mirror.FailoverReport) summary {
 	return s
 }
 
-// lines words the summary. Drained is set if the source is known to have no records beyond the copy.
-func (s summary) lines(name string, dryRun, drained bool) []string {
+// summaryLines words the summary. Drained is set if the source is known to have no records beyond the copy.
+func (c *command) summaryLines(s summary, drained bool) []string {
 	labelled := func(label string, texts ...string) (lines []string) {
 		for _, text := range texts {
 			lines, label = append(lines, fmt.Sprintf("%-16s%s", label, text)), ""
@@ -93,7 +93,7 @@ func (s summary) lines(name string, dryRun, drained bool) []string {
 	}
 	return slices.Concat(
 		safety, labelled("RECOVERY POINT", recoveryText(s.report.RecoveryPoint)), labelled("KNOWN LOST", s.lossText()),
-		labelled("READ AGAIN", s.groupTexts()...), labelled("TRANSACTIONS", s.transactionTexts()...), labelled("NEXT", s.nextSteps(name, dryRun)...),
+		labelled("READ AGAIN", s.groupTexts(drained)...), labelled("TRANSACTIONS", s.transactionTexts()...), labelled("NEXT", c.nextSteps(s, drained)...),
 	)
 }
 
@@ -133,21 +133,25 @@ func (s summary) lossText() string {
 }
 
 // groupTexts has a line for each of the few groups that read most again, and one for the rest.
-func (s summary) groupTexts() (texts []string) {
+func (s summary) groupTexts(drained bool) (texts []string) {
 	const shown = 5
 	if len(s.Groups) == 0 {
-		return []string{"No group has a position in these topics."}
+		return []string{"The mirror has synced no consumer group in these topics."}
+	}
+	// AgainAtMost allows for commits that the mirror never saw, and a safe promotion has seen them all.
+	if drained && s.Safe && !slices.ContainsFunc(s.Groups, func(g jsonGroup) bool { return g.AgainAtLeast > 0 }) {
+		return []string{"Only what a group had read on the source and not committed."}
 	}
 	again := slices.DeleteFunc(slices.Clone(s.Groups), func(g jsonGroup) bool { return g.AgainAtMost == 0 })
 	slices.SortStableFunc(again, func(a, b jsonGroup) int { return cmp.Compare(b.AgainAtMost, a.AgainAtMost) })
 	for _, g := range again[:min(shown, len(again))] {
-		texts = append(texts, fmt.Sprintf("Group %q: %d to %d offsets.", g.Group, g.AgainAtLeast, g.AgainAtMost))
+		texts = append(texts, fmt.Sprintf("Group %q reads between %d and %d offsets a second time.", g.Group, g.AgainAtLeast, g.AgainAtMost))
 	}
 	if len(again) > shown {
 		texts = append(texts, fmt.Sprintf("%d more groups: at most %d offsets each. --json lists them.", len(again)-shown, again[shown].AgainAtMost))
 	}
 	if exact := slices.DeleteFunc(slices.Clone(s.Groups), func(g jsonGroup) bool { return g.AgainAtMost > 0 }); len(exact) > 0 {
-		texts = append(texts, fmt.Sprintf("Nothing: %s.", some(mapped(exact, func(g jsonGroup) string { return strconv.Quote(g.Group) }))))
+		texts = append(texts, fmt.Sprintf("Nothing is read again by %s.", some(mapped(exact, func(g jsonGroup) string { return strconv.Quote(g.Group) }))))
 	}
 	return texts
 }
@@ -171,22 +175,32 @@ func (s summary) transactionTexts() (texts []string) {
 	return texts
 }
 
-func (s summary) nextSteps(name string, dryRun bool) []string {
+// nextSteps gives the remedy for each risk, and then what to do or to run.
+func (c *command) nextSteps(s summary, drained bool) []string {
 	steps := mapped(s.Risks, func(risk mirror.Risk) string { return sentence(risk.Remedy) })
-	stopped := !slices.ContainsFunc(s.report.Topics, func(t mirror.TopicReport) bool { return t.State != mirror.Stopped })
-	switch headroom := s.report.ProposedHeadroom; {
-	case stopped:
-		return append(steps, "Start the applications on this cluster, those of Kafka Streams with no local state.")
-	case !dryRun:
-		return steps
-	case headroom > 0:
-		steps = append(steps, fmt.Sprintf("With the source alive, --promote loses nothing. Without it: --stop --mirror %s --headroom %d", name, headroom))
-		if s.report.PeakRate > 0 {
-			steps = append(steps, fmt.Sprintf("If the source's writers go on unseen, add %d to that headroom for each second.", s.report.PeakRate))
+	switch {
+	case !slices.ContainsFunc(s.report.Topics, func(t mirror.TopicReport) bool { return t.State != mirror.Stopped }):
+		steps = append(steps, "Start the applications on the destination. Those of Kafka Streams need an empty state.dir.",
+			"Keep them from starting on the old source: whatever they write there is stranded.")
+		if !drained {
+			steps = append(steps, fmt.Sprintf("To fail back once it is up, use --run --mirror %s, with %s.", quoted(c.mirror), c.oppositeFlags()))
 		}
 		return steps
+	case !c.dryRun && c.action.name != "status":
+		return steps
+	case drained:
+		return append(steps, "Stop the applications on the source, and run this again without --dry-run.")
 	}
-	return append(steps, "With the source alive, --promote loses nothing. Without it: --stop --mirror "+name)
+	stop := []string{"--stop"}
+	if s.report.ProposedHeadroom > 0 {
+		stop = append(stop, "--headroom", strconv.FormatInt(s.report.ProposedHeadroom, 10))
+	}
+	steps = append(steps, "To move with no loss, while the source is up: "+c.onTopics(c.mirror, c.needingSource("--promote")...),
+		"To fail over, if the source is lost: "+c.onTopics(c.mirror, stop...))
+	if s.report.ProposedHeadroom > 0 && s.report.PeakRate > 0 {
+		steps = append(steps, fmt.Sprintf("If producers can still write to the source, add %d to that headroom for each second that they go on.", s.report.PeakRate))
+	}
+	return steps
 }
 
 // status is a dry run of a stop, of which it prints only the summary.
@@ -195,7 +209,7 @@ func status(ctx context.Context, c *command) error {
 		return admin.Stop(ctx, c.mirror, c.topics.options(mirror.DryRun())...)
 	})
 	if len(report.Topics) == 0 {
-		return cmp.Or(err, errors.New("the mirror has no topics, so there is nothing to fail over"))
+		return cmp.Or(err, errors.New("the mirror has no topics, so there is nothing to fail over. A host adds those that topics.include selects, and --start --topics adds others"))
 	}
 	s := summaryOf(report)
 	if err == nil {
@@ -207,14 +221,14 @@ func status(ctx context.Context, c *command) error {
 			summary
 		}{c.heading(err), s}))
 	}
-	return multierr.Append(err, c.printLines(s.lines(c.mirror, true, false)...))
+	return multierr.Append(err, c.printLines(c.summaryLines(s, false)...))
 }
 
 // objection says why --status ends with exit status 1, if it does. MaxLoss is 0 for no limit.
 func (s summary) objection(maxLoss time.Duration) error {
 	switch point := s.report.RecoveryPoint; {
 	case !s.Safe:
-		return errors.New("a failover now is not safe")
+		return errors.New("a failover now is not safe. --stop works all the same, with the risks that are listed")
 	case maxLoss == 0:
 		return nil
 	case !point.AgeKnown:

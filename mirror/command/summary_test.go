@@ -33,7 +33,7 @@ func TestStatusAnswersInOneScreen(t *testing.T) {
 	p.awaitSafe()
 
 	call := p.done("--status", "--max-loss", "1h").
-		expectOutput("SAFE ", "RECOVERY POINT", "s ago.", "No committed record", `Group "billing": 0 to 3 offsets`, "--stop --mirror dr --headroom")
+		expectOutput("SAFE ", "RECOVERY POINT", "s ago.", "No committed record", `Group "billing" reads between 0 and 3 offsets`, "--mirror dr --stop --headroom")
 	if lines := strings.Count(call.stdout.String(), "\n"); lines > 8 {
 		t.Errorf("it takes %d lines:\n%s", lines, &call.stdout)
 	}
@@ -67,7 +67,7 @@ func TestTheSummaryComesFirstAndTheTableHasOnlyWhatIsNotInOrder(t *testing.T) {
 	rest := strings.Join(strings.Fields(printed.String()), " ")
 	for _, want := range []string{
 		"NOT SAFE It is torn.", "RECOVERY POINT None is known.", "KNOWN LOST 10 committed offsets, in orders-7. 9 offsets lie in or behind open transactions.",
-		`READ AGAIN Group "g7": 7 to 14 offsets.`, "2 more groups: at most 4 offsets each.", `Nothing: "g0".`, "TRANSACTIONS MAY BE TORN in orders.", "NEXT Reconcile.",
+		`READ AGAIN Group "g7" reads between 7 and 14 offsets a second time.`, "2 more groups: at most 4 offsets each.", `Nothing is read again by "g0".`, "TRANSACTIONS MAY BE TORN in orders.", "NEXT Reconcile.",
 		"LAG-AGE orders 7 STOPPED 10 25 15", "49 partitions are in order", "NOT COPIED: at least 10 offsets, in orders-7.", "AHEAD: group g1: it has not waited",
 	} {
 		var found bool

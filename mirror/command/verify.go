@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
+	"strings"
 
 	"github.com/clustermirror/clustermirror/mirror"
 )
@@ -90,7 +92,7 @@ func verify(ctx context.Context, c *command) error {
 		c.printNotes(notes)
 	}
 	if !verification.OK() {
-		return fmt.Errorf("%d of %d partitions did not pass", failed, len(rows))
+		return fmt.Errorf("%d of %d partitions did not pass. To see their state: %s", failed, len(rows), c.onTopics(c.mirror, "--describe"))
 	}
 	return nil
 }
@@ -106,8 +108,16 @@ func explain(p mirror.PartitionVerification) (notes []note) {
 	case p.Err != nil:
 		add(p.Err.Error(), errors.As(p.Err, new(*mirror.Failure)))
 	case p.OK() && n.Total() > 0:
-		add(fmt.Sprintf("not compared: %d trimmed on one side, %d lost, %d compacted on one side, %d beyond the offset map, %d stranded, %d before start.position",
-			n.Trimmed, n.Lost, n.Compacted, n.Unmapped, n.Stranded, n.LeftOut), false)
+		counted := func(count int64, reason string) []string {
+			if count == 0 {
+				return nil
+			}
+			return []string{fmt.Sprint(count, " ", reason)}
+		}
+		add("not compared: "+strings.Join(slices.Concat(
+			counted(n.Trimmed, "trimmed on one side"), counted(n.Lost, "lost"), counted(n.Compacted, "compacted on one side"),
+			counted(n.Unmapped, "beyond the offset map"), counted(n.Stranded, "stranded"), counted(n.LeftOut, "before start.position"),
+		), ", "), false)
 	}
 	return notes
 }

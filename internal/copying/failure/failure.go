@@ -20,8 +20,8 @@ import (
 
 const (
 	recopy    = "run --recover to copy it again"
-	reconcile = "export the stranded records with --export-stranded, then run --recover --policy append, which keeps them, " +
-		"or --policy rebuild only if the source still has every other record that you need"
+	reconcile = "save the stranded records with --export-stranded. Then run --recover with --policy append, which keeps them and copies on, " +
+		"or with --policy rebuild, which deletes the destination's topic and copies it again, only if the source still has every other record that you need"
 	goesOn = "; copying then goes on by itself"
 )
 
@@ -38,7 +38,7 @@ func at(tp lifecycle.TopicPartition, offset int64, cause lifecycle.Cause, detail
 func ForeignWrite(tp lifecycle.TopicPartition, offsets lifecycle.Range) *lifecycle.Failure {
 	return at(tp, offsets.From, lifecycle.ErrForeignWrite,
 		fmt.Sprintf("another producer wrote to the destination within offsets %s", offsets),
-		"stop that producer, "+reconcile)
+		"stop that producer, and "+reconcile)
 }
 
 // Diverged is for logs that disagree at a source offset.
@@ -60,13 +60,17 @@ func Truncated(tp lifecycle.TopicPartition, copied lifecycle.Range, sourceEnd in
 
 // Stranded is for a destination that has used offsets beyond the last mirrored position.
 func Stranded(tp lifecycle.TopicPartition, taken lifecycle.Range, records int64, delta lifecycle.Range, shifts bool) *lifecycle.Failure {
-	detail := fmt.Sprintf("the destination has %d stranded records in offsets %s, which the source does not have; the source's own new offsets are %s", records, taken, delta)
+	noun := "records"
+	if records == 1 {
+		noun = "record"
+	}
+	detail := fmt.Sprintf("the destination has %d stranded %s in offsets %s, which the source does not have; the source's own new offsets are %s", records, noun, taken, delta)
 	if records == 0 {
 		detail = fmt.Sprintf("the destination has used offsets %s for markers, aborted records or holes; the source's own new offsets are %s", taken, delta)
 	}
-	effect := " (append shifts new records to higher offsets)"
+	effect := ". With append, the source's new records get higher offsets than they have there"
 	if !shifts {
-		effect = " (append shifts no record)"
+		effect = ". With append, offsets stay identical"
 	}
 	return at(tp, taken.From, lifecycle.ErrDiverged, detail, reconcile+effect)
 }

@@ -1,0 +1,103 @@
+package command
+
+import (
+	"cmp"
+	"errors"
+	"net"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/clustermirror/clustermirror/mirror"
+)
+
+// This file tells an operator what to run next, as a whole command that can be pasted.
+
+var plainWord = regexp.MustCompile(`^[\w./:,=@+-]+$`)
+
+// quoted makes a text one word for a shell.
+func quoted(text string) string {
+	if plainWord.MatchString(text) {
+		return text
+	}
+	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
+}
+
+// flagWith gives a flag with its value, or nothing if it has none.
+func flagWith(name, value string) []string {
+	if value == "" {
+		return nil
+	}
+	return []string{"--" + name, quoted(value)}
+}
+
+// onDestination gives a command for this call's destination and store. A store's URL may hold a password, so it is not repeated.
+func (c *command) onDestination(words ...string) string {
+	var store string
+	if store = string(c.stores.own); store != "" && c.stores.own != topicStore {
+		store = "URL"
+	}
+	return strings.Join(slices.Concat(
+		[]string{"kafka-mirrors"}, flagWith("bootstrap-server", c.bootstrapServer), flagWith("command-config", c.commandConfig),
+		flagWith("mm2-config", c.mm2Config), flagWith("flow", c.flowName), flagWith("store", store), words,
+	), " ")
+}
+
+// onMirror is onDestination for a whole mirror.
+func (c *command) onMirror(name string, words ...string) string {
+	return c.onDestination(append(flagWith("mirror", name), words...)...)
+}
+
+// onTopics is onMirror with this call's --topics, so that a pasted command takes no more topics than this one did.
+func (c *command) onTopics(name string, words ...string) string {
+	for _, expression := range c.topics.expressions {
+		words = append(words, flagWith("topics", expression)...)
+	}
+	return c.onMirror(name, words...)
+}
+
+// needingSource adds the flag that names the source to an action.
+func (c *command) needingSource(action string) []string {
+	if c.mm2Config != "" {
+		return []string{action}
+	}
+	return append([]string{action}, flagWith("mirror-config", cmp.Or(c.mirrorConfig, "FILE"))...)
+}
+
+func (c *command) runAHost(name string) string { return c.onMirror(name, c.needingSource("--run")...) }
+
+// afterDivergence leaves the policy to the operator, since one of the two deletes a topic.
+func (c *command) afterDivergence(name string) []string {
+	return []string{
+		"To save the stranded records: " + c.onTopics(name, "--export-stranded", "stranded.jsonl"),
+		"Then, with append or rebuild as the POLICY: " + c.onTopics(name, "--recover", "--policy", "POLICY"),
+	}
+}
+
+func diverged(err error) bool {
+	return errors.Is(err, mirror.ErrDiverged) || errors.Is(err, mirror.ErrForeignWrite)
+}
+
+// afterError gives the lines that follow an error. The library's errors say what is wrong, but cannot know this call's flags.
+func (c *command) afterError(err error) []string {
+	transition, illegal := errors.AsType[*mirror.TransitionError](err)
+	_, unreachable := errors.AsType[*net.OpError](err)
+	switch {
+	case errors.Is(err, mirror.ErrUnknownMirror):
+		return []string{"To list the mirrors into this cluster: " + c.onDestination("--list")}
+	case errors.Is(err, mirror.ErrUnknownTopic) && c.action.name != "start":
+		return []string{"To list the mirror's topics: " + c.onMirror(c.mirror, "--describe")}
+	case diverged(err):
+		return c.afterDivergence(c.mirror)
+	case illegal && c.action.name == "delete":
+		return []string{"A stop ends the copy, and makes the topics writable. If you mean that: " + c.onTopics(c.mirror, "--stop")}
+	case illegal:
+		first := map[mirror.State]string{mirror.Pausing: "--resume", mirror.Paused: "--resume", mirror.Stopping: "--stop", mirror.Stopped: "--start"}[transition.State]
+		if first != "" {
+			return []string{"To do that: " + c.onMirror(c.mirror, first, "--topics", quoted(regexp.QuoteMeta(transition.Topic)))}
+		}
+	case unreachable && c.bootstrapServer != "" && !slices.Contains(c.action.needs, "mirror-config"):
+		return []string{"--bootstrap-server must name the destination, the cluster that has the copies. In a disaster that is the one that is still up."}
+	}
+	return nil
+}
