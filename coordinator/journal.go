@@ -2,13 +2,12 @@ package coordinator
 
 import (
 	"crypto/rand"
-	"slices"
 	"strconv"
 	"strings"
 )
 
-// journalLength is how many writes a cursor is sure to outlast.
-const journalLength = 1 << 15
+// shortestJournal is how many writes a cursor is sure to outlast.
+const shortestJournal = 1 << 10
 
 // journal remembers which keys a built-in store has changed of late. A cursor is its ID and a count of changes.
 type journal struct {
@@ -21,11 +20,13 @@ type journal struct {
 
 func newJournal() journal { return journal{id: rand.Text() + "/"} }
 
-func (j *journal) note(key string) {
-	if len(j.keys) == 2*journalLength {
-		j.keys, j.forgotten = slices.Delete(j.keys, 0, journalLength), j.forgotten+journalLength
-	}
+// note keeps as many changes as the store has keys. A reader that is further behind does no more work if it lists them all.
+func (j *journal) note(key string, storedKeys int) {
 	j.keys = append(j.keys, key)
+	if excess := len(j.keys) - max(shortestJournal, storedKeys); excess > 0 {
+		clear(j.keys[:excess])
+		j.keys, j.forgotten = j.keys[excess:], j.forgotten+excess
+	}
 }
 
 func (j *journal) cursor() Cursor { return Cursor(j.id + strconv.Itoa(j.forgotten+len(j.keys))) }

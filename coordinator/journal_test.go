@@ -2,6 +2,7 @@ package coordinator
 
 import (
 	"errors"
+	"strconv"
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kadm"
@@ -11,19 +12,33 @@ func TestAJournalLosesOnlyOldAndForeignCursors(t *testing.T) {
 	j, other := newJournal(), newJournal()
 	oldest := j.cursor()
 	var recent Cursor
-	for i := range 2*journalLength + 1 {
-		if i == journalLength {
+	for i := range 2 * shortestJournal {
+		if i == shortestJournal {
 			recent = j.cursor()
 		}
-		j.note("k")
+		j.note("k", 1)
 	}
 	deleted := func(string) Entry { return Entry{} }
-	if changes, err := j.changes("", recent, deleted); err != nil || len(changes.Deleted) != 1 || len(j.keys) > 2*journalLength {
+	if changes, err := j.changes("", recent, deleted); err != nil || len(changes.Deleted) != 1 || len(j.keys) > shortestJournal {
 		t.Errorf("a recent cursor gives %v, %v, and %d keys are kept", changes, err, len(j.keys))
 	}
 	for _, cursor := range []Cursor{oldest, other.cursor(), j.cursor() + "0", "7"} {
 		if _, err := j.changes("", cursor, deleted); !errors.Is(err, ErrCursorLost) {
 			t.Errorf("cursor %q: %v, want it lost", cursor, err)
+		}
+	}
+}
+
+// A host writes the same few keys all day, and its memory must not grow with that.
+func TestAJournalGrowsWithTheKeysAndNotWithTheWrites(t *testing.T) {
+	for keys, want := range map[int]int{10: 1024, 3000: 3000} {
+		v := newTopicView(0)
+		for i := range 10_000 {
+			attempt := topicAttempt{key: strconv.Itoa(i % keys), generation: int64(i + 1), version: 1, try: 1}
+			v.apply(int64(i), attempt.recordKey(), encodeTopicValue(attempt.key, nil))
+		}
+		if got := len(v.journal.keys); got != want {
+			t.Errorf("with %d keys the journal holds %d changes, want %d", keys, got, want)
 		}
 	}
 }

@@ -104,7 +104,7 @@ func (s *MemoryStore) Swap(ctx context.Context, key string, expected Version, va
 	}
 	s.lastVersion++
 	s.entries[key] = Entry{Key: key, Value: bytes.Clone(value), Version: s.lastVersion}
-	s.journal.note(key)
+	s.journal.note(key, len(s.entries))
 	return s.lastVersion, nil
 }
 
@@ -119,6 +119,6 @@ func (s *MemoryStore) Delete(ctx context.Context, key string, expected Version) 
 		return ErrConflict
 	}
 	delete(s.entries, key)
-	s.journal.note(key)
+	s.journal.note(key, len(s.entries))
 	return nil
 }

@@ -85,7 +85,7 @@ func (v *topicView) apply(offset int64, recordKey string, recordValue []byte) {
 			delete(v.winners, attempt.key)
 			delete(v.purgeable, attempt.key)
 			v.sorted = nil
-			v.journal.note(attempt.key)
+			v.journal.note(attempt.key, len(v.winners))
 		}
 		return
 	}
@@ -110,7 +110,7 @@ func (v *topicView) contest(record topicRecord) {
 	if v.winners[record.key] = record; !exists {
 		v.sorted = nil
 	}
-	v.journal.note(record.key)
+	v.journal.note(record.key, len(v.winners))
 	if delete(v.purgeable, record.key); record.deleted && statetopic.Disposable(record.key) {
 		v.purgeable[record.key] = v.next - 1
 	}
