@@ -45,8 +45,9 @@ func (s *Shaper) finish(codec batch.Codec, rules Rules) batch.Batch {
 	if codec == batch.None {
 		defer s.builder.Use(slices.Grow((*buffer)[:0], s.builder.Size()))
 		*buffer = s.builder.Take()
-	} else if *buffer = s.builder.Finish(*buffer, codec); len(*buffer) > rules.MaxBatchBytes {
+	} else if *buffer = s.builder.Finish(*buffer, codec); len(*buffer) > rules.MaxBatchBytes && rules.MaxBatchBytes > batch.HeaderSize {
 		// Only a lone record can be over the limit. It is sent all the same, since the broker may accept it.
+		// A limit that no batch can meet only asks for a lone record, and is not worth the memory of another codec.
 		*buffer = s.builder.Finish(*buffer, strongest(codec))
 	}
 	return *buffer

@@ -176,3 +176,15 @@ func TestFillerKeepsToTheGapAndTheSizeLimit(t *testing.T) {
 		}
 	}
 }
+
+// After filler, a stream asks for one record by a limit of one byte.
+func TestOnlyALimitThatCanBeMetChangesTheCodec(t *testing.T) {
+	log := fetched(batchtest.Encode(batchtest.Spec{Magic: 2, Codec: batch.Snappy, Records: []batchtest.Record{{Value: make([]byte, 10_000)}}}))
+	for limit, want := range map[int]batch.Codec{1: batch.Snappy, 200: batch.Gzip} {
+		spans, _ := Scan(0, log)
+		write, err := NewShaper(new(Shared)).Next(spans, Cursor{}, Rules{MaxBatchBytes: limit})
+		if err != nil || write.Batch.Codec() != want {
+			t.Errorf("a limit of %d bytes gives %v, %v, want %v", limit, write.Batch.Codec(), err, want)
+		}
+	}
+}
