@@ -23,17 +23,25 @@ type portClaims []net.PacketConn
 func (p *portClaims) claim() (addr string, err error) {
 	for range 100 {
 		addr = fmt.Sprintf("127.0.0.1:%d", lowestPort+rand.IntN(highestPort-lowestPort))
-		var claim net.PacketConn
-		if claim, err = net.ListenPacket("udp", addr); err != nil {
-			continue
-		}
-		*p = append(*p, claim)
-		var probe net.Listener
-		if probe, err = net.Listen("tcp", addr); err == nil {
-			return addr, probe.Close()
+		if err = p.hold(addr); err == nil {
+			return addr, nil
 		}
 	}
 	return "", fmt.Errorf("find a free port: %w", err)
+}
+
+// hold claims one address, and fails if it is not free.
+func (p *portClaims) hold(addr string) error {
+	claim, err := net.ListenPacket("udp", addr)
+	if err != nil {
+		return err
+	}
+	*p = append(*p, claim)
+	probe, err := net.Listen("tcp", addr)
+	if err != nil {
+		return err
+	}
+	return probe.Close()
 }
 
 func (p portClaims) release() (err error) {
