@@ -11,7 +11,7 @@ import (
 	"time"
 )
 
-var rewrite = flag.Bool("rewrite", false, "write the real output into the pages, where it differs from theirs")
+var rewrite = flag.Bool("rewrite", false, "write the real output into each page that is out of date")
 
 func TestTheTutorial(t *testing.T) {
 	t.Parallel()
@@ -38,7 +38,9 @@ func (s *shell) play(page string) {
 	if len(steps) == 0 {
 		s.t.Fatalf("%s has no commands", page)
 	}
-	moved := 0
+	// A page is rewritten whole or not at all, so that all of its times come from one run.
+	var rewritten []string
+	done, differs := 0, false
 	for _, step := range steps {
 		s.t.Logf("%s:%d: %s", page, step.first, step.command)
 		if step.unseen {
@@ -47,21 +49,18 @@ func (s *shell) play(page string) {
 			}
 			continue
 		}
-		shown := strings.Join(lines[step.first+moved:step.end+moved], "\n")
+		shown := strings.Join(lines[step.first:step.end], "\n")
 		output := s.runFor(step.command, shown)
-		if masked(output) == masked(shown) {
-			continue
-		}
-		if !*rewrite {
+		if differs = differs || masked(output) != masked(shown); differs && !*rewrite {
 			s.t.Fatalf("it prints:\n%s\nThe page shows:\n%s\nIf the page is out of date, run this test with -rewrite.", output, shown)
 		}
-		var printed []string
+		rewritten, done = append(rewritten, lines[done:step.first]...), step.end
 		for line := range strings.Lines(output) {
-			printed = append(printed, strings.TrimRight(line, " \n"))
+			rewritten = append(rewritten, strings.TrimRight(line, " \n"))
 		}
-		lines = slices.Replace(lines, step.first+moved, step.end+moved, printed...)
-		moved += len(printed) - (step.end - step.first)
-		if err := os.WriteFile(path, []byte(strings.Join(lines, "\n")), 0o644); err != nil {
+	}
+	if differs {
+		if err := os.WriteFile(path, []byte(strings.Join(slices.Concat(rewritten, lines[done:]), "\n")), 0o644); err != nil {
 			s.t.Fatal(err)
 		}
 	}

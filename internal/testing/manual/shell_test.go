@@ -45,7 +45,9 @@ func must[T any](value T, err error) func(*testing.T) T {
 // newShell takes the addresses by which the pages know the two clusters.
 func newShell(t *testing.T, addresses ...string) *shell {
 	desk := kafkatest.NewDesk(t)
-	toPage := []string{must(user.Current())(t).Username + "@" + must(os.Hostname())(t), "user@machine"}
+	// The name that stands in for the history's actor is padded, to keep the table's columns in line.
+	actor := must(user.Current())(t).Username + "@" + must(os.Hostname())(t)
+	toPage := []string{actor, fmt.Sprintf("%-*s", len(actor), "ops@pc")}
 	var toReal []string
 	for _, shown := range addresses {
 		free := must(desk.Addr())(t)
