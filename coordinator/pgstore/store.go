@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"strings"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
@@ -39,11 +40,11 @@ var _ coordinator.Store = (*Store)(nil)
 // Open connects, and creates the table if it is missing. It takes any URL or connection string that pgx does, and
 // reads PGPASSWORD and the like. Call [Store.Close] when done.
 func Open(ctx context.Context, url string) (*Store, error) {
-	pool, err := pgxpool.New(ctx, url)
-	if malformed, is := errors.AsType[*pgconn.ParseConfigError](err); is {
-		// pgx quotes the text, and does not find every password in it.
-		malformed.ConnString = "the store's URL"
+	config, err := parse(url)
+	if err != nil {
+		return nil, err
 	}
+	pool, err := pgxpool.NewWithConfig(ctx, config)
 	if err != nil {
 		return nil, err
 	}
@@ -59,6 +60,19 @@ func Open(ctx context.Context, url string) (*Store, error) {
 		return nil, fmt.Errorf("opening the table of changes: %w", err)
 	}
 	return &Store{pool: pool, notesChanges: err == nil}, nil
+}
+
+func parse(url string) (*pgxpool.Config, error) {
+	config, err := pgxpool.ParseConfig(url)
+	if malformed, is := errors.AsType[*pgconn.ParseConfigError](err); is {
+		// pgx quotes the text, and does not find every password in it.
+		malformed.ConnString = "the store's URL"
+		// An error of syntax also quotes the part that is wrong, which is often a password with a special character.
+		if strings.Contains(malformed.Error(), "failed to parse as") {
+			return nil, errors.New("the store's URL is malformed: percent-encode any special character of its login, or quote the value in a connection string")
+		}
+	}
+	return config, err
 }
 
 // Close waits for the calls that are under way.
