@@ -10,6 +10,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/clustermirror/clustermirror/internal/plumbing/pattern"
 )
 
 // reference is ${PROVIDER:NAME} or ${PROVIDER:PATH:NAME}.
@@ -86,7 +88,7 @@ func (p provider) variable(path, name string) (string, error) {
 		return "", errors.New("must have the form ${env:NAME}, with no path and no default")
 	}
 	if p.allowedNames != "" {
-		if allowed, err := regexp.MatchString("^(?:"+p.allowedNames+")$", name); err != nil || !allowed {
+		if allowed, err := pattern.Compile([]string{p.allowedNames}); err != nil || !allowed.Match(name) {
 			return "", errors.New("names a variable that the provider's allowlist.pattern does not match")
 		}
 	}

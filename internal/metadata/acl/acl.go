@@ -6,6 +6,7 @@
 package acl
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"regexp"
@@ -13,6 +14,7 @@ import (
 	"strings"
 
 	"github.com/clustermirror/clustermirror/internal/plumbing/lists"
+	"github.com/clustermirror/clustermirror/internal/plumbing/pattern"
 	"github.com/clustermirror/clustermirror/internal/state/ledger"
 )
 
@@ -144,14 +146,14 @@ func parseRule(text string) (rule, error) {
 		case isWord:
 			field = "(?i)" + plain(field)
 		}
-		expression, err := regexp.Compile(`^(?s:` + field + `)$`)
+		expression, err := pattern.Compile([]string{field})
 		if err != nil {
-			return rule{}, fmt.Errorf("rule %q: field %d is not an RE2 expression: %w", text, i+1, err)
+			return rule{}, fmt.Errorf("rule %q: field %d is not an RE2 expression: %w", text, i+1, errors.Unwrap(err))
 		}
-		if isWord && !slices.ContainsFunc(words, func(word string) bool { return expression.MatchString(plain(word)) }) {
+		if isWord && !slices.ContainsFunc(words, func(word string) bool { return expression.Match(plain(word)) }) {
 			return rule{}, fmt.Errorf("rule %q: field %d of type;nameRegex;operation;permission;principal must be one of %s", text, i+1, strings.Join(words, ", "))
 		}
-		parsed.fields = append(parsed.fields, expression)
+		parsed.fields = append(parsed.fields, expression...)
 	}
 	return parsed, nil
 }
