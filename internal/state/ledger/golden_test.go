@@ -78,12 +78,14 @@ func TestEachFormatIsWrittenAndOpenedAsRecorded(t *testing.T) {
 	}
 }
 
+// line is one line of a golden file.
+type line struct {
+	Key   string          `json:"key"`
+	Value json.RawMessage `json:"value"`
+}
+
 func holdToGoldenFile(t *testing.T, format int) {
 	path := fmt.Sprintf("testdata/format-%d.jsonl", format)
-	type line struct {
-		Key   string          `json:"key"`
-		Value json.RawMessage `json:"value"`
-	}
 	recorded, _ := os.ReadFile(path)
 	written, golden := coordinator.NewMemoryStore(), coordinator.NewMemoryStore()
 	for text := range bytes.Lines(recorded) {

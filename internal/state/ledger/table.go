@@ -56,6 +56,9 @@ func decode[T any](entry coordinator.Entry) Row[T] {
 		err = errors.New("it has no format version")
 	default:
 		err = json.Unmarshal(outer.Data, &row.Value)
+		if record, checks := any(&row.Value).(interface{ damage() error }); checks && err == nil {
+			err = record.damage()
+		}
 	}
 	if err != nil {
 		return Row[T]{Version: entry.Version, Err: fmt.Errorf("%w: %s is damaged (%w): restore it from a backup",

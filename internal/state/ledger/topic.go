@@ -2,6 +2,7 @@ package ledger
 
 import (
 	"errors"
+	"fmt"
 	"slices"
 	"time"
 
@@ -280,4 +281,14 @@ type PendingChange struct {
 	Since time.Time `json:"since"`
 	// Machine names the machine whose clock gave Since.
 	Machine string `json:"machine,omitempty"`
+}
+
+// mostPartitions is far more than a topic can have. Readers make lists by the stored count, so a damaged one must not reach them.
+const mostPartitions = 1 << 20
+
+func (t Topic) damage() error {
+	if t.Partitions > mostPartitions {
+		return fmt.Errorf("it counts %d partitions", t.Partitions)
+	}
+	return nil
 }
