@@ -2,7 +2,6 @@ package credentials
 
 import (
 	"errors"
-	"strings"
 	"testing"
 	"unicode/utf8"
 )
@@ -50,13 +49,12 @@ func FuzzParseJAAS(f *testing.F) {
 	for _, text := range brokenJAAS {
 		f.Add(text)
 	}
-	quote := strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`, "\r", `\r`).Replace
 	f.Fuzz(func(t *testing.T, text string) {
 		// Both errors are constants, so neither quotes the text.
 		if _, err := parseJAAS(text); err != nil && !errors.Is(err, errJAAS) && !errors.Is(err, errSecondModule) {
 			t.Errorf("unexpected error %v", err)
 		}
-		entry, err := parseJAAS(`M required password="` + quote(text) + `" user=x;`)
+		entry, err := parseJAAS(`M required password="` + quoteJAAS(text) + `" user=x;`)
 		if utf8.ValidString(text) && (err != nil || entry.options["password"] != text || len(entry.options) != 2) {
 			t.Errorf("as a password, %q comes back as %+v, %v", text, entry, err)
 		}
