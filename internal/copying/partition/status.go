@@ -29,6 +29,8 @@ type offsets struct {
 	wholeAsOf time.Time
 	// filling lasts through the alignments between the strides of a fill.
 	filling bool
+	// packsFrom is where a packed history begins, while filler is written below it. Position then counts that filler, and no source offsets.
+	packsFrom *int64
 }
 
 func (o *offsets) aligned(cursor route.Cursor, sourceEnd int64, began time.Time) {
@@ -98,7 +100,9 @@ func (m *Machine) Progress(activity Activity, now time.Time) lifecycle.Progress 
 		Source: Aged(o.source, now), Destination: Aged(o.destination, now), Position: o.position, Undecided: o.undecided,
 		RetryAttempt: h.attempts, Failure: h.failure,
 	}
-	progress.SetFault(h.fault)
+	if progress.SetFault(h.fault); o.packsFrom != nil {
+		progress.Position = min(o.position, *o.packsFrom)
+	}
 	if m.Behind() {
 		progress.WholeAsOf = o.wholeAsOf
 	}

@@ -86,6 +86,17 @@ func TestTheLagIsKnownOnlyWhileBothEndsAreRead(t *testing.T) {
 	}
 }
 
+func TestFillerBelowAPackedHistoryDoesNotCountAsCopied(t *testing.T) {
+	packed := fillTo(1)
+	packed.SourceEnd = 50
+	packed.Appender.Record.BeginPacking(lifecycle.Range{To: 50}, 1)
+	s := start(t).open(packed).send()
+	if got := s.on(s.ack(0)).Progress(Activity{Quota: noQuota}, s.clock); got.Position != 0 || got.Destination.Offset != 1 {
+		t.Errorf("with one record of filler the position is %d, and the destination ends at %d", got.Position, got.Destination.Offset)
+	}
+	s.streaming().says("lag 0")
+}
+
 func TestWholeAsOfFollowsTheEndsThatTheCopyHasPassed(t *testing.T) {
 	at := func(second int64) time.Time { return time.Unix(second, 0) }
 	var o offsets

@@ -43,6 +43,9 @@ func (m *Machine) aligned(e Aligned) {
 	e.Appender.SetTarget(m.notes.tombstoneTarget)
 	m.offsets.aligned(cursor, e.SourceEnd, m.state.(aligning).began)
 	m.health.recovering, m.offsets.filling = false, leadIn.Kind == route.Trimmed
+	if m.offsets.packsFrom = nil; m.offsets.filling && e.Appender.Record.Packing.Horizon > 0 {
+		m.offsets.packsFrom = new(e.Appender.Record.Origin)
+	}
 	m.do(OpenStream{ID: s.id})
 
 	if leadIn.To > leadIn.From {
