@@ -29,6 +29,8 @@ type commitHold struct {
 	backed recovery.Sample[heldCommits]
 	// uncovered says that a topic was left out when that sample was reached, so that a later one must cover it.
 	uncovered bool
+	// unreached lists the topics whose copies fell short of that sample when they were last looked at.
+	unreached []string
 	topics    []string
 	stored    ledger.Listed[ledger.ReachPage]
 	// inStepAt is the start of the latest round whose commits have all been released.
@@ -49,10 +51,10 @@ func (h *commitHold) release(ctx context.Context, round Round, state ledger.Snap
 	release groups.Release, err error,
 ) {
 	h.take(read, round.Topics)
-	if len(h.latest) > 0 && (h.backed.Round < h.changed || h.uncovered) || len(h.orphans) > 0 {
+	if len(h.latest) > 0 && (h.backed.Round < h.changed || h.uncovered || len(h.unreached) > 0) || len(h.orphans) > 0 {
 		release.WaitsFor, err = h.advance(ctx, round, state, began)
 	}
-	release.Backed = h.backed.Waiting.commits
+	release.Backed, release.Unreached = h.backed.Waiting.commits, h.unreached
 	for _, sample := range h.watch.Samples {
 		overdue := time.Since(sample.At) >= h.limit
 		if overdue {
@@ -104,6 +106,7 @@ func (h *commitHold) advance(ctx context.Context, round Round, state ledger.Snap
 		h.backed, h.uncovered = h.watch.Samples[i], len(reaches) < len(copies)
 		h.watch.DropBefore(reached)
 	}
+	h.unreached = lists.Keys(copies, func(_ string, c recovery.Copy) bool { return c.Reached.Round < h.backed.Round })
 	waiting := slices.DeleteFunc(slices.Clone(h.watch.Samples), func(s recovery.Sample[heldCommits]) bool { return s.Round <= h.backed.Round })
 	if len(waiting) > 2 && time.Since(waiting[0].At) >= min(h.limit, longWait) {
 		waitsFor = slowest

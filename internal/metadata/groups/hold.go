@@ -65,6 +65,8 @@ func (c Commits) Rewound(next Commits) []string {
 type Release struct {
 	// Backed holds the latest commits whose outputs are copied, and Overdue the latest that have waited for groups.hold.max.ms.
 	Backed, Overdue Commits
+	// Unreached lists the topics that Backed has not waited for, such as one in its first copy. A commit in one can lie beyond its copy.
+	Unreached []string
 	// WaitsFor names a topic that has held the others up for long, if one has.
 	WaitsFor string
 }

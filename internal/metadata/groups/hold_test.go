@@ -69,6 +69,19 @@ func TestACommitWaitsForItsOutputs(t *testing.T) {
 	}
 }
 
+func TestAGroupThatWaitsAtTheEndOfAFirstCopyIsNotInStep(t *testing.T) {
+	// The copy ends at 100.
+	for offset, named := range map[int64]bool{50: false, 900: true} {
+		view := viewOf()
+		view.Source.Positions["g"] = at(first, offset)
+		view.Backed, view.Unreached = Commits{"g": at(first, offset).Commits}, []string{"t"}
+		plan := view.Plan("g")
+		if reason, _ := plan.Outcome(); plan.Commits[first].Offset != min(offset, 100) || (reason != "") != named {
+			t.Errorf("a commit of %d gives %v, and the reason %q", offset, plan.Commits, reason)
+		}
+	}
+}
+
 func TestCommitsOfARound(t *testing.T) {
 	topics := []string{"t"}
 	before, _ := Commits{}.Next(map[string]Positions{"g": at(first, 5), "h": at(first, 5)}, topics)

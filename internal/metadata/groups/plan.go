@@ -228,6 +228,10 @@ func (p *Plan) follow(tp lifecycle.TopicPartition, latest Commit, have Positions
 	if p.view.Refined[SourceOffset{tp, source.Offset}].Ahead {
 		target.Offset = end.Offset
 	}
+	if target.Offset == end.Offset && slices.Contains(p.view.Unreached, tp.Topic) {
+		// The sync's time would otherwise vouch for a commit that has not followed.
+		p.hold(fmt.Sprintf("at the end of the copy of topic %s, which has yet to catch up: on the source it may have read further", tp.Topic))
+	}
 	if !exact {
 		p.hold(fmt.Sprintf("not exact in topic %s: the logs no longer show the gaps before its offset, and it would read some records again", tp.Topic))
 	}
