@@ -47,6 +47,8 @@ type cutMember struct {
 	task partition.Task
 	// machine is the latest that the partition has had. It needs env.mu.
 	machine *partition.Machine
+	// guesses is how many that machine had made when the cut began.
+	guesses int
 	// written is the source offset up to which the destination has acknowledged the copy.
 	written int64
 	// told is the count of the news that the machine last got of the source.
@@ -110,7 +112,7 @@ func (c *cutter) takeOver(members []lifecycle.TopicPartition) error {
 		}
 		c.set.cutting = true
 		a.stream.leaveReader()
-		c.members = append(c.members, &cutMember{task: a.task, machine: a.machine, written: a.machine.Position(), seenAt: time.Now()})
+		c.members = append(c.members, &cutMember{task: a.task, machine: a.machine, guesses: a.machine.Guesses(), written: a.machine.Position(), seenAt: time.Now()})
 		c.reader.follow(a.stream.logs.Source, a.machine.Position())
 	}
 	return nil
@@ -188,8 +190,11 @@ func (c *cutter) visit(now time.Time) (meals []meal, released bool, _ error) {
 		if a != nil {
 			present, releasing, m.seenAt = present+1, releasing || a.machine.Releasing(), now
 			if a.machine != m.machine && a.stream != nil {
-				m.task, m.machine = a.task, a.machine
+				m.task, m.machine, m.guesses = a.task, a.machine, 0
 			}
+		}
+		if m.machine.Guesses() > m.guesses {
+			return nil, false, fmt.Errorf("the source has dropped the last records that were copied to partition %s, so the cut must be read anew", tp)
 		}
 		if m.written = m.machine.Position(); a == nil {
 			continue

@@ -1,6 +1,9 @@
 package mirror_test
 
 import (
+	"fmt"
+	"slices"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -8,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/clustermirror/clustermirror/coordinator"
+	"github.com/clustermirror/clustermirror/internal/plumbing/lists"
 	"github.com/clustermirror/clustermirror/internal/testing/brokermodel"
 	"github.com/clustermirror/clustermirror/internal/testing/mirrortest"
 	"github.com/clustermirror/clustermirror/mirror"
@@ -111,6 +115,45 @@ func TestATopicOfTheSetThatCannotBeCreatedKeepsItFromBeingWhole(t *testing.T) {
 		settle()
 		if before, after := m.Status().Transactions, r.stop().Transactions; before.Whole || after.Whole {
 			t.Errorf("the transactions are %+v, and beforehand %+v", after, before)
+		}
+	})
+}
+
+// The alignment finds no partner for the last two records, and guesses a position that is one too low. The source
+// no longer has a record there, but the cut's memory does.
+func TestACutDoesNotRepeatRecordsThatTheSourceHasCompactedAway(t *testing.T) {
+	onAtomicSet(t, func(t *testing.T, r race, _ *mirror.Mirror, stop func()) {
+		stop()
+		r.run(atomicBook(), mirror.WithTranslatedTopics("book.*"))
+		changelog := brokermodel.TopicPartition{Topic: "book-changelog"}
+		mirrortest.Must(t, "create a topic", r.source.CreateTopic(changelog.Topic, 1, map[string]string{"cleanup.policy": "compact"}))
+		commit := func(value string, keys ...string) {
+			transaction := r.source.Begin("bank")
+			transaction.Append(changelog, lists.Map(keys, func(key string) brokermodel.Record { return brokermodel.Record{Key: []byte(key), Value: []byte(value)} })...)
+			transaction.Commit()
+		}
+		commit("first", "a")
+		settle()
+		settle()
+		commit("second", "b")
+		time.Sleep(10 * time.Millisecond)
+		var dropped atomic.Bool
+		r.destination.SetHook("host", func(call brokermodel.Call) brokermodel.Fate {
+			if call.Request.Key() != kmsg.Produce.Int16() || dropped.Swap(true) {
+				return brokermodel.Fate{}
+			}
+			commit("new", "c", "d")
+			r.source.Compact(changelog)
+			return brokermodel.Fate{DropReply: true}
+		})
+
+		commit("old", "c")
+		commit("old", "d")
+		settle()
+
+		got := lists.Map(r.destination.Committed(changelog, 0), func(r brokermodel.Record) string { return fmt.Sprintf("%s=%s", r.Key, r.Value) })
+		if want := []string{"a=first", "b=second", "c=old", "d=old", "c=new", "d=new"}; !slices.Equal(got, want) {
+			t.Errorf("the copy has %v", got)
 		}
 	})
 }

@@ -61,6 +61,10 @@ func (m *Machine) Behind() bool { return m.offsets.position < m.offsets.source.O
 // Position gives the next source offset to copy, as far as the destination has acknowledged.
 func (m *Machine) Position() int64 { return m.offsets.position }
 
+// Guesses counts the alignments whose position may lie below records that were copied, and that the source has dropped since.
+// A fetch from there is harmless, but records that were read before such an alignment must not be written after it.
+func (m *Machine) Guesses() int { return m.offsets.guesses }
+
 // Failed reports whether the partition needs a person.
 func (m *Machine) Failed() bool { return m.health.failure != nil }
 

@@ -31,6 +31,8 @@ type offsets struct {
 	filling bool
 	// packsFrom is where a packed history begins, while filler is written below it. Position then counts that filler, and no source offsets.
 	packsFrom *int64
+	// guesses counts the alignments that could not tell where on the source the copy's last record came from.
+	guesses int
 }
 
 func (o *offsets) aligned(cursor route.Cursor, sourceEnd int64, began time.Time) {

@@ -27,6 +27,9 @@ func (s *stream) self() *stream { return s }
 
 // aligned opens a stream.
 func (m *Machine) aligned(e Aligned) {
+	if _, known := e.Appender.Record.Segments.Origin(e.Appender.Cursor.Destination - 1); !known {
+		m.offsets.guesses++
+	}
 	if m.releasing {
 		m.restart(setback{})
 		return
