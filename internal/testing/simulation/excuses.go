@@ -48,6 +48,7 @@ var (
 	markerAfterLoss   = allow("markers out of place after the source lost its tail", 35)
 	reportAfterLoss   = allow("failover reports that the source's lost tail made untrue", 35)
 	positionAfterLoss = allow("commits of position.group that the source's lost tail made untrue", 20)
+	trimAfterLoss     = allow("records of a lost tail that were trimmed with the source's log before their divergence was found", 10)
 	unreadAndLost     = allow("unread records that a group skips after their cluster lost them", 5)
 	notCopiedBack     = allow("records that a failback does not return to the cluster that lost them", 95)
 

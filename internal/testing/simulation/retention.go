@@ -32,7 +32,7 @@ func (l *leg) checkLossNamed(c *copyState, lost []mirror.Range) {
 			l.violated("%v: the copy lacks record %s of source offset %d, and only %v are named as lost", c.partitionID, lacked.id, lacked.Offset, lost)
 		case copied:
 			begun = true
-		case begun && e.cleaned && !slices.ContainsFunc(lost, func(r mirror.Range) bool { return r.Contains(e.Offset) }):
+		case begun && e.cleaned && !l.passedOver(c, e) && !slices.ContainsFunc(lost, func(r mirror.Range) bool { return r.Contains(e.Offset) }):
 			lacked = e
 		}
 	}
@@ -45,7 +45,8 @@ func (l *leg) checkTrim(c *copyState, event change) {
 			continue
 		}
 		if original := c.source.byID[e.id]; original == nil || !original.cleaned || l.plan.topic(c.Topic).compacts() {
-			l.judge(c, fmt.Sprintf("a trim destroyed record %s: %v", e.id, event), trimOnWrongLog.when(c.wrong != ""))
+			overtaken := original != nil && original.isDropped() && original.Offset < c.source.expiredBelow
+			l.judge(c, fmt.Sprintf("a trim destroyed record %s: %v", e.id, event), trimOnWrongLog.when(c.wrong != ""), trimAfterLoss.when(overtaken))
 		}
 		e.cleaned = true
 		l.counts["records trimmed as on the source"]++
