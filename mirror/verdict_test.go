@@ -208,3 +208,25 @@ func TestASecondStopSaysThatItIsOne(t *testing.T) {
 		assertMentions(t, "the warnings", second.Warnings, "STOPPED already", "headroom")
 	})
 }
+
+func TestAFailbackDoesNotTakeHeadroomForTransactions(t *testing.T) {
+	onModel(t, func(t *testing.T, r race) {
+		_, end := r.run()
+		r.stop(mirror.Headroom(10))
+		end()
+		back := r
+		back.source, back.destination = r.destination, r.source
+		back.write("after the failover")
+		back.run()
+		if got := back.destination.Committed(racedPartition, 10); len(got) != 1 {
+			t.Fatalf("beyond the headroom the old source has %v", got)
+		}
+		back.assertSafe(back.stop(mirror.DryRun()))
+
+		transaction := back.source.Begin("bank")
+		transaction.Append(racedPartition, value())
+		transaction.Commit()
+		settle()
+		assertMentions(t, "the risks", back.stop(mirror.DryRun()).Risks, "transactions may be torn")
+	})
+}

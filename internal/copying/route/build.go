@@ -59,7 +59,7 @@ func (s *Shaper) addRecords(span Span, write *Write, rules Rules) (stop int64, e
 	if err := s.reader.Reset(span.Batch); err != nil {
 		return 0, err
 	}
-	write.Transactional = write.Transactional || span.Batch.IsTransactional()
+	write.Transactional = write.Transactional || span.InTransaction
 	limit := min(rules.MaxBatchBytes, cmp.Or(rules.BuiltBytes, maxBuiltBytes), maxBuiltBytes)
 	for record, ok := s.reader.Next(); ok; record, ok = s.reader.Next() {
 		if record.Offset < write.To.Source {

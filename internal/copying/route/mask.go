@@ -53,7 +53,7 @@ func (m *Masker) rewrite(span Span, mask batch.Mask) error {
 		return err
 	}
 	m.builder.Reset()
-	m.next, m.codec = Span{Epoch: span.Epoch, From: span.From, To: span.From}, span.Batch.Codec()
+	m.next, m.codec = Span{InTransaction: span.InTransaction, Epoch: span.Epoch, From: span.From, To: span.From}, span.Batch.Codec()
 	for record, ok := m.reader.Next(); ok; record, ok = m.reader.Next() {
 		if record.Offset < span.From {
 			continue

@@ -56,6 +56,7 @@ func (r *row) add(spans []Span, span Span, rest []byte, rules *Merging) []Span {
 		return append(spans, span)
 	}
 	run := &spans[first]
+	run.InTransaction = span.InTransaction || slices.ContainsFunc(spans[first:], func(s Span) bool { return s.InTransaction })
 	run.Kind, run.To, run.Batch, r.spans = Run, span.To, r.bytes, 1
 	return spans[:first+1]
 }
@@ -78,7 +79,7 @@ func (s *Shaper) Merge(run Span, batchBytes int) (merged Merged) {
 	codec, limit, from, inflated := run.Batch.Codec(), min(batchBytes, maxBuiltBytes), run.From, 0
 	finish := func() (ok bool) {
 		inflated += s.builder.Size()
-		span := Span{Merged: true, Final: true, Epoch: run.Epoch, From: from, To: from + int64(s.builder.Count())}
+		span := Span{Merged: true, Final: true, InTransaction: run.InTransaction, Epoch: run.Epoch, From: from, To: from + int64(s.builder.Count())}
 		span.Batch = s.takeMerged(codec)
 		span.Batch.SetBaseOffset(from)
 		merged.Spans, merged.Bytes, from = append(merged.Spans, span), merged.Bytes+int64(cap(span.Batch)), span.To
@@ -103,17 +104,18 @@ func (s *Shaper) Merge(run Span, batchBytes int) (merged Merged) {
 	if !ok || !finish() {
 		merged.Spans, merged.Bytes, rest = nil, 0, run.Batch
 	}
-	merged.addAsTheyAre(rest, run.Epoch, s.reader.Err() == nil)
+	merged.addAsTheyAre(rest, run, s.reader.Err() == nil)
 	return merged
 }
 
 // addAsTheyAre copies batches that were not merged. Final keeps a writer from trying again.
-func (m *Merged) addAsTheyAre(batches batch.Batch, epoch int32, final bool) {
+func (m *Merged) addAsTheyAre(batches batch.Batch, run Span, final bool) {
 	m.Bytes += int64(len(batches))
 	for rest := slices.Clone(batches); len(rest) > 0; {
 		size, _ := batch.DeclaredSize(rest)
 		b := rest[:size:size]
-		m.Spans, rest = append(m.Spans, Span{Final: final, Epoch: epoch, From: b.BaseOffset(), To: b.LastOffset() + 1, Batch: b}), rest[size:]
+		span := Span{Final: final, InTransaction: run.InTransaction, Epoch: run.Epoch, From: b.BaseOffset(), To: b.LastOffset() + 1, Batch: b}
+		m.Spans, rest = append(m.Spans, span), rest[size:]
 	}
 }
 

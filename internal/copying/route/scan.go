@@ -38,6 +38,8 @@ type Span struct {
 	Kind Kind
 	// Merged marks a batch that was made from a Run, and Final one that is not to be merged any further.
 	Merged, Final bool
+	// InTransaction says that some of its records were written in a transaction. Markers alone do not count, since a stop's headroom is markers.
+	InTransaction bool
 	Epoch         int32
 	From, To      int64
 	// Batch is set for Data, and may start before From. For a Run it has all of the batches.
@@ -95,7 +97,7 @@ func (m *Merging) Scan(offset int64, fetched cluster.Fetched) ([]Span, error) {
 			spans = appendGap(spans, Span{Kind: Hole, Epoch: b.LeaderEpoch(), From: offset, To: b.BaseOffset()})
 			offset = b.BaseOffset()
 		}
-		span := Span{Kind: Transactional, Epoch: b.LeaderEpoch(), From: offset, To: end}
+		span := Span{Kind: Transactional, InTransaction: b.IsTransactional() && !b.IsControl(), Epoch: b.LeaderEpoch(), From: offset, To: end}
 		switch {
 		case !committed:
 			spans = appendGap(spans, span)
@@ -132,7 +134,7 @@ func (m *Merging) expectedSpans(batches []byte) (count int) {
 
 func appendGap(spans []Span, gap Span) []Span {
 	if n := len(spans); n > 0 && spans[n-1].Kind == gap.Kind && spans[n-1].Epoch == gap.Epoch {
-		spans[n-1].To = gap.To
+		spans[n-1].To, spans[n-1].InTransaction = gap.To, spans[n-1].InTransaction || gap.InTransaction
 		return spans
 	}
 	return append(spans, gap)

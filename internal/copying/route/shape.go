@@ -60,7 +60,7 @@ type Write struct {
 	Built bool
 	// Indivisible marks a batch that is over the size limit and too large to open, so it can only go whole.
 	Indivisible bool
-	// Transactional says that the write crosses a transaction's marker, or has opened one of its batches.
+	// Transactional says that the write has records of a transaction, or passes over aborted ones.
 	Transactional bool
 	// Jumps lists where the batch steps over a gap, in a translated topic.
 	Jumps []offsetmap.Segment
@@ -177,7 +177,7 @@ func (s *Shaper) Next(spans []Span, at Cursor, rules Rules) (Write, error) {
 
 func passThrough(span Span, at Cursor) Write {
 	write := Write{Route: PassThrough, Epoch: span.Epoch, Batch: span.Batch, From: at, To: Cursor{span.To, at.Destination + span.To - at.Source}}
-	if span.Merged {
+	if write.Transactional = span.InTransaction; span.Merged {
 		write.Route = Merge
 	}
 	return write
@@ -212,9 +212,7 @@ func nextToMerge(spans []Span, i int, rules Rules) (int, bool) {
 // crossGap pads or skips a gap. A destination that stranded records have put ahead skips first, to get back to
 // identical offsets: at source 10 and destination 13, a gap up to 15 skips three offsets and then takes two markers.
 func crossGap(gap Span, at Cursor, rules Rules) Write {
-	write := Write{Route: Skip, Kind: gap.Kind, Epoch: gap.Epoch, From: at, To: Cursor{gap.To, at.Destination}}
-	// A gap with no epoch is padding of the mirror's own, and stands for nothing on the source.
-	write.Transactional = gap.Kind == Transactional && gap.Epoch != batch.NoEpoch
+	write := Write{Route: Skip, Kind: gap.Kind, Epoch: gap.Epoch, From: at, To: Cursor{gap.To, at.Destination}, Transactional: gap.InTransaction}
 	switch {
 	case rules.Translated:
 	case at.Destination > at.Source:

@@ -43,10 +43,11 @@ func (s *Shaper) withTombstones(spans []Span, at Cursor, rules Rules) (Write, er
 		if span.Epoch != f.write.Epoch {
 			f.sameEpochBelow = min(f.sameEpochBelow, span.From)
 		}
+		f.write.Transactional = f.write.Transactional || span.InTransaction
 		if f.gap = max(f.gap, span.Kind); span.Kind != Data {
 			continue
 		}
-		codec, f.write.Transactional = cmp.Or(codec, span.Batch.Codec()), f.write.Transactional || span.Batch.IsTransactional()
+		codec = cmp.Or(codec, span.Batch.Codec())
 		var err error
 		if more, err = s.fillSpan(&f, span); err != nil && i > 0 && spans[i-1].To > at.Source && f.write.To != at {
 			// The sound batches go first, so that the error is later reported at the bad batch's own offset.
@@ -166,7 +167,7 @@ func (f *filling) addTombstones(record batch.Record, count int64) bool {
 	}
 	w := &f.write
 	w.Filled, w.To = w.Filled+added, Cursor{w.To.Source + added, w.To.Destination + added}
-	w.LastFilled, w.Transactional, f.room = w.To.Destination-1, w.Transactional || f.gap == Transactional, room-compressed*int(added)
+	w.LastFilled, f.room = w.To.Destination-1, room-compressed*int(added)
 	if f.gap != Transactional {
 		w.Kind = Hole
 	}
