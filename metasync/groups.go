@@ -60,9 +60,11 @@ func (g *groupSync) Sync(ctx context.Context, round Round) (report Report, err e
 	if len(round.Topics) == 0 {
 		return report, nil
 	}
+	// A round that has nothing to do would otherwise pass for one that has brought every group in step.
 	if len(g.rules.Include) == 0 {
-		// A round that has nothing to do would otherwise pass for one that has brought every group in step.
 		report.skip("all groups", "their sync is off, since groups.include is empty or MirrorMaker's sync.group.offsets.enabled is not true")
+	} else if slices.Contains(g.rules.Exclude, ".*") {
+		report.skip("all groups", "their sync is off, since groups.exclude has .*")
 	}
 	round.masks = masking.From(ctx)
 	view, began := &groups.View{Watched: g.watched}, time.Now()

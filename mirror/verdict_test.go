@@ -173,7 +173,9 @@ func TestAGroupThatIsNoLongerFollowedDoesNotStayAhead(t *testing.T) {
 }
 
 func TestAFailoverIsNotSafeWithTheGroupSyncOff(t *testing.T) {
-	for name, off := range map[string]mirror.Option{"no sync": mirror.WithoutSync(mirror.SyncGroups), "no group selected": mirror.WithGroups()} {
+	for name, off := range map[string]mirror.Option{
+		"no sync": mirror.WithoutSync(mirror.SyncGroups), "no group selected": mirror.WithGroups(), "all excluded": mirror.WithoutGroups(".*"),
+	} {
 		for _, wasOn := range []bool{false, true} {
 			t.Run(fmt.Sprint(name, ", after a host that synced: ", wasOn), func(t *testing.T) {
 				onModel(t, func(t *testing.T, r race) {

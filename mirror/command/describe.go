@@ -156,6 +156,12 @@ func (r describeRow) note(text string) note {
 	return note{lead: r.Mirror + ": ", subject: mirror.TopicPartition{Topic: r.Topic, Partition: r.Partition}.String(), topic: r.Topic, text: text}
 }
 
+// shifted reports whether the row shows no lag beside two offsets that differ.
+func (r describeRow) shifted() bool {
+	known := r.Lag != nil && r.SourceOffset != nil && r.DestinationOffset != nil
+	return known && r.IdenticalFrom == nil && *r.Lag == 0 && *r.SourceOffset != *r.DestinationOffset
+}
+
 // partitionNotes tells where the two logs differ although the lag may be 0, and then which partitions fail or wait.
 func partitionNotes(rows []describeRow) []note {
 	var gaps, troubles []note
@@ -168,6 +174,9 @@ func partitionNotes(rows []describeRow) []note {
 		}
 		if r.IdenticalFrom != nil && *r.IdenticalFrom > 0 {
 			gaps = append(gaps, r.note(fmt.Sprintf("offsets are identical from %d on: --translate gives the earlier ones", *r.IdenticalFrom)))
+		}
+		if r.shifted() {
+			gaps = append(gaps, r.note("all is copied, but at other offsets than on the source: --translate gives them"))
 		}
 		if r.ErrorMessage != "" {
 			n := r.note(r.ErrorMessage)

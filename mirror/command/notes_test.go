@@ -111,3 +111,20 @@ func TestStopNamesATopicThatTheDestinationHasLost(t *testing.T) {
 	p.destination.DeleteTopic("orders")
 	p.done("--stop").expectOutput("MISSING TOPIC: the destination does not have orders", "applications may write to kept.")
 }
+
+func TestOffsetsThatDifferWithNoLagAreExplained(t *testing.T) {
+	for name, c := range map[string]struct {
+		row   describeRow
+		noted bool
+	}{
+		"shifted":           {describeRow{SourceOffset: new(int64(10)), DestinationOffset: new(int64(12)), Lag: new(int64(0))}, true},
+		"behind":            {describeRow{SourceOffset: new(int64(10)), DestinationOffset: new(int64(7)), Lag: new(int64(3))}, false},
+		"level for now":     {describeRow{SourceOffset: new(int64(10)), DestinationOffset: new(int64(10)), Lag: new(int64(0))}, false},
+		"unknown":           {describeRow{}, false},
+		"a stop's headroom": {describeRow{SourceOffset: new(int64(10)), DestinationOffset: new(int64(12)), Lag: new(int64(0)), IdenticalFrom: new(int64(0))}, false},
+	} {
+		if notes := partitionNotes([]describeRow{c.row}); len(notes) == 1 != c.noted || c.noted && !strings.Contains(notes[0].text, "--translate") {
+			t.Errorf("%s: the notes are %+v", name, notes)
+		}
+	}
+}

@@ -100,7 +100,7 @@ func (t *Topic) price(forecasts []forecast, budget int64) {
 	*t.Cost = costOf(forecasts)
 	if t.Cost.large() {
 		t.find(warning(AspectPadding, "identical offsets will take %s, and a partition's first record is copied only after its filler: "+
-			"topics.translated does without both, and gives up identical offsets; or leave the topic out with topics.exclude", t.Cost.words()))
+			"topics.translated does without both and gives up identical offsets, and topics.packed needs no markers for the history; or leave the topic out with topics.exclude", t.Cost.words()))
 	}
 	if t.Cost.Tombstones > 0 {
 		t.find(warning(AspectPadding, "about %s will fill its gaps until the destination's cleaner has removed them: they take up to %.1f MB of each replica's disk, "+
@@ -208,15 +208,22 @@ func (c Cost) words() string {
 	}
 	words += " on a small cluster"
 	if c.Filler > 0 {
-		words += fmt.Sprintf(", %d filler records that write %.1f GB to each replica's disk and are deleted again", c.Filler, float64(c.fillerBytes())/1e9)
+		words += fmt.Sprintf(", %d filler records that write %s to each replica's disk and are deleted again", c.Filler, size(c.fillerBytes()))
 	}
 	if c.Tombstones > 0 {
 		words += fmt.Sprintf(", %s that the destination's cleaner removes again", plural(c.Tombstones, "tombstone"))
 	}
 	if c.Markers > 0 {
-		words += fmt.Sprintf(", %s that keep %.1f GB of each replica's disk", plural(c.Markers, "marker"), float64(c.markerBytes())/1e9)
+		words += fmt.Sprintf(", %s that keep %s of each replica's disk", plural(c.Markers, "marker"), size(c.markerBytes()))
 	}
 	return words
+}
+
+func size(bytes int64) string {
+	if bytes < 1e8 {
+		return fmt.Sprintf("%.1f MB", float64(bytes)/1e6)
+	}
+	return fmt.Sprintf("%.1f GB", float64(bytes)/1e9)
 }
 
 // addCapped adds without overflow: a log can start at any offset, so the sum of two counts can exceed an int64.
