@@ -35,7 +35,7 @@ func (k *Keeper) storeUnanswered(ctx context.Context) error {
 }
 
 func (k *Keeper) addUnanswered(ctx context.Context, slots Slots) error {
-	if slots &^= MetadataSlot; slots == 0 {
+	if slots == 0 {
 		return nil
 	}
 	_, err := k.book.Control.Update(ctx, ledger.ControlName, func(row *ledger.Row[ledger.Control]) error {

@@ -26,7 +26,8 @@ func TestAStopCanLearnOfWritesThatMayStillLand(t *testing.T) {
 				t.Fatalf("%s: got slots %b, %v, want %b", when, got, err, want)
 			}
 		}
-		own, others := lifecycle.TopicPartition{Topic: "orders"}, SlotOf(lifecycle.TopicPartition{Topic: "orders", Partition: 1})
+		// The host of the metadata slot also writes the atomic set.
+		own, others := lifecycle.TopicPartition{Topic: "orders"}, SlotOf(lifecycle.TopicPartition{Topic: "orders", Partition: 1})|MetadataSlot
 		if _, err := book.Hosts.Set(ctx, "other", ledger.Host{Slots: uint64(others), LeaseMillis: 1000}); err != nil {
 			t.Fatal(err)
 		}
