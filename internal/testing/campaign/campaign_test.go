@@ -3,18 +3,16 @@
 package main
 
 import (
-	"log"
-	"os"
 	"testing"
 	"time"
 
+	"github.com/clustermirror/clustermirror/internal/testing/campaign/checker"
 	"github.com/clustermirror/clustermirror/internal/testing/kafkatest"
+	"github.com/clustermirror/clustermirror/internal/testing/proxy"
 )
 
 func TestMain(m *testing.M) {
-	if order, isHost := os.LookupEnv(hostVariable); isHost {
-		log.Fatal(runHost(order))
-	}
+	becomeHost(proxy.Dialer)
 	m.Run()
 }
 
@@ -39,16 +37,16 @@ func TestShortCampaign(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	for what, count := range map[string]int{
-		"aborted records":                            result.aborted,
-		"records compacted on the source":            result.source.Cleaned,
-		"records compacted on the destination":       result.afterwards.Cleaned - result.live.Cleaned,
-		"month-old records during a rolling restart": result.tally(rollingRestart).monthOld,
-		"overlapping faults":                         result.tally("").overlapped,
+	for _, what := range []string{
+		countStops, countPromotions, countFailbacks, countStrandedHalts, countAborted, checker.CountIdentical, checker.CountFollowed,
+		checker.CountCleaned, checker.CountExported, checker.CountPoints, checker.CountFigures, checker.CountGroups, checker.CountOnce,
 	} {
-		if count <= 0 {
-			t.Errorf("the campaign had no %s", what)
+		if result.verdict.Counts[what] == 0 {
+			t.Errorf("the campaign counted none of: %s", what)
 		}
+	}
+	if result.tally("").overlapped == 0 {
+		t.Error("no faults overlapped")
 	}
 	for _, k := range kinds {
 		if injected := result.tally(k.name).injected; injected != 1 {

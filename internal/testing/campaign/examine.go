@@ -3,99 +3,228 @@ package main
 import (
 	"context"
 	"fmt"
-	"maps"
-	"time"
+	"os"
+	"slices"
+	"strings"
 
 	"github.com/twmb/franz-go/pkg/kadm"
-	"github.com/twmb/franz-go/pkg/kgo"
 	"go.uber.org/multierr"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/clustermirror/clustermirror/internal/testing/campaign/checker"
-	"github.com/clustermirror/clustermirror/internal/testing/kafkatest"
+	"github.com/clustermirror/clustermirror/mirror"
 )
 
-// examine ends the load, waits for the copy and judges it.
-func (s *site) examine(ctx context.Context, injected []*injection) (r report, err error) {
-	s.log.Print("waiting for the copy to catch up")
-	ctx, cancel := context.WithTimeout(ctx, 4*patience)
-	defer cancel()
-	if err := s.load.finish(ctx); err != nil {
-		return r, err
-	}
-	r = report{injected: injected, aborted: len(s.load.aborted), leaderOnly: s.traffic.leaderOnly.Load()}
-	r.unsettled = await(ctx, "the copy to catch up", s.checkCaughtUp)
-	if r.halts, err = s.halts(ctx, injected); err != nil {
-		return r, err
-	}
-
-	source, _, err := readAll(ctx, s.source, s.sourceClient)
-	if err != nil {
-		return r, fmt.Errorf("reading the source: %w", err)
-	}
-	truth, err := checker.Establish(checker.Evidence{
-		Acknowledged: s.load.acknowledged, Aborted: s.load.aborted, Source: source,
-		Compacted: map[string]time.Duration{compactedTopic: tombstoneRetention},
-	})
-	if err != nil {
-		return r, err
-	}
-	copied, ends, err := readAll(ctx, s.destination, s.destinationClient)
-	if err != nil {
-		return r, fmt.Errorf("reading the destination: %w", err)
-	}
-	consumed, err := s.consumer.Until(ctx, ends)
-	if err != nil {
-		return r, fmt.Errorf("following the destination: %w", err)
-	}
-	now := time.Now()
-	r.records, r.source, r.afterwards, r.live = truth.Len(), truth.Check(source, now), truth.Check(copied, now), truth.Check(consumed, now)
-	r.unsettled = multierr.Append(r.unsettled, await(ctx, "the destination to forget the producers of month-old data", s.checkForgotten))
-	return r, nil
+// clusterState is what ordinary clients find of an episode on one cluster.
+type clusterState struct {
+	logs     checker.Logs
+	ends     checker.Ends
+	topicIDs map[string][16]byte
+	// commits has both groups', which share no partition.
+	commits checker.Ends
 }
 
-func (s *site) checkCaughtUp(ctx context.Context) error {
-	source, sourceErr := checker.ListEnds(ctx, s.sourceClient, topics)
-	destination, destinationErr := checker.ListEnds(ctx, s.destinationClient, topics)
-	if err := multierr.Append(sourceErr, destinationErr); err != nil {
+func (s *side) state(ctx context.Context, n names) (state clusterState, err error) {
+	if state.logs, state.ends, err = s.read(ctx, n); err != nil {
+		return state, fmt.Errorf("reading %s: %w", s.name, err)
+	}
+	err = await(ctx, "the groups on "+s.name, func(ctx context.Context) error {
+		now, err := s.layout(ctx)
+		state.topicIDs, state.commits = now.topicIDs, make(checker.Ends)
+		for _, group := range []string{n.readerGroup(), n.bankGroup()} {
+			offsets, fetchErr := kadm.NewClient(s.client).FetchOffsets(kadm.RequireStable(ctx), group)
+			offsets.Each(func(o kadm.OffsetResponse) {
+				state.commits[checker.Partition{Topic: o.Topic, Number: o.Partition}] = o.At
+			})
+			err = multierr.Combine(err, fetchErr, offsets.Error())
+		}
+		return err
+	})
+	return state, err
+}
+
+// account is what the mirror says of itself after a failover.
+type account struct {
+	status  mirror.Status
+	history []mirror.Transition
+	// exported has the Sum of each stranded record.
+	exported map[uint64]bool
+}
+
+func (l *leg) account(ctx context.Context) (a account, err error) {
+	err = await(ctx, "the mirror's own account", func(ctx context.Context) (err error) {
+		a.exported = make(map[uint64]bool)
+		if l.last != nil && !l.last.promoted {
+			for record, err := range l.admin.Stranded(ctx, l.mirror()) {
+				if err != nil {
+					return err
+				}
+				a.exported[checker.RecordOf(record).Sum] = true
+			}
+		}
+		if a.history, err = l.admin.History(ctx, l.mirror()); err == nil {
+			a.status, err = l.admin.Describe(ctx, l.mirror())
+		}
+		return err
+	})
+	return a, err
+}
+
+// examine reads both clusters into end, and adds the leg's verdict to the campaign's.
+func (l *leg) examine(ctx context.Context, end *outcome) error {
+	var said account
+	var reads errgroup.Group
+	reads.Go(func() (err error) { end.source, err = l.source.state(ctx, l.names); return err })
+	reads.Go(func() (err error) { end.destination, err = l.destination.state(ctx, l.names); return err })
+	reads.Go(func() (err error) { said, err = l.account(ctx); return err })
+	if err := reads.Wait(); err != nil {
 		return err
 	}
-	if !maps.Equal(source, destination) {
-		return fmt.Errorf("the source ends at %v and the destination at %v", source, destination)
+	l.log.Printf("%v: both clusters are read; the report has the risks %v, the groups %+v and %v not in step", l, end.report.Risks, end.report.Groups, end.report.UnsyncedGroups)
+	var v checker.Verdict
+	l.checkCopies(&v, end, said)
+	halts := append(l.seen.halts, storedHalts(said.history, l.began)...)
+	for _, h := range l.hosts {
+		log, err := os.ReadFile(h.logPath)
+		if err != nil {
+			return err
+		}
+		halts = append(halts, loggedHalts(log)...)
 	}
-	status, err := s.admin.Describe(ctx, mirrorName)
-	if err == nil && (!status.CaughtUp() || status.Hosts != hostCount) {
-		err = fmt.Errorf("the logs end alike, but the status is %+v", status)
+	judgeHalts(&v, halts, l.causes())
+	l.count(&v, end)
+
+	for i, finding := range v.Findings {
+		v.Findings[i] = fmt.Sprintf("%v: %s", l, finding)
+		l.log.Print("FINDING ", v.Findings[i])
 	}
-	return err
+	if len(v.Findings) > 0 {
+		l.save(fmt.Sprint("leg-", l.number))
+	}
+	l.verdict.Add(v)
+	l.checked = len(l.injected)
+	l.measure()
+	l.log.Printf("TOTALS %s", l.summary())
+	return nil
 }
 
-// checkForgotten proves that the month-old data has had no protection from sequence numbers.
-func (s *site) checkForgotten(ctx context.Context) error {
-	described, err := kadm.NewClient(s.destinationClient).DescribeProducers(ctx, kadm.TopicsSet{monthOldTopic: nil})
-	found := described.SortedPartitions()
-	if err == nil && len(found) != partitions {
-		err = fmt.Errorf("%d partitions were described", len(found))
+func (l *leg) checkCopies(v *checker.Verdict, end *outcome, said account) {
+	end.left, end.beyond = make(checker.Logs), make(map[checker.Partition]int64)
+	outputs := make(map[checker.Stamp]bool)
+	for _, r := range end.destination.logs[checker.Partition{Topic: l.topic(receipts)}] {
+		outputs[r.ID] = true
 	}
-	for _, p := range found {
-		if err = multierr.Append(err, p.Err); len(p.ActiveProducers) > 0 {
-			err = fmt.Errorf("partition %d still has one", p.Partition)
+	var inputs []checker.SetInput
+	var postingCopies []*checker.Copy
+	for _, p := range l.partitions() {
+		c, r, group := l.evidence(p, end, said), l.role(p.Topic), l.groupEvidence(p, end, outputs)
+		var reported bool
+		if c.Report, reported = reportOn(p, end, said.status); !reported {
+			v.Harm(checker.FalseFigure, p, "the report or the status leaves it out, or does not have it as STOPPED")
+		}
+		if c.Rebuilt && l.seen.ordered[p.Topic] != mirror.Rebuild {
+			v.Harm(checker.Lost, p, "its topic was made anew, and nobody asked for that")
+		}
+		switch {
+		case r.isRead():
+			c.Group = &group
+		case r == transfers:
+			inputs = append(inputs, checker.SetInput{Copy: c, Group: group})
+		case r == postings:
+			postingCopies = append(postingCopies, c)
+		}
+		end.left[p] = c.Check(v, checker.Now())
+		end.beyond[p] = max(c.SourceEnd-c.Report.Position, int64(len(end.left[p])))
+	}
+	if end.promoted || end.report.Transactions.Whole {
+		checker.CheckSet(v, inputs, postingCopies, l.began)
+	}
+}
+
+// evidence also notes whether the partition's offsets may be shifted from now on.
+func (l *leg) evidence(p checker.Partition, end *outcome, said account) *checker.Copy {
+	r, seen := l.role(p.Topic), l.seen
+	c := &checker.Copy{
+		Partition: p, Acknowledged: l.load.acknowledged[p], Aborted: l.load.aborted,
+		SourceElections: seen.sourceElections[p], DestinationElections: seen.destinationElections[p], SourceMoves: seen.sourceMoves[p],
+		Source: end.source.logs[p], Destination: end.destination.logs[p], SourceEnd: end.source.ends[p], Followed: seen.followed[p],
+		Rebuilt: seen.rebuiltAt[p.Topic] > 0, Exported: said.exported,
+		Samples: slices.DeleteFunc(slices.Clone(seen.samples[p]), func(s checker.Sample) bool { return s.Asked < seen.rebuiltAt[p.Topic] }),
+	}
+	if r == compacted {
+		c.TombstonesKept = tombstonesKept
+	}
+	forked := len(c.SourceElections) > 0
+	if last := l.last; last != nil {
+		c.SourceBefore, c.SourceStart, c.DestinationBefore, c.LeftBehind = last.destination.logs[p], last.destination.ends[p], last.source.logs[p], last.left[p]
+		forked = forked || last.beyond[p] > last.headroom
+	}
+	l.shifted[p] = !c.Rebuilt && l.shifted[p] || forked && seen.ordered[p.Topic] == mirror.Append
+	c.MayShift = l.shifted[p] || r == packed || r == translated
+	return c
+}
+
+func (l *leg) groupEvidence(p checker.Partition, end *outcome, outputs map[checker.Stamp]bool) checker.Group {
+	g := checker.Group{
+		OnSource: end.source.commits[p], OnDestination: end.destination.commits[p], Commits: l.load.commits[p],
+		Outputs: outputs, SyncedAt: checker.StampOf(end.report.GroupsSyncedAt),
+		Ahead:    slices.ContainsFunc(end.report.Groups, func(g mirror.GroupReport) bool { return g.Group == l.readerGroup() && g.Ahead != "" }),
+		Unsynced: slices.ContainsFunc(end.report.UnsyncedGroups, func(s mirror.Skipped) bool { return strings.Contains(s.Subject, l.readerGroup()) }),
+	}
+	if l.last != nil {
+		g.Initial = l.last.destination.commits[p]
+	}
+	return g
+}
+
+func reportOn(p checker.Partition, end *outcome, status mirror.Status) (r checker.Report, found bool) {
+	r.Promoted = end.promoted
+	r.Cut = !end.promoted && end.report.Transactions.Whole && slices.Contains(end.report.Transactions.Topics, p.Topic)
+	for _, topic := range end.report.Topics {
+		for _, stopped := range topic.Partitions {
+			if topic.Topic == p.Topic && stopped.Partition == p.Number {
+				r.Position, r.Estimated, r.KnownLost = stopped.Position, stopped.PositionEstimated, stopped.KnownLost
+				r.RecoveryPoint, found = checker.StampOf(topic.RecoveryPoint), topic.State == mirror.Stopped
+			}
 		}
 	}
-	return err
+	i := slices.IndexFunc(status.Partitions, func(s mirror.PartitionStatus) bool { return s.Topic == p.Topic && s.Partition == p.Number })
+	if i < 0 {
+		return r, false
+	}
+	r.IdenticalFrom = status.Partitions[i].IdenticalFrom
+	for _, stranded := range status.Partitions[i].Stranded {
+		r.Stranded = append(r.Stranded, checker.Range(stranded))
+	}
+	return r, found
 }
 
-func readAll(ctx context.Context, cluster *kafkatest.Cluster, client *kgo.Client) (_ []checker.Record, ends checker.Ends, _ error) {
-	if err := await(ctx, "the ends", func(ctx context.Context) (err error) {
-		ends, err = checker.ListEnds(ctx, client, topics)
-		return err
-	}); err != nil {
-		return nil, nil, err
+// causes lists what may have halted a partition in this leg.
+func (l *leg) causes() (causes []cause) {
+	for _, p := range l.partitions() {
+		if l.last != nil && l.last.beyond[p] > 0 {
+			causes = append(causes, newCause(countStrandedHalts, p, l.began, l.began, l.seen.samples[p]))
+		}
+		for _, e := range l.seen.sourceElections[p] {
+			causes = append(causes, newCause(countElectionHalts, p, e.Began, e.Ended, l.seen.samples[p]))
+		}
 	}
-	reader, err := checker.Follow(direct(cluster), topics)
-	if err != nil {
-		return nil, nil, err
+	return causes
+}
+
+// count notes what the leg has gone through.
+func (l *leg) count(v *checker.Verdict, end *outcome) {
+	one := map[bool]int{true: 1}
+	v.Count(countStops, one[!end.promoted])
+	v.Count(countPromotions, one[end.promoted])
+	v.Count(countWhole, one[!end.promoted && end.report.Transactions.Whole])
+	v.Count(countFailbacks, one[l.last != nil])
+	v.Count(countRebuilds, len(l.seen.rebuiltAt))
+	for _, policy := range l.seen.ordered {
+		v.Count(countAppends, one[policy == mirror.Append])
 	}
-	defer reader.Close()
-	records, err := reader.Until(ctx, ends)
-	return records, ends, err
+	v.Count(countTaken, l.seen.takenFromDestination)
+	v.Count(countAborted, len(l.load.aborted))
+	v.Count(countLeaderOnly, int(l.traffic.leaderOnly.Load()))
+	v.Count(countThrottled, l.seen.heldBack[mirror.BySourceQuota]+l.seen.heldBack[mirror.ByDestinationQuota])
 }

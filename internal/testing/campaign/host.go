@@ -2,76 +2,63 @@ package main
 
 import (
 	"context"
+	_ "embed"
 	"encoding/json"
-	"errors"
 	"fmt"
-	"io"
-	"log/slog"
 	"os"
 	"os/exec"
+	"sync"
 	"syscall"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kgo"
 	"go.uber.org/multierr"
 
 	"github.com/clustermirror/clustermirror/internal/testing/proxy"
-	"github.com/clustermirror/clustermirror/mirror"
+	"github.com/clustermirror/clustermirror/internal/testing/release"
 )
 
 const (
-	// hostVariable holds a hostOrder in JSON, and makes this program a host.
-	hostVariable = "CLUSTERMIRROR_CAMPAIGN_HOST"
-	mirrorName   = "campaign"
-	hostCount    = 3
+	hostCount = 3
+	// exitTime is how long a host gets to leave cleanly, which other faults can keep it from.
+	exitTime = 2 * lease
 )
 
-type hostOrder struct {
-	Proxy               string
-	Source, Destination []string
-}
+//go:embed host_process.go
+var hostSource string
 
-// runHost returns only if the mirror gives up, or the campaign is gone.
-func runHost(encoded string) error {
-	var order hostOrder
-	if err := json.Unmarshal([]byte(encoded), &order); err != nil {
-		return err
-	}
-	through := func(brokers []string) mirror.ClusterConfig {
-		return mirror.Cluster(kgo.SeedBrokers(brokers...), kgo.Dialer(proxy.Dialer(order.Proxy)))
-	}
-	m, err := mirror.New(mirrorName, through(order.Source), through(order.Destination), mirror.WithSessionTimeout(lease),
-		mirror.WithMetadataRefreshInterval(5*time.Second), mirror.WithLogger(slog.New(slog.NewJSONHandler(os.Stderr, nil))))
-	if err != nil {
-		return err
-	}
-	ended := make(chan error)
-	go func() { ended <- multierr.Append(errors.New("the mirror has ended"), m.Run(context.Background())) }()
-	go func() {
-		// Standard input ends when the campaign does, however that ends.
-		_, _ = io.Copy(io.Discard, os.Stdin)
-		ended <- errors.New("the campaign has ended")
-	}()
-	return <-ended
+// buildFirstRelease gives a host of that release, which has the proxy's dialer in another place.
+func buildFirstRelease(ctx context.Context, dir string) (program string, _ error) {
+	return release.BuildWithFirst(ctx, dir, map[string]string{"host_process.go": hostSource, "main.go": `package main
+import "github.com/clustermirror/clustermirror/internal/campaign/proxy"
+func main() { becomeHost(proxy.Dialer) }
+`})
 }
 
 // host keeps its proxy and its log from one process to the next.
 type host struct {
-	order   hostOrder
 	proxy   *proxy.Proxy
 	logPath string
+
+	// mu is held by whoever ends, starts or freezes the process, for as long as that lasts.
+	mu      sync.Mutex
+	program string
+	order   hostOrder
 	process *exec.Cmd
+	// retired keeps a fault from starting the process again.
+	retired bool
 }
 
 func (h *host) start() error {
-	self, selfErr := os.Executable()
+	if h.retired {
+		return nil
+	}
 	order, encodeErr := json.Marshal(h.order)
 	log, logErr := os.OpenFile(h.logPath, os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o600)
 	defer func() { _ = log.Close() }()
-	if err := multierr.Combine(selfErr, encodeErr, logErr); err != nil {
+	if err := multierr.Append(encodeErr, logErr); err != nil {
 		return err
 	}
-	process := exec.Command(self)
+	process := exec.Command(h.program)
 	process.Env, process.Stderr = append(os.Environ(), hostVariable+"="+string(order)), log
 	// A group of its own gets SIGHUP if the campaign dies while the host is frozen.
 	process.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
@@ -85,17 +72,41 @@ func (h *host) start() error {
 	return nil
 }
 
-func (h *host) signal(sig syscall.Signal) error { return h.process.Process.Signal(sig) }
+func (h *host) signal(sig syscall.Signal) error {
+	if h.process == nil {
+		return nil
+	}
+	return h.process.Process.Signal(sig)
+}
 
-// kill returns an error if the host had ended by itself.
-func (h *host) kill() error {
+// end takes SIGTERM or SIGKILL. It returns an error if the host had failed by itself.
+func (h *host) end(sig syscall.Signal) error {
 	process := h.process
 	if h.process = nil; process == nil {
 		return nil
 	}
-	_ = process.Process.Kill() // Wait tells more.
-	if err := process.Wait(); process.ProcessState.Exited() {
-		return fmt.Errorf("a host ended by itself (%w): see %s", err, h.logPath)
+	_ = process.Process.Signal(sig) // Wait tells more.
+	defer time.AfterFunc(exitTime, func() { _ = process.Process.Kill() }).Stop()
+	if err := process.Wait(); process.ProcessState.Exited() && (err != nil || sig == syscall.SIGKILL) {
+		return fmt.Errorf("a host ended by itself (%s): see %s", process.ProcessState, h.logPath)
 	}
 	return nil
+}
+
+// restart ends the process cleanly, lets change have its say, and starts it again.
+func (h *host) restart(change func()) error {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if err := h.end(syscall.SIGTERM); err != nil {
+		return err
+	}
+	change()
+	return h.start()
+}
+
+func (h *host) retire(sig syscall.Signal) error {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.retired = true
+	return h.end(sig)
 }

@@ -4,9 +4,6 @@ import (
 	"context"
 	"fmt"
 	"math/rand/v2"
-	"net"
-	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -17,108 +14,76 @@ import (
 	"github.com/clustermirror/clustermirror/internal/testing/campaign/checker"
 )
 
-const (
-	plainTopic         = "plain"
-	transactionalTopic = "transactional"
-	compactedTopic     = "compacted"
-	monthOldTopic      = "month-old"
-	// burstsTopic gets so many small batches at once that the mirror merges them, and has several of the results in flight.
-	burstsTopic = "bursts"
+// lastID makes IDs unique.
+var lastID atomic.Int64
 
-	partitions = 4
-	// beat is the time between two batches of one writer. Each gap costs the mirror round
-	// trips, and it must be able to catch up between faults on a busy machine too.
-	beat               = 200 * time.Millisecond
-	tombstoneRetention = 5 * time.Minute
-	month              = 31 * 24 * time.Hour
-)
-
-var topics = []string{plainTopic, transactionalTopic, compactedTopic, monthOldTopic, burstsTopic}
-
-var topicConfigs = map[string]map[string]*string{
-	monthOldTopic:      {"retention.ms": new("-1")},
-	burstsTopic:        {"max.message.bytes": new("50000")},
-	transactionalTopic: {"retention.ms": new("-1")},
-	compactedTopic: {
-		"cleanup.policy": new("compact"), "segment.ms": new("5000"), "min.cleanable.dirty.ratio": new("0.01"),
-		"delete.retention.ms": new(fmt.Sprint(tombstoneRetention.Milliseconds())),
-	},
+func newID() checker.Stamp {
+	for {
+		last := lastID.Load()
+		if id := max(last+1, int64(checker.Now())); lastID.CompareAndSwap(last, id) {
+			return checker.Stamp(id)
+		}
+	}
 }
 
-// load writes to the source, and notes what became of each record.
+// load is an episode's applications while they run on one cluster. It notes what each was told.
 type load struct {
-	writers  errgroup.Group
+	names
+	cluster *side
+	// committed counts the records of the whole campaign.
+	committed *atomic.Int64
+
+	running  errgroup.Group
 	cancel   context.CancelFunc
 	stopping atomic.Bool
 
-	mu                    sync.Mutex
-	acknowledged, aborted []checker.Record
+	mu           sync.Mutex
+	acknowledged checker.Logs
+	aborted      map[checker.Stamp]bool
+	commits      map[checker.Partition][]checker.Commit
 }
 
-func startLoad(ctx context.Context, source []kgo.Opt, seed uint64) *load {
-	l := &load{}
-	ctx, l.cancel = context.WithCancel(ctx)
-	// Two transactional writers share their partitions, so that their transactions interleave.
-	for i, topic := range append(slices.Clone(topics), transactionalTopic) {
-		w := &writer{load: l, name: fmt.Sprint(topic, "-", i), topic: topic, random: rand.New(rand.NewPCG(seed, uint64(i+1)))}
-		codec := []kgo.CompressionCodec{kgo.Lz4Compression(), kgo.NoCompression(), kgo.ZstdCompression()}[i%3]
-		options := append(slices.Clone(source), kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.ProducerBatchCompression(codec), kgo.UnknownTopicRetries(-1))
-		if topic == transactionalTopic {
-			options = append(options, kgo.TransactionalID(w.name), kgo.WithHooks(w))
-		}
-		if topic == burstsTopic {
-			options = append(options, kgo.ProducerBatchMaxBytes(12<<10), kgo.ProducerBatchCompression(kgo.NoCompression()))
-		}
-		l.writers.Go(func() error { return w.run(ctx, options) })
+func newLoad(n names, cluster *side, committed *atomic.Int64) *load {
+	return &load{
+		names: n, cluster: cluster, committed: committed, cancel: func() {},
+		acknowledged: make(checker.Logs), aborted: make(map[checker.Stamp]bool), commits: make(map[checker.Partition][]checker.Commit),
 	}
-	return l
 }
 
-// finish lets each writer end on a write whose outcome it knows, so that no transaction stays open.
+func (l *load) start(ctx context.Context, random *rand.Rand) {
+	ctx, l.cancel = context.WithCancel(ctx)
+	for _, r := range roles {
+		for i := range r.writers {
+			w := l.newWriter(r, i, random)
+			l.running.Go(func() error { return l.keepRunning(ctx, w.connect) })
+		}
+	}
+	l.running.Go(func() error { return l.keepRunning(ctx, l.connectReader) })
+	l.running.Go(func() error { return l.keepRunning(ctx, l.connectBank) })
+}
+
+// finish lets each application end on a step whose outcome it knows, so that no transaction stays open.
 func (l *load) finish(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
 	defer context.AfterFunc(ctx, l.cancel)()
 	l.stopping.Store(true)
-	return l.writers.Wait()
+	return l.running.Wait()
 }
 
-func (l *load) note(list *[]checker.Record, records []*kgo.Record) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	for _, r := range records {
-		*list = append(*list, checker.RecordOf(r))
-	}
-}
+// A step is one round of an application's work.
+type step func(context.Context) error
 
-type writer struct {
-	load        *load
-	name, topic string
-	random      *rand.Rand
-	sent        int
-	// sourceDown is set if the source has refused a connection during the present transaction.
-	sourceDown atomic.Bool
-}
-
-// OnBrokerConnect implements kgo.HookBrokerConnect.
-func (w *writer) OnBrokerConnect(_ kgo.BrokerMetadata, _ time.Duration, _ net.Conn, err error) {
-	if err != nil {
-		w.sourceDown.Store(true)
-	}
-}
-
-// run takes a new client after each error, which also ends any transaction of the old one.
-func (w *writer) run(ctx context.Context, options []kgo.Opt) error {
-	step := w.writeBatch
-	if w.topic == transactionalTopic {
-		step = w.writeTransaction
-	}
+// keepRunning takes a new client after each error, which also ends any transaction of the old one.
+func (l *load) keepRunning(ctx context.Context, connect func() (*kgo.Client, step, error)) error {
 	for {
-		client, err := kgo.NewClient(options...)
+		client, step, err := connect()
 		if err != nil {
 			return err
 		}
 		release := context.AfterFunc(ctx, client.Close)
-		for err = step(ctx, client); err == nil && !w.load.stopping.Load(); {
-			err = step(ctx, client)
+		for err = step(ctx); err == nil && !l.stopping.Load(); {
+			err = step(ctx)
 		}
 		if release() {
 			client.Close()
@@ -126,84 +91,134 @@ func (w *writer) run(ctx context.Context, options []kgo.Opt) error {
 		if err == nil {
 			return nil
 		}
-		if ctx.Err() != nil {
-			return fmt.Errorf("writer %s: %w", w.name, err)
+		if pause(ctx, tick); ctx.Err() != nil {
+			return fmt.Errorf("an application on %s could not finish: %w", l.cluster.name, err)
 		}
 	}
 }
 
-func (w *writer) writeBatch(ctx context.Context, client *kgo.Client) error {
-	if pause(ctx, beat); w.topic == compactedTopic || w.topic == burstsTopic {
-		// In a backlog each of their turns takes several writes.
-		pause(ctx, beat)
+func (l *load) producing(more ...kgo.Opt) []kgo.Opt {
+	return append(l.cluster.direct(kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.UnknownTopicRetries(-1), kgo.MaxBufferedRecords(1<<20)), more...)
+}
+
+func (l *load) noteCommitted(records []*kgo.Record) {
+	now := checker.Now()
+	l.committed.Add(int64(len(records)))
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, r := range records {
+		p, record := checker.Partition{Topic: r.Topic, Number: r.Partition}, checker.RecordOf(r)
+		record.Acked = now
+		l.acknowledged[p] = append(l.acknowledged[p], record)
 	}
-	results := client.ProduceSync(ctx, w.batch()...)
+}
+
+func (l *load) noteAborted(records []*kgo.Record) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, r := range records {
+		l.aborted[checker.RecordOf(r).ID] = true
+	}
+}
+
+// produce is for records outside a transaction.
+func (l *load) produce(ctx context.Context, client *kgo.Client, records ...*kgo.Record) error {
+	results := client.ProduceSync(ctx, records...)
+	var written []*kgo.Record
 	for _, result := range results {
 		if result.Err == nil {
-			w.load.note(&w.load.acknowledged, []*kgo.Record{result.Record})
+			written = append(written, result.Record)
 		}
 	}
+	l.noteCommitted(written)
 	return results.FirstErr()
 }
 
-func (w *writer) writeTransaction(ctx context.Context, client *kgo.Client) error {
-	pause(ctx, beat)
-	w.sourceDown.Store(false)
-	if err := client.BeginTransaction(); err != nil {
-		return err
-	}
-	var records []*kgo.Record
-	for range 1 + w.random.IntN(3) {
-		batch := w.batch()
-		records = append(records, batch...)
-		if err := client.ProduceSync(ctx, batch...).FirstErr(); err != nil {
-			w.load.note(&w.load.aborted, records)
-			return err
-		}
-		pause(ctx, beat)
-	}
-	if w.random.IntN(3) == 0 {
-		w.load.note(&w.load.aborted, records)
-		return client.EndTransaction(ctx, kgo.TryAbort)
-	}
-	err := client.EndTransaction(ctx, kgo.TryCommit)
-	// Across a crash of the source's only broker, a commit can succeed for records that the source does not keep as committed.
-	// The outcome then counts as unknown, and the copy is held to what the source has.
-	if err == nil && !w.sourceDown.Load() {
-		w.load.note(&w.load.acknowledged, records)
-	}
-	return err
+// readTime is how long the reader and the bank let their input gather.
+const readTime = 700 * time.Millisecond
+
+func (l *load) consuming(group string, topics ...string) []kgo.Opt {
+	return l.producing(kgo.ConsumerGroup(group), kgo.ConsumeTopics(topics...), kgo.FetchIsolationLevel(kgo.ReadCommitted()),
+		kgo.SessionTimeout(6*time.Second), kgo.HeartbeatInterval(time.Second), kgo.RebalanceTimeout(6*time.Second),
+		kgo.FetchMaxWait(500*time.Millisecond), kgo.FetchMinBytes(256<<10))
 }
 
-// batch starts with a key that never comes again, so that no cleaner can excuse the loss of a whole batch.
-func (w *writer) batch() []*kgo.Record {
-	records := make([]*kgo.Record, 1+w.random.IntN(9))
-	partition, at := w.random.Int32N(partitions), time.Now()
-	repeats := 8
-	if w.topic == burstsTopic {
-		// Partition 0 gets most bursts, since a partition that has been still for a second sends its next batch alone.
-		records, repeats = make([]*kgo.Record, 200), 100
-		partition = max(0, w.random.Int32N(4*partitions)-3*partitions)
-	}
-	// Among transactions, an old batch makes the destination forget the producer just before a marker.
-	if w.topic == monthOldTopic || w.topic == transactionalTopic && w.random.IntN(20) == 0 {
-		at = at.Add(-month)
-	}
-	for i := range records {
-		w.sent++
-		id := fmt.Sprint(w.name, "/", w.sent)
-		r := &kgo.Record{
-			Topic: w.topic, Partition: partition, Timestamp: at, Headers: []kgo.RecordHeader{{Key: "id", Value: []byte(id)}},
-			Key: []byte(id), Value: []byte(strings.Repeat(id, 1+w.random.IntN(repeats))),
-		}
-		if w.topic == compactedTopic && i > 0 {
-			// Keys go out of use as time passes, so that some end on a tombstone that then expires.
-			r.Key = fmt.Append(nil, "key-", w.sent/100+w.random.IntN(20))
-			if w.random.IntN(5) == 0 {
-				r.Value = nil
+func poll(ctx context.Context, fetch func(context.Context) kgo.Fetches) kgo.Fetches {
+	pause(ctx, readTime)
+	ctx, cancel := context.WithTimeout(ctx, tick)
+	defer cancel()
+	return fetch(ctx)
+}
+
+// connectReader gives an at-least-once application. It writes one receipt for all that it has read, and then commits.
+func (l *load) connectReader() (*kgo.Client, step, error) {
+	client, err := kgo.NewClient(append(l.consuming(l.readerGroup(), l.topicsWhere((*role).isRead)...), kgo.DisableAutoCommit())...)
+	return client, func(ctx context.Context) error {
+		var lasts []*kgo.Record
+		poll(ctx, client.PollFetches).EachPartition(func(p kgo.FetchTopicPartition) {
+			if len(p.Records) > 0 {
+				lasts = append(lasts, p.Records[len(p.Records)-1])
 			}
+		})
+		if len(lasts) == 0 {
+			return ctx.Err()
 		}
-		records[i] = r
+		receipt := newID()
+		if err := l.produce(ctx, client, &kgo.Record{Topic: l.topic(receipts), Value: []byte("read"), Headers: checker.Label(receipt, 0)}); err != nil {
+			return err
+		}
+		commit := checker.Commit{Output: receipt}
+		err := client.CommitRecords(ctx, lasts...)
+		if err == nil {
+			commit.Acked = checker.Now()
+		}
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		for _, r := range lasts {
+			p := checker.Partition{Topic: r.Topic, Number: r.Partition}
+			commit.Offset = r.Offset + 1
+			l.commits[p] = append(l.commits[p], commit)
+		}
+		return err
+	}, err
+}
+
+// connectBank gives an exactly-once application. It writes a posting for each transfer, in a transaction with its commit.
+func (l *load) connectBank() (*kgo.Client, step, error) {
+	session, err := kgo.NewGroupTransactSession(append(l.consuming(l.bankGroup(), l.topic(transfers)), transactional(l.bankGroup())...)...)
+	if err != nil {
+		return nil, nil, err
 	}
-	return records
+	return session.Client(), func(ctx context.Context) error {
+		// This aborts what an earlier client has left open, whose commit would keep the group from reading.
+		if _, _, err := session.Client().ProducerID(ctx); err != nil {
+			return err
+		}
+		var outputs []*kgo.Record
+		for input := range poll(ctx, session.PollFetches).RecordsAll() {
+			outputs = append(outputs, &kgo.Record{
+				Topic: l.topic(postings), Partition: int32(len(outputs)) % postings.partitions,
+				Value: input.Value, Headers: checker.Label(newID(), checker.RecordOf(input).ID),
+			})
+		}
+		if len(outputs) == 0 {
+			return ctx.Err()
+		}
+		if err := session.Begin(); err != nil {
+			return err
+		}
+		if err := session.ProduceSync(ctx, outputs...).FirstErr(); err != nil {
+			l.noteAborted(outputs)
+			return err
+		}
+		committed, err := session.End(ctx, kgo.TryCommit)
+		if committed && err == nil {
+			l.noteCommitted(outputs)
+		}
+		return err
+	}, nil
+}
+
+func transactional(id string) []kgo.Opt {
+	return []kgo.Opt{kgo.TransactionalID(id), kgo.TransactionTimeout(30 * time.Second)}
 }

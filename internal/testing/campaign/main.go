@@ -1,27 +1,28 @@
-// Command campaign injects faults into a mirror on real Kafka, and counts the
-// records that came to harm. With -steady it injects none, and counts false
-// alarms under busy producers. docs/contributing/faults.md describes both methods.
+// Command campaign injects faults into a mirror on real Kafka, fails it over and back, and counts what came to harm.
+// With -steady it injects none, and counts false alarms under busy producers. docs/contributing/faults.md describes both methods.
+//
+// A campaign (campaign.go) is a row of episodes, each with topics and a mirror of its own. An episode has three legs (leg.go).
+// In each, applications run on one cluster (load.go), faults are injected (plan.go, schedule.go), the mirror
+// fails over (failover.go), and package checker judges the evidence (examine.go).
 package main
 
 import (
 	"context"
-	"errors"
 	"flag"
 	"fmt"
-	"io"
 	"log"
 	"os"
 	"os/signal"
-	"path/filepath"
 	"syscall"
 
-	"go.uber.org/multierr"
+	"github.com/clustermirror/clustermirror/internal/testing/proxy"
 )
 
+// maxFaults bounds the memory for the plan.
+const maxFaults = 100_000
+
 func main() {
-	if order, isHost := os.LookupEnv(hostVariable); isHost {
-		log.Fatal(runHost(order))
-	}
+	becomeHost(proxy.Dialer)
 	faults := flag.Int("faults", len(kinds), fmt.Sprintf("how many faults to inject; the first %d are one of each kind", len(kinds)))
 	seed := flag.Uint64("seed", 1, "chooses the faults and the load")
 	steady := flag.Duration("steady", 0, "inject no fault, and run busy producers for this long")
@@ -41,40 +42,4 @@ func main() {
 	if err != nil {
 		log.Fatalf("%+v", err) // One line for each finding.
 	}
-}
-
-// run prints the tables to out and each step to progress. It keeps the logs if it returns an error.
-func run(ctx context.Context, faults int, seed uint64, out, progress io.Writer) (result report, err error) {
-	dir, err := os.MkdirTemp("", "campaign-")
-	if err != nil {
-		return result, err
-	}
-	diary, err := os.Create(filepath.Join(dir, "campaign.log"))
-	if err != nil {
-		return result, err
-	}
-	s := &site{dir: dir, log: log.New(io.MultiWriter(diary, progress), "", log.Ltime|log.Lmicroseconds)}
-	defer func() {
-		if err != nil {
-			err = multierr.Combine(context.Cause(ctx), err, s.saveBrokers(), fmt.Errorf("the logs are in %s", dir))
-		}
-		if err = multierr.Combine(err, s.close(), diary.Close()); err == nil {
-			err = os.RemoveAll(dir)
-		}
-	}()
-	s.log.Printf("seed %d, logs in %s", seed, dir)
-	if err := s.open(ctx, seed); err != nil {
-		return result, err
-	}
-	// What was copied before a campaign broke off is still worth a look.
-	injected, injectErr := s.injectAll(ctx, draw(faults, seed))
-	if ctx.Err() != nil {
-		return result, errors.New("the campaign was interrupted")
-	}
-	result, err = s.examine(ctx, injected)
-	if err == nil {
-		_, err = io.WriteString(io.MultiWriter(out, diary), result.String())
-		err = multierr.Append(err, result.err())
-	}
-	return result, multierr.Append(injectErr, err)
 }

@@ -2,7 +2,9 @@ package main
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -11,30 +13,74 @@ import (
 	"github.com/clustermirror/clustermirror/internal/testing/campaign/checker"
 )
 
-// report is the outcome of a campaign.
+// What a campaign counts, beside what the checker does.
+const (
+	countEpisodes      = "Episodes"
+	countStops         = "Stops after a disaster"
+	countHostsDied     = "Of those, with all hosts dead"
+	countWhole         = "Of those, with the atomic set reported whole"
+	countPromotions    = "Promotions"
+	countReruns        = "Times that a stop or a promotion had to be run again"
+	countFailbacks     = "Failbacks"
+	countStrandedHalts = "Partitions FAILED by what a disaster had left behind"
+	countElectionHalts = "Partitions FAILED by an unclean election on the source"
+	countAppends       = "Topics recovered with `append`"
+	countRebuilds      = "Topics recovered with `rebuild`"
+	countTaken         = "Offsets that an unclean election took from the destination"
+	countAborted       = "Aborted records"
+	countLeaderOnly    = "Writes that left the wait for the replicas to a later one"
+	countThrottled     = "Samples of a partition that a quota held back"
+)
+
+var counts = []string{
+	countEpisodes, countStops, countHostsDied, countWhole, countPromotions, countReruns, countFailbacks,
+	countStrandedHalts, countElectionHalts, countAppends, countRebuilds,
+	checker.CountCompared, checker.CountIdentical, checker.CountFollowed, countAborted, checker.CountCleaned, checker.CountFiller,
+	checker.CountElected, countTaken, checker.CountLeft, checker.CountExported, checker.CountPoints, checker.CountFigures, checker.CountGroups, checker.CountOnce,
+	countLeaderOnly, countThrottled,
+}
+
+// report is the outcome of a campaign so far.
 type report struct {
-	injected         []*injection
-	records, aborted int
-	leaderOnly       int64
-	// live is the destination as a consumer followed it, and afterwards as a new one read it.
-	source, live, afterwards checker.Verdict
-	halts                    []halt
-	// unsettled is what never came to pass after the last fault.
-	unsettled error
+	injected []*injection
+	// checked is how many of the faults came before the last verdict.
+	checked int
+	verdict checker.Verdict
+	// records counts the committed ones, and took is the time for them, with all failovers and checks.
+	records         int64
+	took            time.Duration
+	longestSettling time.Duration
 }
 
 // tally sums up injections.
-type tally struct{ injected, struck, moving, overlapped, monthOld int }
+type tally struct{ injected, struck, overlapped, inFailover int }
 
 // tally takes the faults of one kind, or with an empty name all.
 func (r report) tally(name string) (t tally) {
 	one := map[bool]int{true: 1}
 	for _, in := range r.injected {
 		if name == "" || in.name == name {
-			t = tally{t.injected + 1, t.struck + one[in.struck], t.moving + one[in.arrived > 0], t.overlapped + one[in.overlapped], t.monthOld + in.monthOld}
+			overlapped := slices.ContainsFunc(r.injected, func(other *injection) bool {
+				return other != in && other.began.Before(in.ended) && in.began.Before(other.ended)
+			})
+			t = tally{t.injected + 1, t.struck + one[in.struck], t.overlapped + one[overlapped], t.inFailover + one[in.inFailover]}
 		}
 	}
 	return t
+}
+
+func (r report) rate() float64 { return float64(r.records) / max(1, r.took.Seconds()) }
+
+func sum[K comparable](counts map[K]int) (total int) {
+	for _, n := range counts {
+		total += n
+	}
+	return total
+}
+
+func (r report) summary() string {
+	return fmt.Sprintf("%d faults checked in %v, %d stops, %d promotions, %d records at %.0f a second, %d harms, %d excuses", r.checked, r.took.Round(time.Second),
+		r.verdict.Counts[countStops], r.verdict.Counts[countPromotions], r.records, r.rate(), sum(r.verdict.Harms), sum(r.verdict.Excuses))
 }
 
 // String gives Markdown.
@@ -43,59 +89,40 @@ func (r report) String() string {
 	line := func(format string, args ...any) { fmt.Fprintf(&text, format+"\n", args...) }
 	row := func(name string) {
 		t := r.tally(name)
-		line("| %s | %d | %d | %d | %d |", cmp.Or(name, "**All**"), t.injected, t.struck, t.moving, t.overlapped)
+		line("| %s | %d | %d | %d | %d |", cmp.Or(name, "**All**"), t.injected, t.struck, t.overlapped, t.inFailover)
 	}
-	line("| Fault | Injected | Hit a copy in progress | Records arrived meanwhile | Overlapped another |\n|---|--:|--:|--:|--:|")
+	line("| Fault | Injected | Hit a copy in progress | Overlapped another | In a failover |\n|---|--:|--:|--:|--:|")
 	for _, k := range kinds {
 		row(k.name)
 	}
 	row("")
-
-	line("\n| Destination | Lost | Duplicated | Reordered | Misplaced |\n|---|--:|--:|--:|--:|")
-	counts := func(view string, v checker.Verdict) {
-		line("| %s | %d | %d | %d | %d |", view, len(v.Lost), len(v.Duplicated), len(v.Reordered), len(v.Misplaced))
+	line("\n| Harm | Found |\n|---|--:|")
+	for _, harm := range checker.Harms {
+		line("| %s | %d |", harm, r.verdict.Harms[harm])
 	}
-	counts("Followed during the faults", r.live)
-	counts("Read again afterwards", r.afterwards)
-
-	halted := make(map[string]bool)
-	for _, h := range r.halts {
-		halted[h.subject] = true
+	line("\n| Excused by a stated limit | Times |\n|---|--:|")
+	for _, excuse := range checker.Excuses {
+		line("| %s | %d |", excuse, r.verdict.Excuses[excuse])
 	}
 	line("\n| Also counted | |\n|---|--:|")
-	line("| Partitions that halted | %d |", len(halted))
+	line("| Faults after which the copy was checked | %d |", r.checked)
+	line("| Length | %v |", r.took.Round(time.Second))
 	line("| Committed records | %d |", r.records)
-	line("| Aborted records | %d |", r.aborted)
-	line("| Requests that left the wait for the replicas to a later batch or a marker | %d |", r.leaderOnly)
-	line("| Records compacted away on the source | %d |", r.source.Cleaned)
-	line("| Records compacted away on the destination | %d |", r.afterwards.Cleaned)
-	line("| Records compacted away before the following consumer got them | %d |", r.live.Cleaned)
-	line("| Month-old records that arrived during rolling restarts | %d |", r.tally(rollingRestart).monthOld)
-	for _, h := range r.halts {
-		line("\nHalt of %s at %s: %s\n  %s", h.subject, h.at.Local().Format(time.TimeOnly), h.reason, cmp.Or(h.explanation, "UNEXPLAINED"))
+	line("| Committed records a second, over the whole length | %.0f |", r.rate())
+	line("| Longest time to get over a leg's faults | %v |", r.longestSettling.Round(time.Second))
+	for _, what := range counts {
+		line("| %s | %d |", what, r.verdict.Counts[what])
 	}
 	return text.String()
 }
 
 // err is nil if the campaign has passed.
-func (r report) err() error {
-	err := multierr.Combine(r.unsettled, harm("the source itself", r.source), harm("the destination as followed", r.live), harm("the destination afterwards", r.afterwards))
-	for _, h := range r.halts {
-		if h.explanation == "" {
-			err = multierr.Append(err, fmt.Errorf("nothing explains the halt of %s: %s", h.subject, h.reason))
-		}
+func (r report) err() (err error) {
+	for _, finding := range r.verdict.Findings {
+		err = multierr.Append(err, errors.New(finding))
 	}
 	if all := r.tally(""); all.struck*2 <= all.injected {
 		err = multierr.Append(err, fmt.Errorf("only %d of %d faults hit a copy in progress, which proves too little", all.struck, all.injected))
-	}
-	return err
-}
-
-func harm(view string, v checker.Verdict) (err error) {
-	for what, records := range map[string][]checker.Record{"lost": v.Lost, "duplicated": v.Duplicated, "reordered": v.Reordered, "misplaced": v.Misplaced} {
-		if len(records) > 0 {
-			err = multierr.Append(err, fmt.Errorf("%s has %d %s records, first %s at %s", view, len(records), what, records[0].ID, records[0].Place))
-		}
 	}
 	return err
 }

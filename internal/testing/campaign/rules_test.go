@@ -2,7 +2,6 @@ package main
 
 import (
 	"bytes"
-	"errors"
 	"log/slog"
 	"slices"
 	"strings"
@@ -26,59 +25,70 @@ func TestTheSeedChoosesTheFaults(t *testing.T) {
 	}
 }
 
-func TestATargetHasOneFaultAtATime(t *testing.T) {
-	broker, host := &kind{target: onDestination}, &kind{target: onHost}
-	faults := []fault{{kind: broker, overlaps: true}, {kind: host}, {kind: host, overlaps: true}}
-	for busy, want := range map[[targets]bool]int{{}: 0, {onHost: true}: 0, {onDestination: true}: 2, {onHost: true, onDestination: true}: -1} {
-		if got := nextFault(faults, busy); got != want {
-			t.Errorf("with %v busy: fault %d, want %d", busy, got, want)
+func TestWhichFaultMayBegin(t *testing.T) {
+	both := onBothSides([]kind{{claims: onBrokers | onLeaders, pace: slow}})
+	faults := []fault{{kind: upgrade}, {kind: both[0]}, {kind: both[1]}, {kind: &kind{claims: onHosts}}}
+	for m, want := range map[moment]int{
+		{mayUpgrade: true}:                      0,
+		{}:                                      1,
+		{busy: onLeaders}:                       2,
+		{busy: onBrokers | onBrokers<<toSource}: 3,
+		{onlyBrief: true}:                       3,
+		{onlyBrief: true, busy: onHosts}:        -1,
+	} {
+		if got := nextFault(faults, m); got != want {
+			t.Errorf("at %+v: fault %d, want %d", m, got, want)
 		}
 	}
 }
 
-func TestHaltsAreFoundAndExplained(t *testing.T) {
+func TestOnlyAHaltWhoseCauseWasSeenIsExplained(t *testing.T) {
 	now := time.Now()
+	stamp := checker.StampOf(now)
 	diverged := &mirror.Failure{Topic: "a", Cause: mirror.ErrDiverged}
-	deleted := &mirror.Failure{Topic: "b", Cause: mirror.ErrTopicDeleted}
 	var log bytes.Buffer
 	logger := slog.New(slog.NewJSONHandler(&log, nil))
-	logger.Warn("retrying a partition", "partition", "d-0", "error", "timed out")
-	logger.Error("partition failed", "partition", "a-0", "error", diverged)
-	logger.Error("partition failed", "partition", "c-0", "error", failure.MissedTombstones(mirror.TopicPartition{Topic: "c"}, 0, time.Hour, time.Minute))
-	found := append(loggedHalts(log.Bytes()), storedHalts([]mirror.Transition{
-		{At: now.Add(-time.Hour), State: mirror.Failed, Subjects: []string{"early-0"}, Reason: diverged.Error()},
-		{At: now, State: mirror.Failed, Subjects: []string{"a-0"}, Reason: diverged.Error()},
-		{At: now, State: mirror.Mirroring, Subjects: []string{"d-0"}},
-	}, mirror.Status{At: now, Partitions: []mirror.PartitionStatus{
-		{Progress: mirror.Progress{TopicPartition: mirror.TopicPartition{Topic: "b"}, Failure: deleted}},
-	}})...)
+	logger.Warn("retrying a partition", "partition", "retried-0", "error", "timed out")
+	logger.Error("partition failed", "partition", "forked-0", "error", diverged)
+	logger.Error("partition failed", "partition", "sound-0", "error", diverged)
+	logger.Error("partition failed", "partition", "compacted-0", "error", failure.MissedTombstones(mirror.TopicPartition{Topic: "compacted"}, 0, time.Hour, time.Minute))
+	logger.Error("a synchronizer panicked")
+	found := slices.Concat(loggedHalts(log.Bytes()), storedHalts([]mirror.Transition{
+		{At: now.Add(-2 * time.Hour), State: mirror.Failed, Subjects: []string{"last-leg-0"}, Reason: diverged.Error()},
+		{At: now.Add(-time.Minute), State: mirror.Failed, Subjects: []string{"early-0"}, Reason: diverged.Error()},
+		{At: now.Add(time.Minute), State: mirror.Failed, Subjects: []string{"late-0"}, Reason: diverged.Error()},
+		{At: now, State: mirror.Failed, Subjects: []string{"forked-0"}, Reason: diverged.Error()},
+		{At: now, State: mirror.Mirroring, Subjects: []string{"retried-0"}},
+	}, stamp.Add(-time.Hour)), haltsIn(mirror.Status{At: now, Partitions: []mirror.PartitionStatus{
+		{Progress: mirror.Progress{TopicPartition: mirror.TopicPartition{Topic: "deleted"}, Failure: &mirror.Failure{Cause: mirror.ErrTopicDeleted}}},
+	}}))
+	var causes []cause
+	for _, topic := range []string{"forked", "compacted", "early", "late", "deleted"} {
+		recovered := []checker.Sample{{Read: stamp, RecoveryPoint: stamp - 1}, {Read: stamp.Add(time.Second), RecoveryPoint: stamp + 1}}
+		causes = append(causes, newCause(countElectionHalts, checker.Partition{Topic: topic}, stamp.Add(-time.Second), stamp, recovered))
+	}
 
-	for _, writesLate := range []bool{true, false} {
-		halts := explain(found, []*injection{{fault: fault{kind: &kind{writesLate: writesLate}}, began: now.Add(-time.Second), ended: now}})
-		if len(halts) != 4 {
-			t.Errorf("found %+v", halts)
-		}
-		for _, h := range halts {
-			if explained := h.explanation != ""; explained != (writesLate && h.subject == "a-0") {
-				t.Errorf("with late writes %v: %+v", writesLate, h)
-			}
-		}
+	var v checker.Verdict
+	judgeHalts(&v, found, causes)
+	uncaused := []string{"sound-0", "compacted-0", "a host", "early-0", "late-0", "deleted-0"}
+	if v.Counts[countElectionHalts] != 1 || !slices.EqualFunc(v.Findings, uncaused, strings.Contains) {
+		t.Errorf("counted %v, and found:\n%s", v.Counts, strings.Join(v.Findings, "\n"))
 	}
 }
 
 func TestAnyHarmFailsTheCampaign(t *testing.T) {
-	one := []checker.Record{{ID: "x"}}
-	for want, spoil := range map[string]func(*report){
-		"1 lost":           func(r *report) { r.afterwards.Lost = one },
-		"1 duplicated":     func(r *report) { r.live.Duplicated = one },
-		"1 reordered":      func(r *report) { r.afterwards.Reordered = one },
-		"1 misplaced":      func(r *report) { r.live.Misplaced = one },
-		"source itself":    func(r *report) { r.source.Lost = one },
-		"nothing explains": func(r *report) { r.halts[0].explanation = "" },
-		"still behind":     func(r *report) { r.unsettled = errors.New("still behind") },
-		"only 0 of 1":      func(r *report) { r.injected[0].struck = false },
-	} {
-		r := report{injected: []*injection{{fault: fault{kind: kinds[0]}, struck: true}}, halts: []halt{{explanation: "a late write"}}}
+	spoilers := map[string]func(*report){"only 0 of 1": func(r *report) { r.injected[0].struck = false }}
+	for _, harm := range checker.Harms {
+		spoilers[string(harm)] = func(r *report) {
+			var v checker.Verdict
+			v.Harm(harm, "a-0", "planted")
+			if r.verdict.Add(v); !strings.Contains(r.String(), "| "+string(harm)+" | 1 |") {
+				t.Errorf("the tables lack %q:\n%v", harm, r)
+			}
+		}
+	}
+	for want, spoil := range spoilers {
+		r := report{injected: []*injection{{fault: fault{kind: kinds[0]}, struck: true}}}
 		if err := r.err(); err != nil {
 			t.Fatal(err)
 		}

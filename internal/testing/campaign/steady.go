@@ -24,10 +24,11 @@ const samplePeriod = 100 * time.Millisecond
 
 // steadyRun is a mirror under busy producers, with no fault at all. It must raise no alarm.
 type steadyRun struct {
-	site
+	closers
 	watcher
-	busy   busyLoad
-	length time.Duration
+	from, to *side
+	busy     busyLoad
+	length   time.Duration
 	// copied counts the records that a consumer found on the destination.
 	copied int64
 }
@@ -57,14 +58,16 @@ func runSteady(ctx context.Context, length time.Duration, seed uint64, out, prog
 
 // start returns once every partition of the empty topic is being copied. Until then a new topic's leaders may still be refusing requests.
 func (r *steadyRun) start(ctx context.Context) (err error) {
-	if err := r.startClusters(ctx, kafkatest.Options{}, kafkatest.Options{}); err != nil {
+	sides, err := startSides(ctx, &r.closers, kafkatest.Options{})
+	if err != nil {
 		return err
 	}
-	r.watcher.source, r.watcher.destination = kadm.NewClient(r.sourceClient), kadm.NewClient(r.destinationClient)
-	if _, err := r.watcher.source.CreateTopic(ctx, steadyPartitions, 1, nil, steadyTopic); err != nil {
+	r.from, r.to = sides[0], sides[1]
+	r.source, r.destination = kadm.NewClient(r.from.client), kadm.NewClient(r.to.client)
+	if _, err := r.source.CreateTopic(ctx, steadyPartitions, 1, nil, steadyTopic); err != nil {
 		return fmt.Errorf("create topic %s: %w", steadyTopic, err)
 	}
-	r.mirror, err = mirror.New(mirrorName, mirror.Cluster(r.site.source.ClientOpts()...), mirror.Cluster(r.site.destination.ClientOpts()...),
+	r.mirror, err = mirror.New("steady", mirror.Cluster(r.from.ClientOpts()...), mirror.Cluster(r.to.ClientOpts()...),
 		mirror.WithLogger(slog.New(slog.NewTextHandler(r.findings, nil))))
 	if err != nil {
 		return err
@@ -100,7 +103,7 @@ func (r *steadyRun) produce(ctx context.Context, seed uint64) error {
 	ctx, cancel := context.WithDeadline(ctx, until.Add(patience))
 	defer cancel()
 	both, ctx := errgroup.WithContext(ctx)
-	both.Go(func() error { return r.busy.run(ctx, r.site.source.ClientOpts(), seed, until) })
+	both.Go(func() error { return r.busy.run(ctx, r.from.ClientOpts(), seed, until) })
 	both.Go(func() error {
 		for ; time.Now().Before(until); pause(ctx, samplePeriod) {
 			if err := r.sample(ctx); err != nil {
@@ -117,14 +120,14 @@ func (r *steadyRun) compare(ctx context.Context) error {
 	var ends checker.Ends
 	if err := await(ctx, "the copy to catch up", func(ctx context.Context) (err error) {
 		var copyEnds checker.Ends
-		if ends, err = checker.ListEnds(ctx, r.sourceClient, []string{steadyTopic}); err != nil {
+		if ends, err = checker.ListEnds(ctx, r.from.client, []string{steadyTopic}); err != nil {
 			return err
 		}
 		// With no lag no transaction is open, so the ends are final.
 		if err := multierr.Append(r.sample(ctx), r.caughtUp(ends)); err != nil {
 			return err
 		}
-		if copyEnds, err = checker.ListEnds(ctx, r.destinationClient, []string{steadyTopic}); err == nil && !maps.Equal(ends, copyEnds) {
+		if copyEnds, err = checker.ListEnds(ctx, r.to.client, []string{steadyTopic}); err == nil && !maps.Equal(ends, copyEnds) {
 			err = fmt.Errorf("the source ends at %v and the destination at %v", ends, copyEnds)
 		}
 		return err
@@ -133,11 +136,11 @@ func (r *steadyRun) compare(ctx context.Context) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, patience+r.length)
 	defer cancel()
-	originals, err := checker.Digests(ctx, r.site.source.ClientOpts(), kgo.ReadCommitted(), steadyTopic, ends)
+	originals, err := checker.Digests(ctx, r.from.ClientOpts(), kgo.ReadCommitted(), steadyTopic, ends)
 	if err != nil {
 		return fmt.Errorf("reading the source: %w", err)
 	}
-	copies, err := checker.Digests(ctx, r.site.destination.ClientOpts(), kgo.ReadUncommitted(), steadyTopic, ends)
+	copies, err := checker.Digests(ctx, r.to.ClientOpts(), kgo.ReadUncommitted(), steadyTopic, ends)
 	if err != nil {
 		return fmt.Errorf("reading the destination: %w", err)
 	}

@@ -19,6 +19,7 @@ type write struct{ host, broker int }
 type traffic struct {
 	// brokers holds the destination's addresses.
 	brokers []string
+	topics  []string
 	// writes is unbuffered, so only a write that happens during a wait ends it.
 	writes chan write
 	// topicIDs maps the destination's topics to their [16]byte IDs.
@@ -34,7 +35,10 @@ func (t *traffic) topicID(topic string) [16]byte {
 }
 
 func (t *traffic) copies(r proxy.Request) bool {
-	return r.Key == kmsg.WriteTxnMarkers || slices.ContainsFunc(topics, func(topic string) bool { return r.Produces(t.topicID(topic)) })
+	return r.Key == kmsg.WriteTxnMarkers || slices.ContainsFunc(t.topics, func(topic string) bool {
+		id := t.topicID(topic)
+		return id != [16]byte{} && r.Produces(id)
+	})
 }
 
 func (t *traffic) observer(host int) func(proxy.Request) {

@@ -8,5 +8,5 @@
 // [Proxy.Intercept] decides the fate of single requests, [Proxy.Inflict] damages
 // whole connections for a while, and [Proxy.Cut] makes a cluster unreachable.
 //
-// A [DelayLine] is for benchmarks: it adds distance and injects no fault.
+// A [Gate] stands between brokers. A [DelayLine] is for benchmarks: it adds distance and injects no fault.
 package proxy

@@ -55,8 +55,11 @@ func parseRequest(broker string, f frame) (Request, error) {
 
 // Produces reports whether the request is a Produce for the topic with this ID.
 func (r Request) Produces(topicID [16]byte) bool {
-	return r.Key == kmsg.Produce && bytes.Contains(r.afterClientID, topicID[:])
+	return r.Key == kmsg.Produce && r.Mentions(topicID[:])
 }
+
+// Mentions reports whether the request's body has these bytes, such as a topic's name or ID.
+func (r Request) Mentions(name []byte) bool { return bytes.Contains(r.afterClientID, name) }
 
 // Decode parses the request. Its byte slices alias what the broker will get.
 func (r Request) Decode() (kmsg.Request, error) {

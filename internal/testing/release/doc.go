@@ -1,4 +1,3 @@
-// Package release holds no code, only tests: they hold the two promises of
-// docs/reference/compatibility.md against earlier releases, which they build from this
-// repository's history and run beside today's code on real Kafka.
+// Package release builds earlier releases from this repository's history. Its tests run them beside
+// today's code on real Kafka, and so hold the two promises of docs/reference/compatibility.md.
 package release

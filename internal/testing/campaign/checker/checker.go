@@ -1,11 +1,12 @@
-// Package checker judges a copy by what the load generator was told and what
+// Package checker judges a copy by what the applications were told and what
 // ordinary consumers read. It shares no code with the mirror.
+//
+// Start at [Copy], which holds the evidence on one partition. [Copy.Check] judges its records (records.go),
+// the mirror's figures (figures.go) and a group (groups.go). [CheckSet] judges the atomic set.
 package checker
 
 import (
-	"cmp"
 	"fmt"
-	"maps"
 	"slices"
 	"time"
 )
@@ -16,141 +17,229 @@ type Partition struct {
 	Number int32
 }
 
-// Place is where a record lies.
-type Place struct {
-	Partition
-	Offset int64
+func (p Partition) String() string { return fmt.Sprintf("%s-%d", p.Topic, p.Number) }
+
+// Stamp is a time in microseconds, or 0 for none. All of a campaign's processes have one clock.
+type Stamp int64
+
+// StampOf gives 0 for the zero time.
+func StampOf(t time.Time) Stamp {
+	if t.IsZero() {
+		return 0
+	}
+	return Stamp(t.UnixMicro())
 }
 
-func (p Place) String() string { return fmt.Sprintf("%s-%d@%d", p.Topic, p.Number, p.Offset) }
+// Now is the present.
+func Now() Stamp { return StampOf(time.Now()) }
 
-// Record is all that must be the same on both clusters.
+// Add gives a later stamp.
+func (s Stamp) Add(d time.Duration) Stamp { return s + Stamp(d.Microseconds()) }
+
+func (s Stamp) String() string { return time.UnixMicro(int64(s)).Format("15:04:05.000000") }
+
+// Record is small, since a campaign keeps millions.
 type Record struct {
-	Place
-	// ID is the record's headers, which the load generator makes unique.
-	ID         string
-	Key, Value string
-	Tombstone  bool
-	Millis     int64
+	Offset int64
+	// ID is when the record was made, and no two records share one. It is 0 if no application has made the record.
+	ID Stamp
+	// Sum is a hash of all that must be the same on both clusters, but for the offset. Key is a hash of the key.
+	Sum, Key uint64
+	// Ref names the record's transaction, or the input of which it is the output.
+	Ref Stamp
+	// Acked is when its producer learnt that it was written and committed. A consumer leaves it 0.
+	Acked     Stamp
+	Tombstone bool
 }
 
-// Evidence is what is known without looking at the destination.
-type Evidence struct {
-	// Acknowledged holds what the source accepted and, in a transaction, committed.
+func (r Record) String() string { return fmt.Sprintf("the record of %s at offset %d", r.ID, r.Offset) }
+
+// Election is an unclean election, from when the new leader began to fall behind until the old ones were back.
+type Election struct{ Began, Ended Stamp }
+
+// Copy is the evidence on one partition, from a mirror's start to its failover. Each log is as a read_committed consumer read it.
+type Copy struct {
+	Partition
+	// TombstonesKept is delete.retention.ms, or 0 if the topic is not compacted.
+	TombstonesKept time.Duration
+	// MayShift says that the topic's mode, or an operator's choice, has given up identical offsets.
+	MayShift bool
+
+	// SourceBefore and DestinationBefore are the logs at the start, and SourceStart is where the first then ended.
+	// All are empty unless the mirror is a failback.
+	SourceBefore, DestinationBefore []Record
+	SourceStart                     int64
+	// LeftBehind is what the last failover did not bring over from DestinationBefore.
+	LeftBehind []Record
+
+	// Acknowledged is what the source accepted and, in a transaction, committed. Aborted has the IDs that nobody asked to commit.
 	Acknowledged []Record
-	// Aborted holds what was sent in a transaction that nobody asked to commit.
-	Aborted []Record
-	// Source is a read_committed consumer's view. It settles the writes whose outcome their producer never learnt.
-	Source []Record
-	// Compacted gives the delete.retention.ms of each compacted topic.
-	Compacted map[string]time.Duration
+	Aborted      map[Stamp]bool
+	// SourceElections and DestinationElections are the unclean ones. SourceMoves has the times at which a new leader was seen.
+	SourceElections, DestinationElections []Election
+	SourceMoves                           []Stamp
+	// Rebuilt says that the destination's topic was made anew.
+	Rebuilt bool
+
+	// Source and Destination are the logs after the failover, and SourceEnd is where the first ends.
+	Source, Destination []Record
+	SourceEnd           int64
+	// Followed is what a consumer got from the destination while the faults lasted.
+	Followed []Record
+
+	// Samples, Report and Exported are what the mirror said. Exported has the Sum of each record that it gives as stranded.
+	Samples  []Sample
+	Report   Report
+	Exported map[uint64]bool
+	// Group is nil if none reads the partition.
+	Group *Group
 }
 
-// Truth is every record that the destination must have been given.
-type Truth struct {
-	records   map[Place]Record
-	compacted map[string]time.Duration
+// Range is the offsets from From up to, but not including, To.
+type Range struct{ From, To int64 }
+
+// Report is what a failover, and the status after it, said of a partition.
+type Report struct {
+	// Promoted promises that nothing is lost.
+	Promoted bool
+	// Position is the first source offset that was not copied, or if it is Estimated no higher than that.
+	Position  int64
+	Estimated bool
+	KnownLost int64
+	// Cut says that the partition ends at a cut of the atomic set.
+	Cut           bool
+	RecoveryPoint Stamp
+	// IdenticalFrom is the source offset from which offsets are identical, or -1.
+	IdenticalFrom int64
+	// Stranded has the destination offsets that the append policy has kept.
+	Stranded []Range
 }
 
-// Establish returns an error if the source contradicts its own acknowledgements.
-func Establish(e Evidence) (Truth, error) {
-	t := Truth{records: make(map[Place]Record), compacted: e.Compacted}
-	aborted := make(map[string]bool)
-	for _, r := range e.Aborted {
-		aborted[r.ID] = true
-	}
-	for _, r := range slices.Concat(e.Acknowledged, e.Source) {
-		if other, taken := t.records[r.Place]; taken && other != r {
-			return t, fmt.Errorf("the source has both %s and %s at %s", other.ID, r.ID, r.Place)
-		}
-		if aborted[r.ID] {
-			return t, fmt.Errorf("the source shows the aborted record %s at %s", r.ID, r.Place)
-		}
-		t.records[r.Place] = r
-	}
-	return t, nil
-}
+// Harm is something that fails a campaign.
+type Harm string
 
-// Len is the number of records.
-func (t Truth) Len() int { return len(t.records) }
+// The harms. A campaign counts the last two by itself.
+const (
+	Lost         Harm = "Records lost"
+	Duplicated   Harm = "Records duplicated"
+	Reordered    Harm = "Records reordered"
+	Misplaced    Harm = "Records misplaced"
+	NotExported  Harm = "Stranded records that the mirror did not give back"
+	Skipped      Harm = "Records that a group would skip"
+	Repeated     Harm = "Records that a group would read again, against the report"
+	Torn         Harm = "Transactions torn, against the report"
+	FalsePoint   Harm = "Recovery points that were too late"
+	FalseFigure  Harm = "Other false figures"
+	SourceBroken Harm = "Records on which the source contradicts itself"
+	Uncaused     Harm = "FAILED without a cause"
+	BrokeOff     Harm = "Episodes that broke off"
+)
 
-// Verdict lists the records that are wrong in one view of a cluster.
+// Harms lists them all.
+var Harms = []Harm{Lost, Duplicated, Reordered, Misplaced, NotExported, Skipped, Repeated, Torn, FalsePoint, FalseFigure, SourceBroken, Uncaused, BrokeOff}
+
+// Excuse is a stated limit that accounts for a finding, because its cause was seen.
+type Excuse string
+
+// The excuses.
+const (
+	DestinationLostTail Excuse = "Figures that held until the destination lost its tail"
+	SourceLostTail      Excuse = "Figures that held until the source lost its tail"
+	DeposedLeader       Excuse = "Source ends that were too low just when the leader changed"
+	TrimmedFiller       Excuse = "Filler that a consumer got before it was trimmed"
+	PassedOver          Excuse = "Records that a cut passed over, and the report counted as lost"
+	NamedAhead          Excuse = "Inputs without their output, of a group that the report named as ahead"
+	NamedUnsynced       Excuse = "Records read again by a group that the report named as not in step"
+)
+
+// Excuses lists them all.
+var Excuses = []Excuse{DestinationLostTail, SourceLostTail, DeposedLeader, TrimmedFiller, PassedOver, NamedAhead, NamedUnsynced}
+
+// Verdict adds up what checks find. The zero Verdict has found nothing.
 type Verdict struct {
-	// Lost records are nowhere, and no cleaner may have removed them.
-	Lost []Record
-	// Duplicated records appear more often than on the source.
-	Duplicated []Record
-	// Reordered records come after one that they precede on the source.
-	Reordered []Record
-	// Misplaced records are not the source's for their place: moved, altered, aborted or invented.
-	Misplaced []Record
-	// Cleaned counts the records that are absent as compaction allows.
-	Cleaned int
+	Harms   map[Harm]int
+	Excuses map[Excuse]int
+	// Findings words the first harm of each kind in each place.
+	Findings []string
+	// Counts says how much was checked, by what it was.
+	Counts map[string]int
+
+	worded map[string]bool
 }
 
-// Check judges records, given in the order in which one consumer had read them by now.
-func (t Truth) Check(view []Record, now time.Time) Verdict {
-	var v Verdict
-	missing := maps.Clone(t.records)
-	// origins gives, by index in the view, the source's record that each one stands for.
-	origins := make(map[int]Record, len(view))
-	for i, r := range view {
-		if want, ok := missing[r.Place]; ok && want == r {
-			origins[i] = r
-			delete(missing, r.Place)
-		}
+func add[K comparable](counts *map[K]int, key K, n int) {
+	if *counts == nil {
+		*counts = make(map[K]int)
 	}
-	// The source holds an ID twice if it forgot the load's producer before a retry.
-	unclaimed, known := make(map[string][]Record), make(map[string]bool)
-	for _, r := range inOrder(missing) {
-		unclaimed[r.ID] = append(unclaimed[r.ID], r)
-	}
-	for _, r := range t.records {
-		known[r.ID] = true
-	}
-	for i, r := range view {
-		if _, exact := origins[i]; exact {
-			continue
-		}
-		switch candidates := unclaimed[r.ID]; {
-		case len(candidates) > 0:
-			origins[i], unclaimed[r.ID] = candidates[0], candidates[1:]
-			delete(missing, candidates[0].Place)
-			v.Misplaced = append(v.Misplaced, r)
-		case known[r.ID]:
-			v.Duplicated = append(v.Duplicated, r)
-		default:
-			v.Misplaced = append(v.Misplaced, r)
-		}
-	}
-	v.Reordered = reordered(view, origins)
-	rules := t.cleanerRules(view, now)
-	for _, r := range inOrder(missing) {
-		if rules.mayRemove(r) {
-			v.Cleaned++
-		} else {
-			v.Lost = append(v.Lost, r)
-		}
-	}
-	return v
+	(*counts)[key] += n
 }
 
-func reordered(view []Record, origins map[int]Record) (late []Record) {
-	highest := make(map[Partition]int64)
-	for i, r := range view {
-		switch origin, ok := origins[i]; {
-		case !ok || origin.Partition != r.Partition:
-		case origin.Offset < highest[r.Partition]:
-			late = append(late, r)
-		default:
-			highest[r.Partition] = origin.Offset
-		}
+// Harm counts one harm in a place, such as a partition.
+func (v *Verdict) Harm(harm Harm, place any, format string, args ...any) {
+	add(&v.Harms, harm, 1)
+	if v.worded == nil {
+		v.worded = make(map[string]bool)
 	}
-	return late
+	if key := fmt.Sprintf("%s: %s: ", harm, place); !v.worded[key+format] {
+		v.worded[key+format], v.Findings = true, append(v.Findings, key+fmt.Sprintf(format, args...))
+	}
 }
 
-func inOrder(records map[Place]Record) []Record {
-	return slices.SortedFunc(maps.Values(records), func(a, b Record) int {
-		return cmp.Or(cmp.Compare(a.Topic, b.Topic), cmp.Compare(a.Number, b.Number), cmp.Compare(a.Offset, b.Offset))
-	})
+func (v *Verdict) excuse(excuse Excuse) { add(&v.Excuses, excuse, 1) }
+
+// Count notes how much of something there was.
+func (v *Verdict) Count(what string, n int) { add(&v.Counts, what, n) }
+
+// Add takes in another verdict.
+func (v *Verdict) Add(other Verdict) {
+	for harm, n := range other.Harms {
+		add(&v.Harms, harm, n)
+	}
+	for excuse, n := range other.Excuses {
+		add(&v.Excuses, excuse, n)
+	}
+	for what, n := range other.Counts {
+		v.Count(what, n)
+	}
+	v.Findings = append(v.Findings, other.Findings...)
+}
+
+// What the checks count.
+const (
+	CountCompared  = "Records compared"
+	CountIdentical = "Of those, held to identical offsets"
+	CountFollowed  = "Records that a consumer got during the faults"
+	CountCleaned   = "Records compacted away"
+	CountFiller    = "Tombstones seen that fill a compacted history"
+	CountElected   = "Records that an unclean election took from the source"
+	CountLeft      = "Records that a disaster left on the source"
+	CountExported  = "Stranded records that the mirror gave back"
+	CountPoints    = "Recovery points checked"
+	CountFigures   = "Positions and source ends checked"
+	CountGroups    = "Positions of a group checked"
+	CountOnce      = "Inputs checked for exactly one output"
+)
+
+// Check adds what it finds to v, and returns the records that the failover has left on the source.
+func (c *Copy) Check(v *Verdict, now Stamp) (left []Record) {
+	m := c.match(v)
+	left = m.checkAbsent(now)
+	m.checkFollowed()
+	m.checkExported()
+	m.checkFigures()
+	if c.Group != nil {
+		m.checkGroup()
+	}
+	return left
+}
+
+// at finds the record at an offset of a log.
+func at(log []Record, offset int64) (int, bool) {
+	return slices.BinarySearchFunc(log, offset, func(r Record, offset int64) int { return int(r.Offset - offset) })
+}
+
+// has reports whether a log has this very record in its place.
+func has(log []Record, r Record) bool {
+	i, found := at(log, r.Offset)
+	return found && log[i].Sum == r.Sum
 }

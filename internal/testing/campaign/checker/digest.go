@@ -35,16 +35,16 @@ func Digests(ctx context.Context, cluster []kgo.Opt, isolation kgo.IsolationLeve
 			return nil, fmt.Errorf("with %d partitions left to read: %w", len(unread), err)
 		}
 		for record := range fetches.RecordsAll() {
-			r := RecordOf(record)
-			if r.Offset >= ends[r.Partition] {
-				return nil, fmt.Errorf("%s lies beyond the log's end", r.Place)
+			p := Partition{record.Topic, record.Partition}
+			if record.Offset >= ends[p] {
+				return nil, fmt.Errorf("offset %d lies beyond the end of %s", record.Offset, p)
 			}
 			if !record.Attrs.IsControl() {
-				counts[r.Partition]++
-				_, _ = fmt.Fprintf(hashes[r.Partition], "%d %d %t %q %q %q\n", r.Offset, r.Millis, r.Tombstone, r.ID, r.Key, r.Value)
+				counts[p]++
+				_, _ = fmt.Fprintln(hashes[p], record.Offset, RecordOf(record).Sum)
 			}
-			if r.Offset+1 == ends[r.Partition] {
-				delete(unread, r.Partition)
+			if record.Offset+1 == ends[p] {
+				delete(unread, p)
 			}
 		}
 	}
