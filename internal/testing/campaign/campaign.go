@@ -90,7 +90,7 @@ func (c *campaign) measure() { c.records, c.took = c.committed.Load(), time.Sinc
 // runEpisodes goes on after one that has broken off, since the next can still find something else.
 func (c *campaign) runEpisodes(ctx context.Context) error {
 	for number, broken := 1, 0; len(c.queue) > 0; number++ {
-		e := &episode{campaign: c, names: names(fmt.Sprint("e", number)), shifted: make(map[checker.Partition]bool)}
+		e := &episode{campaign: c, names: names(fmt.Sprint("e", number)), first: number == 1, shifted: make(map[checker.Partition]bool)}
 		err := e.run(ctx, number)
 		if ctx.Err() != nil {
 			return errors.New("the campaign was interrupted")
@@ -116,6 +116,7 @@ func (c *campaign) runEpisodes(ctx context.Context) error {
 type episode struct {
 	*campaign
 	names
+	first bool
 	// outdated is set while the hosts are those of the first release, and their upgrade has not begun.
 	outdated bool
 	// shifted has the partitions in which the append policy has had to give up identical offsets.
@@ -137,7 +138,7 @@ func (e *episode) run(ctx context.Context, number int) error {
 	for i := range legsPerEpisode {
 		l := &leg{episode: e, number: i + 1, source: source, destination: destination, last: last}
 		// The first episode has a failback after each kind of failover.
-		l.disaster = number == 1 && i != 1 || number > 1 && e.random.IntN(5) < 3
+		l.disaster = e.first && i != 1 || !e.first && e.random.IntN(5) < 3
 		var err error
 		if last, err = l.run(ctx, min(faultsPerLeg, len(e.queue)/(legsPerEpisode-i))); err != nil {
 			return fmt.Errorf("%v: %w", l, err)

@@ -133,12 +133,29 @@ func (l *leg) checkCopies(v *checker.Verdict, end *outcome, said account) {
 		case r == postings:
 			postingCopies = append(postingCopies, c)
 		}
+		if r == packed && c.Report.IdenticalFrom >= 0 {
+			v.Count(countHorizons, 1)
+		}
 		end.left[p] = c.Check(v, checker.Now())
 		end.beyond[p] = max(c.SourceEnd-c.Report.Position, int64(len(end.left[p])))
 	}
 	if end.promoted || end.report.Transactions.Whole {
 		checker.CheckSet(v, inputs, postingCopies, l.began)
+	} else if !end.warns("not whole") {
+		v.Harm(checker.FalseFigure, "the atomic set", "it is not whole, and the risks are only %v", end.report.Risks)
 	}
+	for _, g := range end.report.Groups {
+		if again := int64(v.Counts[checker.CountAgain]); g.Group == l.readerGroup() && again > g.AgainAtMost && !end.warns("not in step", g.Group) {
+			v.Harm(checker.FalseFigure, g.Group, "it reads %d records again, and the report says at most %d", again, g.AgainAtMost)
+		}
+	}
+}
+
+// warns reports whether the failover was called unsafe for a risk with all of these words. Only that excuses anything, since an operator goes by the verdict.
+func (o *outcome) warns(words ...string) bool {
+	return !o.report.Safe() && slices.ContainsFunc(o.report.Risks, func(risk mirror.Risk) bool {
+		return !slices.ContainsFunc(words, func(word string) bool { return !strings.Contains(risk.Problem, word) })
+	})
 }
 
 // evidence also notes whether the partition's offsets may be shifted from now on.
@@ -168,8 +185,7 @@ func (l *leg) groupEvidence(p checker.Partition, end *outcome, outputs map[check
 	g := checker.Group{
 		OnSource: end.source.commits[p], OnDestination: end.destination.commits[p], Commits: l.load.commits[p],
 		Outputs: outputs, SyncedAt: checker.StampOf(end.report.GroupsSyncedAt),
-		Ahead:    slices.ContainsFunc(end.report.Groups, func(g mirror.GroupReport) bool { return g.Group == l.readerGroup() && g.Ahead != "" }),
-		Unsynced: slices.ContainsFunc(end.report.UnsyncedGroups, func(s mirror.Skipped) bool { return strings.Contains(s.Subject, l.readerGroup()) }),
+		Ahead: end.warns("may skip inputs", l.readerGroup()), Unsynced: end.warns("not in step", l.readerGroup()),
 	}
 	if l.last != nil {
 		g.Initial = l.last.destination.commits[p]
@@ -184,7 +200,8 @@ func reportOn(p checker.Partition, end *outcome, status mirror.Status) (r checke
 		for _, stopped := range topic.Partitions {
 			if topic.Topic == p.Topic && stopped.Partition == p.Number {
 				r.Position, r.Estimated, r.KnownLost = stopped.Position, stopped.PositionEstimated, stopped.KnownLost
-				r.RecoveryPoint, found = checker.StampOf(topic.RecoveryPoint), topic.State == mirror.Stopped
+				r.RecoveryPoint = max(checker.StampOf(topic.RecoveryPoint), checker.StampOf(end.report.RecoveryPoint.At))
+				found = topic.State == mirror.Stopped
 			}
 		}
 	}
@@ -218,6 +235,7 @@ func (l *leg) count(v *checker.Verdict, end *outcome) {
 	v.Count(countStops, one[!end.promoted])
 	v.Count(countPromotions, one[end.promoted])
 	v.Count(countWhole, one[!end.promoted && end.report.Transactions.Whole])
+	v.Count(countGroupSafe, one[!end.promoted && !end.warns(l.readerGroup())])
 	v.Count(countFailbacks, one[l.last != nil])
 	v.Count(countRebuilds, len(l.seen.rebuiltAt))
 	for _, policy := range l.seen.ordered {

@@ -31,7 +31,7 @@ type outcome struct {
 }
 
 // failOver moves the applications off the source while that many faults strike. It returns once those are healed.
-func (l *leg) failOver(ctx context.Context, faults int) (*outcome, error) {
+func (l *leg) failOver(ctx context.Context, faults int) (_ *outcome, err error) {
 	end := &outcome{promoted: !l.disaster}
 	if l.disaster && l.random.IntN(2) == 0 {
 		end.headroom = headroom
@@ -42,16 +42,32 @@ func (l *leg) failOver(ctx context.Context, faults int) (*outcome, error) {
 			return nil, err
 		}
 	}
-	both, ctx := errgroup.WithContext(ctx)
-	both.Go(func() error { return l.injectAll(ctx, faults, true) })
+	// The first episode has one of each, so that a short run does too.
+	if behind := l.disaster && (l.first && l.number == 1 || !l.first && l.random.IntN(2) == 0); behind {
+		if err := l.fallBehind(ctx); err != nil {
+			return nil, err
+		}
+		defer func() { err = multierr.Append(err, l.source.setQuota(ctx, "consumer_byte_rate", 0)) }()
+	}
+	both, during := errgroup.WithContext(ctx)
+	both.Go(func() error { return l.injectAll(during, faults, true) })
 	both.Go(func() error {
 		if end.promoted {
-			return l.promote(ctx, end)
+			return l.promote(during, end)
 		}
-		pause(ctx, warning)
-		return l.stop(ctx, end, hostsDie)
+		pause(during, warning)
+		return l.stop(during, end, hostsDie)
 	})
 	return end, both.Wait()
+}
+
+// fallBehind lets a disaster meet a copy with a backlog, in which a report has the most to get wrong.
+func (l *leg) fallBehind(ctx context.Context) error {
+	l.log.Printf("%v: a quota holds the copy back", l)
+	l.verdict.Count(countBehind, 1)
+	err := l.source.setQuota(ctx, "consumer_byte_rate", 40_000)
+	pause(ctx, 2*lease)
+	return err
 }
 
 func (l *leg) promote(ctx context.Context, end *outcome) error {

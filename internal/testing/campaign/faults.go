@@ -52,7 +52,7 @@ func rollHosts(ctx context.Context, l *leg, in *injection) error {
 	return l.roll(ctx, in, in.duration, func(*host) {})
 }
 
-// upgradeHosts does as docs/reference/compatibility.md says: first the program, and then the keys of the newer modes.
+// upgradeHosts does as docs/tasks/upgrade.md says: first the program, and then the keys of the newer modes.
 func upgradeHosts(ctx context.Context, l *leg, in *injection) error {
 	if err := l.roll(ctx, in, 2*lease, func(h *host) { h.program = l.today }); err != nil {
 		return err

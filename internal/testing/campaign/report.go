@@ -19,6 +19,9 @@ const (
 	countStops         = "Stops after a disaster"
 	countHostsDied     = "Of those, with all hosts dead"
 	countWhole         = "Of those, with the atomic set reported whole"
+	countBehind        = "Of those, with a quota holding the copy back"
+	countGroupSafe     = "Of those, with no risk named for the reader's group"
+	countHorizons      = "Packed partitions that ended with identical offsets"
 	countPromotions    = "Promotions"
 	countReruns        = "Times that a stop or a promotion had to be run again"
 	countFailbacks     = "Failbacks"
@@ -33,12 +36,15 @@ const (
 )
 
 var counts = []string{
-	countEpisodes, countStops, countHostsDied, countWhole, countPromotions, countReruns, countFailbacks,
+	countEpisodes, countStops, countHostsDied, countBehind, countWhole, countGroupSafe, countPromotions, countReruns, countFailbacks,
 	countStrandedHalts, countElectionHalts, countAppends, countRebuilds,
-	checker.CountCompared, checker.CountIdentical, checker.CountFollowed, countAborted, checker.CountCleaned, checker.CountFiller,
-	checker.CountElected, countTaken, checker.CountLeft, checker.CountExported, checker.CountPoints, checker.CountFigures, checker.CountGroups, checker.CountOnce,
-	countLeaderOnly, countThrottled,
+	checker.CountCompared, checker.CountIdentical, countHorizons, checker.CountFollowed, countAborted, checker.CountCleaned, checker.CountFiller,
+	checker.CountElected, countTaken, checker.CountLeft, checker.CountExported, checker.CountPoints, checker.CountFigures, checker.CountGroups,
+	checker.CountAgain, checker.CountOnce, countLeaderOnly, countThrottled,
 }
+
+// A run of longRun faults must have met every case that it counts, at leastRate records a second.
+const longRun, leastRate = 1000, 5000
 
 // report is the outcome of a campaign so far.
 type report struct {
@@ -123,6 +129,18 @@ func (r report) err() (err error) {
 	}
 	if all := r.tally(""); all.struck*2 <= all.injected {
 		err = multierr.Append(err, fmt.Errorf("only %d of %d faults hit a copy in progress, which proves too little", all.struck, all.injected))
+	}
+	if len(r.injected) < longRun {
+		return err
+	}
+	// A mirror that called every stop unsafe, or a load that had died, would otherwise pass.
+	for _, what := range counts {
+		if r.verdict.Counts[what] == 0 && what != countReruns {
+			err = multierr.Append(err, fmt.Errorf("the campaign counted none of: %s", what))
+		}
+	}
+	if r.rate() < leastRate {
+		err = multierr.Append(err, fmt.Errorf("the applications committed only %.0f records a second, and a long run needs %d", r.rate(), leastRate))
 	}
 	return err
 }

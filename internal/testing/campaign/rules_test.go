@@ -8,6 +8,8 @@ import (
 	"testing"
 	"time"
 
+	"go.uber.org/multierr"
+
 	"github.com/clustermirror/clustermirror/internal/copying/failure"
 	"github.com/clustermirror/clustermirror/internal/testing/campaign/checker"
 	"github.com/clustermirror/clustermirror/mirror"
@@ -95,5 +97,17 @@ func TestAnyHarmFailsTheCampaign(t *testing.T) {
 		if spoil(&r); r.err() == nil || !strings.Contains(r.err().Error(), want) {
 			t.Errorf("want %q, got %v", want, r.err())
 		}
+	}
+}
+
+func TestALongRunFailsIfItHasProvedTooLittle(t *testing.T) {
+	r := report{injected: slices.Repeat([]*injection{{fault: fault{kind: kinds[0]}, struck: true}}, longRun), records: leastRate - 1, took: time.Second}
+	for _, what := range counts {
+		if what != countWhole {
+			r.verdict.Count(what, 1)
+		}
+	}
+	if found := multierr.Errors(r.err()); len(found) != 2 || !strings.Contains(found[0].Error(), countWhole) || !strings.Contains(found[1].Error(), "records a second") {
+		t.Errorf("got %v", found)
 	}
 }

@@ -11,7 +11,8 @@ import (
 )
 
 const (
-	tombstonesKept = 2 * time.Minute
+	// tombstonesKept is longer than the faults can hold a copy back. One that falls further behind rightly halts.
+	tombstonesKept = 5 * time.Minute
 	month          = 31 * 24 * time.Hour
 )
 
@@ -40,9 +41,9 @@ var (
 	plain = &role{name: "plain", partitions: 3, writers: 1, rate: 5000, beat: 200 * time.Millisecond}
 	// bursts gets so many small batches at once that the mirror merges them, and has several of the results in flight.
 	bursts = &role{name: "bursts", partitions: 2, writers: 1, rate: 400, beat: 600 * time.Millisecond, configs: map[string]*string{"max.message.bytes": new("30000")}}
-	// monthOld has timestamps so old that brokers keep forgetting its producers, the mirror's too.
+	// monthOld has timestamps so old that brokers keep forgetting its producers, the mirror's too. Its log starts above 0.
 	monthOld  = &role{name: "month-old", partitions: 2, writers: 1, rate: 200, beat: 500 * time.Millisecond, configs: keepAll}
-	compacted = &role{name: "compacted", partitions: 2, writers: 1, rate: 600, beat: 500 * time.Millisecond, configs: map[string]*string{
+	compacted = &role{name: "compacted", partitions: 2, writers: 1, rate: 300, beat: 500 * time.Millisecond, configs: map[string]*string{
 		"cleanup.policy": new("compact"), "segment.ms": new("10000"), "min.cleanable.dirty.ratio": new("0.01"),
 		"delete.retention.ms": new(fmt.Sprint(tombstonesKept.Milliseconds())),
 	}}

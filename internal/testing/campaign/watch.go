@@ -98,10 +98,10 @@ func (l *leg) watchClusters(ctx context.Context) (err error) {
 		// A cluster that does not answer has an empty layout.
 		source, _ := l.source.layout(ctx)
 		for name, p := range source.partitions {
-			if p.LeaderEpoch > epochs[name] {
-				epochs[name] = p.LeaderEpoch
+			if before, seen := epochs[name]; seen && p.LeaderEpoch > before {
 				l.seen.sourceMoves[name] = append(l.seen.sourceMoves[name], checker.Now())
 			}
+			epochs[name] = max(epochs[name], p.LeaderEpoch)
 		}
 		destination, _ := l.destination.layout(ctx)
 		for topic, id := range destination.topicIDs {
@@ -141,7 +141,8 @@ func (l *leg) watchStatus(ctx context.Context) error {
 		sources, destinations := l.source.logEnds(ctx, l.partitions()), l.destination.logEnds(ctx, l.partitions())
 		points, read := make(map[string]checker.Stamp), checker.Now()
 		for _, topic := range status.Topics {
-			points[topic.Topic] = checker.StampOf(topic.RecoveryPoint.At)
+			// The whole mirror's point speaks of each topic too.
+			points[topic.Topic] = max(checker.StampOf(topic.RecoveryPoint.At), checker.StampOf(status.RecoveryPoint.At))
 		}
 		l.seen.change(func() {
 			l.seen.latest, l.seen.halts = status, append(l.seen.halts, haltsIn(status)...)
@@ -170,6 +171,10 @@ func sampleOf(p mirror.PartitionStatus, sources, destinations []int64) (s checke
 	// A FAILED partition's lag is unknown, so it claims no position.
 	if p.Destination.Known() && p.State != mirror.Failed {
 		s.Position = checker.Figure{Offset: p.Position, At: checker.StampOf(p.Destination.At)}
+		s.DestinationEnd = p.Destination.Offset
+		if lag, known := p.Lag(); known && lag > 0 {
+			s.WholeAsOf = checker.StampOf(p.WholeAsOf)
+		}
 	}
 	if p.Source.Known() && len(sources) >= 2 {
 		s.SourceEnd, s.SourceLog = checker.Figure{Offset: p.Source.Offset, At: checker.StampOf(p.Source.At)}, sources[1]

@@ -8,7 +8,9 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"go.uber.org/multierr"
 
 	"github.com/clustermirror/clustermirror/internal/testing/campaign/checker"
 )
@@ -126,7 +128,7 @@ func (w *writer) batch(count int, partition int32, at time.Time, transaction che
 	return records
 }
 
-// writeHistories gives the compacted, packed and translated topics a past with long gaps.
+// writeHistories gives the compacted, packed and translated topics a past with long gaps, and another topic one that is deleted.
 func (l *load) writeHistories(ctx context.Context, random *rand.Rand) error {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
@@ -134,6 +136,9 @@ func (l *load) writeHistories(ctx context.Context, random *rand.Rand) error {
 		if err := l.newWriter(r, 0, random).writeHistory(ctx); err != nil {
 			return fmt.Errorf("writing the history of %s: %w", l.topic(r), err)
 		}
+	}
+	if err := l.newWriter(monthOld, 0, random).writeDeletedHistory(ctx); err != nil {
+		return fmt.Errorf("writing the history of %s: %w", l.topic(monthOld), err)
 	}
 	return await(ctx, "the source's cleaner", l.checkCleaned)
 }
@@ -162,6 +167,25 @@ func (w *writer) writeHistory(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+func (w *writer) writeDeletedHistory(ctx context.Context) error {
+	client, err := w.client()
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	var starts kadm.Offsets
+	for partition := range w.role.partitions {
+		results := client.ProduceSync(ctx, w.batch(historyBatch, partition, time.Now().Add(-month), 0)...)
+		if err := results.FirstErr(); err != nil {
+			return err
+		}
+		const highWatermark = -1
+		starts.AddOffset(w.topic(w.role), partition, highWatermark, -1)
+	}
+	deleted, err := kadm.NewClient(client).DeleteRecords(ctx, starts)
+	return multierr.Append(err, deleted.Error())
 }
 
 // checkCleaned passes once the compacted history has more gaps than the 1,000 that the mirror would pad.

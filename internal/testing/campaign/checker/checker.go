@@ -93,6 +93,9 @@ type Copy struct {
 	Exported map[uint64]bool
 	// Group is nil if none reads the partition.
 	Group *Group
+
+	// acked is made when it is first needed, and goes by Sum.
+	acked map[uint64]Stamp
 }
 
 // Range is the offsets from From up to, but not including, To.
@@ -215,8 +218,9 @@ const (
 	CountLeft      = "Records that a disaster left on the source"
 	CountExported  = "Stranded records that the mirror gave back"
 	CountPoints    = "Recovery points checked"
-	CountFigures   = "Positions and source ends checked"
+	CountFigures   = "Positions, ends and lags in time checked"
 	CountGroups    = "Positions of a group checked"
+	CountAgain     = "Records that a group reads again"
 	CountOnce      = "Inputs checked for exactly one output"
 )
 

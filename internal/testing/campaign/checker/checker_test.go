@@ -173,7 +173,11 @@ func TestAnUncleanElectionOnTheSource(t *testing.T) {
 		"rebuild":                  {change: func(p *Copy) { p.Destination, p.Report.Stranded, p.Rebuilt = p.Source, nil, true }},
 		"the fork goes unreported": {change: func(p *Copy) { p.Report.Stranded = nil }, want: harms{Misplaced: 1}},
 		"the fork goes unnoticed":  {change: func(p *Copy) { p.Destination, p.Report.Stranded = []Record{a, b}, nil }, want: harms{Misplaced: 1, Lost: 1}},
-		"there was no election":    {change: func(p *Copy) { p.SourceElections = nil }, want: harms{SourceBroken: 1, Misplaced: 1}},
+		"a fork that is too low": {want: harms{Misplaced: 1}, change: func(p *Copy) {
+			p.SourceElections[0].Began = second(1)
+			p.Destination, p.Report.Stranded = []Record{p.Source[0], b, moved(p.Source[0], 3), moved(c, 4)}, []Range{{0, 3}}
+		}},
+		"there was no election": {change: func(p *Copy) { p.SourceElections = nil }, want: harms{SourceBroken: 1, Misplaced: 1}},
 	})
 }
 
@@ -189,9 +193,12 @@ func TestAFailback(t *testing.T) {
 		return p
 	}
 	tell(t, appended, map[string]story{
-		"append":                      {change: func(*Copy) {}},
-		"rebuild":                     {change: func(p *Copy) { p.Destination, p.Report.Stranded, p.Rebuilt = p.Source, nil, true }},
-		"a rebuild that saves none":   {change: func(p *Copy) { p.Destination, p.Report.Stranded, p.Rebuilt, p.Exported = p.Source, nil, true, nil }, want: harms{NotExported: 1}},
+		"append":                    {change: func(*Copy) {}},
+		"rebuild":                   {change: func(p *Copy) { p.Destination, p.Report.Stranded, p.Rebuilt = p.Source, nil, true }},
+		"a rebuild that saves none": {change: func(p *Copy) { p.Destination, p.Report.Stranded, p.Rebuilt, p.Exported = p.Source, nil, true, nil }, want: harms{NotExported: 1}},
+		"nor a compacted key's last": {want: harms{NotExported: 1}, change: func(p *Copy) {
+			p.Destination, p.Report.Stranded, p.Rebuilt, p.Exported, p.TombstonesKept = p.Source, nil, true, nil, time.Hour
+		}},
 		"a stranded record vanishes":  {change: holding(a, c), want: harms{Lost: 1}},
 		"the shared part comes again": {change: holding(a, b, moved(a, 3), c), want: harms{Duplicated: 1}},
 		"the new part is absent":      {change: holding(a, b), want: harms{Lost: 1}},
@@ -229,6 +236,9 @@ func TestFalseFiguresAreCounted(t *testing.T) {
 		"by a deposed leader's word":  {change: func(c *Copy) { low(c); c.SourceMoves = []Stamp{second(145)} }, excused: DeposedLeader},
 		"long after it was deposed":   {change: func(c *Copy) { low(c); c.SourceMoves = []Stamp{second(120)} }, want: harms{FalseFigure: 1}},
 		"an end the source never had": {change: func(c *Copy) { c.Samples[0].SourceEnd.Offset = 4 }, want: harms{FalseFigure: 1}},
+		"a lag in time":               {change: func(c *Copy) { c.Samples[0].WholeAsOf = second(100) }},
+		"one that is too short":       {change: func(c *Copy) { c.Samples[0].WholeAsOf = second(102) }, want: harms{FalseFigure: 1}},
+		"an end the copy never had":   {change: func(c *Copy) { c.Samples[0].DestinationEnd = 3 }, want: harms{FalseFigure: 1}},
 		"a loss that never was":       {change: func(c *Copy) { c.Samples[0].Dropped = 1 }, want: harms{FalseFigure: 1}},
 	})
 }

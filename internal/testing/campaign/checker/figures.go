@@ -12,6 +12,8 @@ const (
 	travelTime = time.Second
 	// noticeTime is how long a host may take to learn of a new leader: it asks every 5 s, and the faults can hold that up.
 	noticeTime = 10 * time.Second
+	// forkTime is how long the faults can keep the hosts from finding a fork and the operator from answering it.
+	forkTime = 90 * time.Second
 )
 
 // Figure is an offset in a status, with the time at which it is said to have held. At is 0 if status has it as unknown.
@@ -25,7 +27,10 @@ type Sample struct {
 	// Asked is before the status was taken, and Read after the brokers had answered.
 	Asked, Read         Stamp
 	Position, SourceEnd Figure
-	RecoveryPoint       Stamp
+	// DestinationEnd is as of Position's time.
+	DestinationEnd int64
+	// WholeAsOf is what the lag in time goes by.
+	RecoveryPoint, WholeAsOf Stamp
 	// Dropped counts the offsets that status has as lost or missing.
 	Dropped                   int64
 	SourceLog, DestinationLog int64
@@ -54,7 +59,7 @@ func (h highest) below(key int64) int64 {
 // checkFigures holds each claim against where the records that it covers turned out to lie.
 func (m *matching) checkFigures() {
 	const never = math.MaxInt64
-	var copiedByTime, copiedByOffset, writtenByTime highest
+	var copiedByTime, copiedByAck, copiedByOffset, writtenByTime highest
 	for _, p := range m.pairs {
 		if p.old || p.cleaned {
 			continue
@@ -68,12 +73,16 @@ func (m *matching) checkFigures() {
 			copiedByTime.add(int64(p.Acked), copied)
 			writtenByTime.add(int64(p.Acked), p.source)
 		}
+		if p.Acked > 0 {
+			copiedByAck.add(int64(p.Acked), copied)
+		}
 		// A cut passes over records only in its last step, which checkAbsent judges.
 		if copied != never || !m.Report.Cut {
 			copiedByOffset.add(p.source, copied)
 		}
 	}
 	copiedByTime.seal()
+	copiedByAck.seal()
 	copiedByOffset.seal()
 	writtenByTime.seal()
 
@@ -88,6 +97,9 @@ func (m *matching) checkFigures() {
 		}
 		if s.RecoveryPoint > 0 {
 			m.judgePoint(s, copiedByTime.below(int64(s.RecoveryPoint)))
+		}
+		if s.WholeAsOf > 0 {
+			m.judgeLagTime(s, copiedByAck.below(int64(s.WholeAsOf.Add(-travelTime))))
 		}
 		if s.Position.At > 0 {
 			m.judgePosition(s, copiedByOffset.below(s.Position.Offset))
@@ -109,28 +121,45 @@ func (m *matching) judgePoint(s Sample, covered int64) {
 	}
 }
 
+func (m *matching) judgeLagTime(s Sample, covered int64) {
+	switch m.v.Count(CountFigures, 1); {
+	case covered < s.DestinationLog:
+	case m.destinationLostTail(s, s.Position.At):
+		m.v.excuse(DestinationLostTail)
+	case m.sourceLostTail(s):
+		m.v.excuse(SourceLostTail)
+	case m.leaderMovedAround(s.WholeAsOf):
+		m.v.excuse(DeposedLeader)
+	default:
+		m.v.Harm(FalseFigure, m.Partition, "at %v all was copied up to %v, which covers offset %d, and the destination ended at %d", s.Asked, s.WholeAsOf, covered, s.DestinationLog)
+	}
+}
+
+func (m *matching) leaderMovedAround(at Stamp) bool {
+	return slices.ContainsFunc(m.SourceMoves, func(seen Stamp) bool { return seen.Add(-noticeTime) < at && at < seen.Add(noticeTime) })
+}
+
 func (m *matching) judgePosition(s Sample, covered int64) {
 	switch m.v.Count(CountFigures, 1); {
-	case covered < s.DestinationLog && (m.MayShift || s.Position.Offset <= s.DestinationLog):
+	case covered < s.DestinationLog && s.DestinationEnd <= s.DestinationLog && (m.MayShift || s.Position.Offset <= s.DestinationLog):
 	case m.destinationLostTail(s, s.Position.At):
 		m.v.excuse(DestinationLostTail)
 	case m.sourceLostTail(s):
 		m.v.excuse(SourceLostTail)
 	default:
-		m.v.Harm(FalseFigure, m.Partition, "at %v the position was %d as of %v, which covers offset %d, and the destination ended at %d",
-			s.Asked, s.Position.Offset, s.Position.At, covered, s.DestinationLog)
+		m.v.Harm(FalseFigure, m.Partition, "at %v the position was %d and the end %d as of %v, which covers offset %d, and the destination ended at %d",
+			s.Asked, s.Position.Offset, s.DestinationEnd, s.Position.At, covered, s.DestinationLog)
 	}
 }
 
 // judgeSourceEnd takes the highest offset that the source had acknowledged before the figure's time.
 func (m *matching) judgeSourceEnd(s Sample, written int64) {
 	end := s.SourceEnd
-	moved := slices.ContainsFunc(m.SourceMoves, func(seen Stamp) bool { return seen.Add(-noticeTime) < end.At && end.At < seen.Add(noticeTime) })
 	switch m.v.Count(CountFigures, 1); {
 	case written < end.Offset && end.Offset <= s.SourceLog:
 	case m.sourceLostTail(s):
 		m.v.excuse(SourceLostTail)
-	case written >= end.Offset && moved:
+	case written >= end.Offset && m.leaderMovedAround(end.At):
 		m.v.excuse(DeposedLeader)
 	default:
 		m.v.Harm(FalseFigure, m.Partition, "at %v the source's end was %d as of %v; it had acknowledged offset %d before, and ended at %d afterwards",
@@ -147,5 +176,7 @@ func (m *matching) destinationLostTail(s Sample, asOf Stamp) bool {
 
 // sourceLostTail reports whether the sample's offsets may count records that an election has replaced. They do until the copy has got past that.
 func (m *matching) sourceLostTail(s Sample) bool {
-	return slices.ContainsFunc(m.SourceElections, func(e Election) bool { return s.Read > e.Began && s.RecoveryPoint < e.Ended })
+	return slices.ContainsFunc(m.SourceElections, func(e Election) bool {
+		return s.Read > e.Began && s.RecoveryPoint < e.Ended && s.Asked < e.Ended.Add(forkTime)
+	})
 }

@@ -38,7 +38,11 @@ func (m *matching) checkGroup() {
 		if p.source == none || p.destination == none {
 			continue
 		}
-		switch passed := p.destination < g.OnDestination; {
+		passed := p.destination < g.OnDestination
+		if !passed && p.source < g.OnSource {
+			m.v.Count(CountAgain, 1)
+		}
+		switch {
 		case passed && p.source >= read:
 			m.v.Harm(Skipped, m.Partition, "the group stands at %d, past %v, and had read the source only up to %d", g.OnDestination, p.Record, read)
 		case passed && p.source >= answered && g.Ahead:

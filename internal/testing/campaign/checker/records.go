@@ -40,8 +40,26 @@ func (c *Copy) compacted() bool { return c.TombstonesKept > 0 }
 // doubtful reports whether an unclean election may have taken the record from the source.
 func (c *Copy) doubtful(r Record) bool {
 	return slices.ContainsFunc(c.SourceElections, func(e Election) bool {
-		return r.ID > e.Began.Add(-retryTime) && r.ID < e.Ended && (r.Acked == 0 || r.Acked > e.Began)
+		if r.ID <= e.Began.Add(-retryTime) || r.ID >= e.Ended {
+			return false
+		}
+		acked := c.ackedAt(r)
+		return acked == 0 || acked > e.Began
 	})
+}
+
+// ackedAt also answers for a record that a consumer has read. It gives 0 if the producer never learnt the outcome.
+func (c *Copy) ackedAt(r Record) Stamp {
+	if c.acked == nil {
+		c.acked = make(map[uint64]Stamp, len(c.SourceBefore)+len(c.Acknowledged))
+		for _, old := range c.SourceBefore {
+			c.acked[old.Sum] = old.ID
+		}
+		for _, known := range c.Acknowledged {
+			c.acked[known.Sum] = known.Acked
+		}
+	}
+	return c.acked[r.Sum]
 }
 
 // truth gives all that the source has, and all that it had before its cleaner came, in order.
@@ -240,8 +258,8 @@ func (m *matching) checkFollowed() {
 		case has(m.Destination, r) || m.doubtful(r):
 		case m.fills(r):
 			m.v.Count(CountFiller, 1)
-		case r.ID == 0 && m.MayShift && len(m.Destination) > 0 && r.Offset < m.Destination[0].Offset:
-			// A packed topic's log starts above 0.
+		case r.ID == 0 && len(m.Destination) > 0 && r.Offset < m.Destination[0].Offset:
+			// The log of a packed or a trimmed topic starts above 0.
 			m.v.excuse(TrimmedFiller)
 		case !known:
 			m.v.Harm(Misplaced, m.Partition, "a consumer got %v, which is not the source's", r)
@@ -255,11 +273,18 @@ func (m *matching) checkFollowed() {
 
 // checkExported holds the mirror to giving back what the last disaster left on this destination, under either policy.
 func (m *matching) checkExported() {
+	// The cleaner may take a record for a later one of its key.
+	lastOfKey := make(map[uint64]Stamp)
+	if m.compacted() {
+		for _, r := range slices.Concat(m.DestinationBefore, m.Source, m.Acknowledged) {
+			lastOfKey[r.Key] = max(lastOfKey[r.Key], r.ID)
+		}
+	}
 	for _, r := range m.LeftBehind {
 		switch {
 		case m.Exported[r.Sum]:
 			m.v.Count(CountExported, 1)
-		case !m.compacted():
+		case !m.compacted() || !r.Tombstone && lastOfKey[r.Key] == r.ID:
 			m.v.Harm(NotExported, m.Partition, "%v (rebuilt: %t)", r, m.Rebuilt)
 		}
 	}
