@@ -44,6 +44,8 @@ type atomicSet struct {
 	// windingUp is made when the last member has gone, and closed once nothing more is written for the set.
 	windingUp chan struct{}
 	started   bool
+	// pastGuesses counts the guesses of machines that have left. It needs env.mu.
+	pastGuesses int
 	// stored is the record as the set's goroutine last wrote it.
 	stored *ledger.Cut
 }
@@ -58,10 +60,20 @@ func (s *atomicSet) join(a *assignment) {
 }
 
 func (s *atomicSet) leave(a *assignment) {
+	s.pastGuesses += a.machine.Guesses()
 	if delete(s.members, a.task.TopicPartition); len(s.members) == 0 && s.windingUp == nil {
 		s.windingUp = make(chan struct{})
 	}
 	s.wake.Fire()
+}
+
+// guesses counts the alignments after which records in a cut's memory may have been written already. It needs env.mu.
+func (s *atomicSet) guesses() int {
+	total := s.pastGuesses
+	for _, a := range s.members {
+		total += a.machine.Guesses()
+	}
+	return total
 }
 
 // awaitWoundUp returns once a set that has no members left has made its last write.

@@ -34,6 +34,8 @@ type cutter struct {
 	cut     *cut.Set
 	reader  *cutReader
 	members []*cutMember
+	// guesses is how many the set's machines had made when the cut began.
+	guesses int
 	// charged is what the cut takes of buffer.memory.
 	charged int64
 	// changedAt is when the cut last grew or was written, and fullSince when its memory last filled up with nothing written since.
@@ -47,8 +49,6 @@ type cutMember struct {
 	task partition.Task
 	// machine is the latest that the partition has had. It needs env.mu.
 	machine *partition.Machine
-	// guesses is how many that machine had made when the cut began.
-	guesses int
 	// written is the source offset up to which the destination has acknowledged the copy.
 	written int64
 	// told is the count of the news that the machine last got of the source.
@@ -105,6 +105,7 @@ func (c *cutter) limit() int64 { return c.set.engine.sources.memory.limit() / 2 
 func (c *cutter) takeOver(members []lifecycle.TopicPartition) error {
 	c.env.mu.Lock()
 	defer c.env.mu.Unlock()
+	c.guesses = c.set.guesses()
 	for _, tp := range members {
 		a := c.set.members[tp]
 		if a == nil || a.stream == nil {
@@ -112,7 +113,7 @@ func (c *cutter) takeOver(members []lifecycle.TopicPartition) error {
 		}
 		c.set.cutting = true
 		a.stream.leaveReader()
-		c.members = append(c.members, &cutMember{task: a.task, machine: a.machine, guesses: a.machine.Guesses(), written: a.machine.Position(), seenAt: time.Now()})
+		c.members = append(c.members, &cutMember{task: a.task, machine: a.machine, written: a.machine.Position(), seenAt: time.Now()})
 		c.reader.follow(a.stream.logs.Source, a.machine.Position())
 	}
 	return nil
@@ -183,6 +184,9 @@ func (c *cutter) feed(now time.Time) (released bool, _ error) {
 func (c *cutter) visit(now time.Time) (meals []meal, released bool, _ error) {
 	c.env.mu.Lock()
 	defer c.env.mu.Unlock()
+	if c.set.guesses() > c.guesses {
+		return nil, false, errors.New("the source has dropped the last records that were copied to a partition, so the cut must be read anew")
+	}
 	present, releasing := 0, false
 	for _, m := range c.members {
 		tp := m.task.TopicPartition
@@ -190,11 +194,8 @@ func (c *cutter) visit(now time.Time) (meals []meal, released bool, _ error) {
 		if a != nil {
 			present, releasing, m.seenAt = present+1, releasing || a.machine.Releasing(), now
 			if a.machine != m.machine && a.stream != nil {
-				m.task, m.machine, m.guesses = a.task, a.machine, 0
+				m.task, m.machine = a.task, a.machine
 			}
-		}
-		if m.machine.Guesses() > m.guesses {
-			return nil, false, fmt.Errorf("the source has dropped the last records that were copied to partition %s, so the cut must be read anew", tp)
 		}
 		if m.written = m.machine.Position(); a == nil {
 			continue
