@@ -42,8 +42,6 @@ func TestNewRefusesBadArguments(t *testing.T) {
 		{"WithLogger", "dr", good, mirror.WithLogger(nil)},
 		{"WithPool", "dr", good, mirror.WithPool(nil)},
 		{"WithSynchronizer", "dr", good, mirror.WithSynchronizer("schemas", time.Second, nil)},
-		{`"recovery-point", which is the mirror's own`, "dr", good, mirror.WithSynchronizer("recovery-point", time.Second, syncFunc(nil))},
-		{`"completeness", which is the mirror's own`, "dr", good, mirror.WithSynchronizer("completeness", time.Second, syncFunc(nil))},
 	} {
 		_, err := mirror.New(test.name, test.source, good, test.option)
 		if !errors.Is(err, mirror.ErrInvalid) || !strings.Contains(err.Error(), test.mention) {

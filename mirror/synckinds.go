@@ -87,8 +87,9 @@ func (m *Mirror) scheduleSyncs(c config) (map[SyncKind]schedule, error) {
 		recovery.Kind:     {interval: recovery.LongestInterval, synchronizer: &recoverySync{mirror: m}},
 		completeness.Kind: {interval: c.metadataInterval, synchronizer: completenessSync{}},
 	} {
-		if table[kind].synchronizer != nil {
-			errs = multierr.Append(errs, invalid("WithSynchronizer", "was given %q, which is the mirror's own measurement and cannot be replaced: choose another name", kind))
+		if own := table[kind]; own.synchronizer != nil {
+			// A program from before these kinds existed may have given their names to its own.
+			table["own-"+kind] = own
 		}
 		table[kind] = s
 	}

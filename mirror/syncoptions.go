@@ -20,7 +20,8 @@ const minInterval = 10 * time.Millisecond
 // A replacement for [SyncTopics] chooses the topics, and has them copied through [metasync.Round].Admit.
 // [Mirror.Check] cannot try out a synchronizer of your own, and warns if one has replaced the sync of configs or ACLs.
 //
-// [New] refuses the kinds "recovery-point" and "completeness", since status relies on what those two measure.
+// The kinds "recovery-point" and "completeness" cannot be replaced, since status relies on what they measure. A synchronizer
+// with such a name runs beside the built-in one, and status lists it as "own-recovery-point" or "own-completeness".
 func WithSynchronizer(kind SyncKind, interval time.Duration, synchronizer metasync.Synchronizer) Option {
 	return option(func(c *config) error {
 		if kind == "" || synchronizer == nil || interval < minInterval {
