@@ -10,6 +10,7 @@ import (
 
 	"github.com/clustermirror/clustermirror/internal/testing/brokermodel"
 	"github.com/clustermirror/clustermirror/internal/testing/mirrortest"
+	"github.com/clustermirror/clustermirror/metasync"
 	"github.com/clustermirror/clustermirror/mirror"
 )
 
@@ -211,6 +212,22 @@ func TestASecondStopSaysThatItIsOne(t *testing.T) {
 	})
 }
 
+func TestACopyOfACopyWarnsOfTransactionsToo(t *testing.T) {
+	onModel(t, func(t *testing.T, r race) {
+		changelog := brokermodel.TopicPartition{Topic: "changelog"}
+		mirrortest.Must(t, "create a topic", r.source.CreateTopic(changelog.Topic, 1, map[string]string{"cleanup.policy": "compact"}))
+		r.run()
+		onward := race{t, r.destination, brokermodel.New(brokermodel.Options{Name: "north", Brokers: 3}), r.store}
+		t.Cleanup(onward.destination.Close)
+		onward.run(mirror.WithTopics(changelog.Topic))
+		transaction := r.source.Begin("bank")
+		transaction.Append(changelog, value())
+		transaction.Commit()
+		settle()
+		assertMentions(t, "the risks", onward.stop(mirror.DryRun()).Risks, "transactions may be torn in changelog")
+	})
+}
+
 func TestAFailbackDoesNotTakeHeadroomForTransactions(t *testing.T) {
 	onModel(t, func(t *testing.T, r race) {
 		_, end := r.run()
@@ -230,5 +247,15 @@ func TestAFailbackDoesNotTakeHeadroomForTransactions(t *testing.T) {
 		transaction.Commit()
 		settle()
 		assertMentions(t, "the risks", back.stop(mirror.DryRun()).Risks, "transactions may be torn")
+	})
+}
+
+func TestASynchronizerWithTheNameOfAMeasurementRunsBesideIt(t *testing.T) {
+	onModel(t, func(t *testing.T, r race) {
+		own := syncFunc(func(metasync.Round) (metasync.Report, error) { return metasync.Report{}, nil })
+		m, _ := r.pipeline(mirror.WithSynchronizer("recovery-point", time.Second, own))
+		if status := m.Status(); mirrortest.SyncOf(status, "own-recovery-point").LastSuccess.IsZero() || status.RecoveryPoint.At.IsZero() {
+			t.Errorf("the syncs are %+v, and the recovery point is %+v", status.Syncs, status.RecoveryPoint)
+		}
 	})
 }

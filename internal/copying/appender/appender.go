@@ -33,7 +33,9 @@ type Appender struct {
 	// fenced is set once a marker has raised the producer epoch, which shuts out late writes from before the alignment.
 	fenced bool
 	// wrote is set once a write is acknowledged. Until then a late write from an earlier appender may take the next offsets.
-	wrote           bool
+	wrote bool
+	// copied is set once a batch is acknowledged.
+	copied          bool
 	sinceCheckpoint int64
 	// target is an end of the source that the cursor has yet to reach.
 	target lifecycle.Reading
@@ -105,7 +107,7 @@ func (a *Appender) Prepare(write route.Write, limits Limits, now time.Time) (Ste
 	if write.Route != route.Skip {
 		a.keepAnchor(write)
 	}
-	if write.Transactional && a.Record.SeeTransaction() {
+	if (write.Transactional || a.endsTransaction(write.Kind, write.Epoch)) && a.Record.SeeTransaction() {
 		a.Unstored = true
 	}
 	switch write.Route {
@@ -214,7 +216,7 @@ func (a *Appender) Acknowledge(step Step, offset int64) error {
 	}
 	switch {
 	case step.Batch != nil:
-		a.inRow, a.lastPrepared = a.inRow+1, step.prepared
+		a.copied, a.inRow, a.lastPrepared = true, a.inRow+1, step.prepared
 		a.Producer.Sequence = NextSequence(a.Producer.Sequence, step.Offsets())
 		if a.DataEnd = step.To.Destination; a.checkpoints != nil {
 			a.checkpointAfter(step)
@@ -232,6 +234,12 @@ func (a *Appender) Acknowledge(step Step, offset int64) error {
 	a.Cursor = step.To
 	a.noteFilling(step)
 	return nil
+}
+
+// endsTransaction takes markers for a transaction's if records came before them. A source that is itself a copy shows no more of a
+// transaction than that. A stop's headroom comes before a failback's first record, and a gap with no epoch is the mirror's own padding.
+func (a *Appender) endsTransaction(gap route.Kind, epoch int32) bool {
+	return a.copied && gap == route.Transactional && epoch != batch.NoEpoch
 }
 
 // NextSequence gives the sequence number after a batch. It wraps to 0 after MaxInt32, as it does on a broker.

@@ -43,6 +43,7 @@ func (a *Appender) FromFirstGap(next []Origin) lifecycle.Range {
 // Map enters the next records in Record, and gives the cursor that holds once they have landed.
 func (a *Appender) Map(next []Origin) route.Cursor {
 	at := a.Cursor
+	a.copied = a.copied || len(next) > 0
 	var jumps []offsetmap.Segment
 	for _, origin := range next {
 		// A gap counts to the epoch of the record after it. Under the one before, the source would seem to have lost the gap.
@@ -60,7 +61,7 @@ func (a *Appender) Map(next []Origin) route.Cursor {
 func (a *Appender) Pass(gaps []route.Span) route.Cursor {
 	at := a.Cursor
 	for _, gap := range gaps {
-		a.see(gap.Epoch, at.Source, gap.Kind == route.Transactional)
+		a.see(gap.Epoch, at.Source, gap.InTransaction || a.endsTransaction(gap.Kind, gap.Epoch))
 		at.Source = gap.To
 	}
 	a.Unstored = a.Record.MapWrite(ledger.Point(at), nil, false) || a.Unstored

@@ -155,7 +155,7 @@ func TestAbortedRecordsAndMarkersBecomeOneGap(t *testing.T) {
 	for i := range spans {
 		spans[i].Batch = nil
 	}
-	want := []Span{{Kind: Transactional, To: 3}, {Kind: Data, From: 3, To: 4}, {Kind: Transactional, From: 4, To: 5}}
+	want := []Span{{Kind: Transactional, InTransaction: true, To: 3}, {Kind: Data, InTransaction: true, From: 3, To: 4}, {Kind: Transactional, From: 4, To: 5}}
 	if err != nil || !reflect.DeepEqual(spans, want) {
 		t.Errorf("got %+v and error %v", spans, err)
 	}
