@@ -46,6 +46,9 @@ func (c *command) noteReadiness(status mirror.Status) {
 		c.notef("%s: no host runs this mirror, and it needs none while its topics are STOPPED", status.Mirror)
 	} else if status.Hosts == 0 {
 		c.notef("%s: no host runs this mirror. To start one: %s", status.Mirror, c.runAHost(status.Mirror))
+	} else if allStopped(status) {
+		c.notef("%s: its topics are STOPPED, so its hosts copy nothing and look for no new topics. "+
+			"If no application writes to them here, --start makes them copies again", status.Mirror)
 	}
 	c.printNotes(append(c.disasterNotes(status), c.topicNotes(status)...))
 	var ages []string

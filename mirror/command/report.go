@@ -111,8 +111,8 @@ func (c *command) printReport(report mirror.FailoverReport, opposite *changes, f
 			c.heading(failed), summaryOf(report), topics, ifEver(report.GroupsSyncedAt), orEmpty(report.UnsyncedGroups), orEmpty(report.Warnings), opposite,
 		})
 	}
-	// Only a promotion that succeeded knows that the source has no further records.
-	drained := c.action.name != "stop" && failed == nil
+	// Only a promotion that succeeded knows that the source has no further records. A dry run on stopped topics has not asked the source.
+	drained := c.action.name != "stop" && failed == nil && (!c.dryRun || !everyTopicStopped(report))
 	var err error
 	if len(report.Topics) > 0 {
 		err = c.printLines(append(c.summaryLines(summaryOf(report), drained), "")...)

@@ -175,18 +175,28 @@ func (s summary) transactionTexts() (texts []string) {
 	return texts
 }
 
+func everyTopicStopped(report mirror.FailoverReport) bool {
+	return !slices.ContainsFunc(report.Topics, func(t mirror.TopicReport) bool { return t.State != mirror.Stopped })
+}
+
 // nextSteps gives the remedy for each risk, and then what to do or to run.
 func (c *command) nextSteps(s summary, drained bool) []string {
 	steps := mapped(s.Risks, func(risk mirror.Risk) string { return sentence(risk.Remedy) })
-	switch {
-	case !slices.ContainsFunc(s.report.Topics, func(t mirror.TopicReport) bool { return t.State != mirror.Stopped }):
+	looking := c.dryRun || c.action.name == "status"
+	switch stopped := everyTopicStopped(s.report); {
+	case stopped && looking:
+		// The stop may be long past, and the applications may have moved again since.
+		return append(steps, "The topics are STOPPED already, so nothing is copied to this cluster. The lines above are about that stop.",
+			"Unless the applications have moved again since, they belong here, and whatever they write to the old source is stranded.",
+			"To ask about a copy from this cluster to the other one, give that one as --bootstrap-server.")
+	case stopped:
 		steps = append(steps, "Start the applications on the destination. Those of Kafka Streams need an empty state.dir.",
 			"Keep them from starting on the old source: whatever they write there is stranded.")
 		if !drained {
 			steps = append(steps, fmt.Sprintf("To fail back once it is up, use --run --mirror %s, with %s.", quoted(c.mirror), c.oppositeFlags()))
 		}
 		return steps
-	case !c.dryRun && c.action.name != "status":
+	case !looking:
 		return steps
 	case drained:
 		return append(steps, "Stop the applications on the source, and run this again without --dry-run.")

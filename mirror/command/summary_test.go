@@ -46,6 +46,9 @@ func TestStatusAnswersInOneScreen(t *testing.T) {
 	if text := stopped.stdout.String(); !strings.HasPrefix(text, "SAFE ") || strings.Contains(text, "COPIED-UP-TO") {
 		t.Errorf("the stop prints:\n%s", text)
 	}
+	if text := p.done("--status").expectOutput("STOPPED already").stdout.String(); strings.Contains(text, "Start the applications") {
+		t.Errorf("after the stop, the status is:\n%s", text)
+	}
 }
 
 func TestTheSummaryComesFirstAndTheTableHasOnlyWhatIsNotInOrder(t *testing.T) {
@@ -74,5 +77,18 @@ func TestTheSummaryComesFirstAndTheTableHasOnlyWhatIsNotInOrder(t *testing.T) {
 		if _, rest, found = strings.Cut(rest, want); !found {
 			t.Fatalf("%q is missing or out of place in:\n%s", want, &printed)
 		}
+	}
+}
+
+func TestADryRunOnStoppedTopicsDoesNotVouchForTheSource(t *testing.T) {
+	report := mirror.FailoverReport{Topics: []mirror.TopicReport{{Topic: "orders", State: mirror.Stopped}}}
+	var printed strings.Builder
+	c := &command{output: output{stdout: &printed, printed: new(bool)}, action: action{name: "reverse"}}
+	c.dryRun = true
+
+	mirrortest.Must(t, "print", c.printReport(report, nil, nil))
+
+	if text := printed.String(); strings.Contains(text, "all that the source had") || !strings.Contains(text, "STOPPED already") {
+		t.Errorf("it prints:\n%s", text)
 	}
 }

@@ -80,7 +80,13 @@ func (c *check) newTopic(name string) *Topic {
 		t.Plan = PlanContinue
 	}
 	if state := before.Value.State; before.Exists() && before.Err == nil && state != lifecycle.Mirroring {
-		finding := warning(AspectSelection, "it is %s, and nothing is copied until an operator changes that", state)
+		remedy := "--resume"
+		if state == lifecycle.Stopped {
+			remedy = "--start"
+		} else if state == lifecycle.Stopping {
+			remedy = "--stop to its end, and then --start"
+		}
+		finding := warning(AspectSelection, "it is %s, and nothing is copied until you run %s", state, remedy)
 		t.find(finding.problemIf(state == lifecycle.Stopping))
 	}
 	switch protection := note.Protection; {
@@ -131,7 +137,8 @@ func (c *check) checkSelection(ctx context.Context) {
 				continue
 			}
 		}
-		finding := warning(AspectSelection, "%q selects no topic: the source has none that matches, is not excluded and may be described", expression)
+		finding := warning(AspectSelection, "%q selects no topic: the source has none that matches, is not excluded and may be described. "+
+			"A pattern is a regular expression for a whole name, such as orders-.*", expression)
 		c.find(finding.problemIf(len(c.Topics) == 0 || len(c.Patterns) > 0))
 	}
 }

@@ -20,6 +20,7 @@ var Table = map[string]string{
 	"--policy":          "UsingPolicy",
 	"--promote":         "Admin.Promote",
 	"--recover":         "Admin.Recover",
+	"--resume":          "Admin.Resume",
 	"--run":             "Mirror.Run",
 	"--start":           "Admin.Start",
 	"--stop":            "Admin.Stop",
