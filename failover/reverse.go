@@ -61,7 +61,7 @@ func Reverse(ctx context.Context, request Request, source *kgo.Client, sourceSto
 		reversal.Started[move.Topic] = move.From
 	}
 	if err != nil {
-		err = fmt.Errorf("the topics are promoted, but the opposite mirror is not running; run this again once that is mended: %w", err)
+		err = fmt.Errorf("the topics are promoted, but the opposite mirror is not copying all of them; run this again once that is mended: %w", err)
 	}
 	return reversal, err
 }

@@ -2,6 +2,7 @@ package command
 
 import (
 	"context"
+	"strings"
 
 	"go.uber.org/multierr"
 
@@ -85,8 +86,21 @@ func applyChange[T any](ctx context.Context, c *command, method adminMethod[T]) 
 	return withAdmin(ctx, c, changeTimeout, func(ctx context.Context, admin *mirror.Admin) (T, error) {
 		bar := c.progress("reading the mirror's state")
 		defer bar.finish()
-		return method(admin, ctx, c.mirror, append(c.actionOptions(), bar.option())...)
+		steps := bar.option()
+		if c.policy != "" {
+			steps = mirror.OnStep(func(s mirror.Step) { bar.step(whileRecovering(s.Name), s.Done, s.Total) })
+		}
+		return method(admin, ctx, c.mirror, append(c.actionOptions(), steps)...)
 	})
+}
+
+// whileRecovering words a step of a recovery with a policy. Until a host has applied that, the step
+// quotes the old failure, whose remedy is the very command that is running.
+func whileRecovering(step string) string {
+	if strings.Contains(step, mirror.ErrDiverged.Error()) || strings.Contains(step, mirror.ErrForeignWrite.Error()) {
+		return "waiting for a host to apply the policy"
+	}
+	return step
 }
 
 func change(method adminMethod[mirror.Outcome]) func(context.Context, *command) error {

@@ -80,7 +80,7 @@ func (c *command) fail(err error) int {
 		c.logger().Error("failed", "error", err)
 		return status
 	}
-	if c.notef("kafka-mirrors: %v", err); status == exitUsage {
+	if c.notef("kafka-mirrors: %s", foldedError(err)); status == exitUsage {
 		c.notef("Run kafka-mirrors --help for usage.")
 	} else {
 		c.noteLines(c.afterError(err))

@@ -21,8 +21,16 @@ func promote(ctx context.Context, c *command) error {
 	return multierr.Append(err, c.printReport(report, nil, err))
 }
 
+// oppositeError is an error of a reversal whose topics are stopped. A FAILED partition in it is the opposite mirror's.
+type oppositeError struct{ error }
+
+func (e oppositeError) Unwrap() error { return e.error }
+
 func reverse(ctx context.Context, c *command) error {
 	reversal, err := cutOver(ctx, c, (*mirror.Admin).Reverse)
+	if err != nil && len(reversal.Promotion.Topics) > 0 && everyTopicStopped(reversal.Promotion) {
+		err = oppositeError{err}
+	}
 	if err != nil || len(reversal.Promotion.Topics) == 0 {
 		return multierr.Append(err, c.printReport(reversal.Promotion, nil, err))
 	}

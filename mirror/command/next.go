@@ -87,10 +87,20 @@ func (c *command) afterError(err error) []string {
 		return []string{"To list the mirrors into this cluster: " + c.onDestination("--list")}
 	case errors.Is(err, mirror.ErrUnknownTopic) && c.action.name != "start":
 		return []string{"To list the mirror's topics: " + c.onMirror(c.mirror, "--describe")}
+	case diverged(err) && errors.As(err, new(oppositeError)):
+		return []string{
+			"These partitions are on the old source. Give that cluster as --bootstrap-server to see or recover them.",
+			"If applications still write there, do not recover: run --stop there, since the opposite mirror now treats their topics as copies.",
+		}
+	case (errors.Is(err, mirror.ErrLoop) || errors.Is(err, mirror.ErrClusterChanged)) && c.bootstrapServer != "" && c.mirrorConfig != "":
+		return []string{"--bootstrap-server must name the destination, and bootstrap.servers in " + c.mirrorConfig + " the source."}
 	case diverged(err):
 		return c.afterDivergence(c.mirror)
 	case illegal && c.action.name == "delete":
-		return []string{"A stop ends the copy, and makes the topics writable. If you mean that: " + c.onTopics(c.mirror, "--stop")}
+		return []string{
+			"A stop ends the copy, and makes the topics writable. If you mean that: " + c.onTopics(c.mirror, "--stop"),
+			"To move applications here with no loss, promote instead: " + c.onTopics(c.mirror, c.needingSource("--promote")...),
+		}
 	case illegal:
 		first := map[mirror.State]string{mirror.Pausing: "--resume", mirror.Paused: "--resume", mirror.Stopping: "--stop", mirror.Stopped: "--start"}[transition.State]
 		if first != "" {

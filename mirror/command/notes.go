@@ -6,6 +6,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/clustermirror/clustermirror/mirror"
 )
 
 // mostVariants is how many different texts of one kind get a line each. With more, the first stands for all.
@@ -76,6 +78,36 @@ func groupBy(notes []note, keyOf func(note) string) (groups [][]note) {
 		groups[places[key]] = append(groups[places[key]], n)
 	}
 	return groups
+}
+
+// foldedError is an error's text, with its failures folded as notes are. Each repeats its remedy, so a few would fill a screen.
+func foldedError(err error) string {
+	failures := failuresIn(err)
+	if len(failures) <= mostVariants {
+		return err.Error()
+	}
+	notes := mapped(failures, func(f *mirror.Failure) note {
+		subject := f.Topic
+		if f.Partition >= 0 {
+			subject = mirror.TopicPartition{Topic: f.Topic, Partition: f.Partition}.String()
+		}
+		return note{subject: subject, topic: f.Topic, text: f.Error(), namesSubject: true}
+	})
+	whole := strings.Join(mapped(failures, (*mirror.Failure).Error), "; ")
+	return strings.Replace(err.Error(), whole, strings.Join(fold(notes), "; "), 1)
+}
+
+// failuresIn gives all the failures that an error wraps, where errors.As would give the first.
+func failuresIn(err error) []*mirror.Failure {
+	switch err := err.(type) { //nolint:errorlint // This is the walk through the wrapped errors.
+	case *mirror.Failure:
+		return []*mirror.Failure{err}
+	case interface{ Unwrap() error }:
+		return failuresIn(err.Unwrap())
+	case interface{ Unwrap() []error }:
+		return slices.Concat(mapped(err.Unwrap(), failuresIn)...)
+	}
+	return nil
 }
 
 // printNotes writes the folded notes to stderr.
