@@ -41,6 +41,8 @@ type history struct {
 	staleUntil time.Time
 	// expiredBelow is the highest start that retention has given the log.
 	expiredBelow int64
+	// expired says that retention has moved its start at all.
+	expired bool
 	// masked says that entries has the records as the mask leaves them.
 	masked bool
 }

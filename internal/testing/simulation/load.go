@@ -56,7 +56,8 @@ func (l *load) expire(tp partitionID) {
 	below := state.Start + l.Int64N(max(0, state.StableEnd-state.Start)+1)
 	l.site.Trim(l.site.named(tp), below)
 	l.site.noteCleaning(tp)
-	l.site.logs[tp].expiredBelow = max(l.site.logs[tp].expiredBelow, below)
+	log := l.site.logs[tp]
+	log.expiredBelow, log.expired = max(log.expiredBelow, below), log.expired || below > state.Start
 	l.note("%s trims %v below %d", l.site.name, tp, below)
 }
 

@@ -44,7 +44,10 @@ func (l *leg) checkTrim(c *copyState, event change) {
 		if e.cleaned {
 			continue
 		}
-		if original := c.source.byID[e.id]; original == nil || !original.cleaned || l.plan.topic(c.Topic).compacts() {
+		original := c.source.byID[e.id]
+		// A history that was left out is older than all that the source has, so it goes with the first of that.
+		outlived := original == nil && l.leftOutBefore(c, e) && c.source.expired
+		if !outlived && (original == nil || !original.cleaned || l.plan.topic(c.Topic).compacts()) {
 			overtaken := original != nil && original.isDropped() && original.Offset < c.source.expiredBelow
 			l.judge(c, fmt.Sprintf("a trim destroyed record %s: %v", e.id, event), trimOnWrongLog.when(c.wrong != ""), trimAfterLoss.when(overtaken))
 		}
