@@ -12,9 +12,9 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/clustermirror/clustermirror/coordinator"
 	"github.com/clustermirror/clustermirror/coordinator/lifecycle"
 	"github.com/clustermirror/clustermirror/internal/control"
-	"github.com/clustermirror/clustermirror/internal/copying/failure"
 	"github.com/clustermirror/clustermirror/internal/kafka/cluster"
 	"github.com/clustermirror/clustermirror/internal/plumbing/lists"
 	"github.com/clustermirror/clustermirror/internal/state/ledger"
@@ -46,8 +46,8 @@ type promotion struct {
 	// stop, the topics that are still mirrored and that the source still has. Both are sorted.
 	selected, pending []string
 	warnings          []string
-	// reversing is set if a failback is to follow.
-	reversing bool
+	// sourceStore is set if a failback is to follow, and holds the opposite mirror.
+	sourceStore coordinator.Store
 	// deciding is set once a look at the clusters could begin the stop. Every broker is then asked who leads.
 	deciding bool
 	// unconfirmed says that only one of the source's brokers answered the latest look.
@@ -67,9 +67,9 @@ func (p *promotion) run(ctx context.Context, request Request, source *kgo.Client
 	if err := p.plan(ctx); err != nil {
 		return Report{}, err
 	}
-	for _, topic := range p.snapshot.Names(p.selected...) {
-		if p.reversing && p.snapshot.Topics[topic.Key()].Value.Mask != "" {
-			return Report{}, failure.MaskedCopy(string(topic.Source))
+	if p.sourceStore != nil {
+		if err := p.checkReversible(ctx); err != nil {
+			return Report{}, err
 		}
 	}
 	if len(p.pending) > 0 {

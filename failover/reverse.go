@@ -13,6 +13,7 @@ import (
 	"github.com/clustermirror/clustermirror/coordinator"
 	"github.com/clustermirror/clustermirror/coordinator/lifecycle"
 	"github.com/clustermirror/clustermirror/internal/control"
+	"github.com/clustermirror/clustermirror/internal/copying/failure"
 	"github.com/clustermirror/clustermirror/internal/kafka/cluster"
 	"github.com/clustermirror/clustermirror/internal/metadata/acl"
 	"github.com/clustermirror/clustermirror/internal/plumbing/lists"
@@ -35,7 +36,7 @@ func Reverse(ctx context.Context, request Request, source *kgo.Client, sourceSto
 	if sourceStore == nil {
 		return reversal, errors.New("a reversal needs the store of the mirrors into the source")
 	}
-	p := promotion{reversing: true}
+	p := promotion{sourceStore: sourceStore}
 	if reversal.Promotion, err = p.run(ctx, request, source); err != nil {
 		return reversal, err
 	}
@@ -64,6 +65,29 @@ func Reverse(ctx context.Context, request Request, source *kgo.Client, sourceSto
 		err = fmt.Errorf("the topics are promoted, but the opposite mirror is not copying all of them; run this again once that is mended: %w", err)
 	}
 	return reversal, err
+}
+
+// checkReversible refuses a topic that must not be copied back.
+func (p *promotion) checkReversible(ctx context.Context) error {
+	for _, names := range p.snapshot.Names(p.selected...) {
+		own := p.snapshot.Topics[names.Key()].Value
+		if own.Mask != "" {
+			return failure.MaskedCopy(string(names.Source))
+		}
+		if own.State != lifecycle.Stopped {
+			continue
+		}
+		opposite, err := ledger.Open(p.sourceStore, p.sourceID).Book(p.Mirror).Topics.Get(ctx, string(names.Source))
+		if err != nil {
+			return fmt.Errorf("reading the opposite mirror's state: %w", err)
+		}
+		// To go on would copy nothing, and turn the topic that applications now use into a copy.
+		if opposite.Value.Ended() && opposite.Value.Generation > own.Generation {
+			return fmt.Errorf("%w: cannot reverse: topic %s is STOPPED from an earlier time, and has failed over to the source since: "+
+				"run --start to copy what is new there, and reverse once it is MIRRORING", lifecycle.ErrIllegalTransition, names.Destination)
+		}
+	}
+	return nil
 }
 
 // startOpposite hands each topic to the opposite mirror with the promotion's DENYs as its guards, and only then starts it.

@@ -179,6 +179,28 @@ func TestReverseTwice(t *testing.T) {
 	mirrortest.AssertIdentical(t, forth.source, forth.destination, "orders")
 }
 
+func TestAReversalFromBeforeTheLastFailoverIsNotRunAgain(t *testing.T) {
+	t.Parallel()
+	forth := newPair(t)
+	back := forth.opposite()
+	forth.host()
+	forth.done("--reverse", "--quiet-period", "100ms")
+	back.start("--run")
+	back.await("orders 0 5 5 0 MIRRORING")
+	forth.done("--reverse", "--quiet-period", "100ms").expectOutput("STOPPED already")
+
+	back.done("--stop")
+	forth.source.Write("orders", 0, mirrortest.Records(5, 2)...)
+	forth.fails("--reverse", "--quiet-period", "100ms").expectNotes("has failed over to the source since", "--start")
+	back.done("--describe").expectOutput("STOPPED")
+	forth.done("--promote").expectOutput("Unless the applications have moved again since")
+	forth.fails("--resume", "--topics", "orders").expectNotes("would make it a read-only copy again")
+
+	forth.done("--start")
+	forth.await("orders 0 7 7 0 MIRRORING")
+	forth.done("--reverse", "--quiet-period", "100ms").expectOutput("orders 0 STOPPED 7")
+}
+
 func TestDivergencePolicyKey(t *testing.T) {
 	t.Parallel()
 	back := strand(t, mirrortest.Records(5, 2), "divergence.policy=append")
