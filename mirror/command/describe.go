@@ -143,10 +143,14 @@ func (c *command) printDescription(statuses []mirror.Status) error {
 	}
 	c.printNotes(partitionNotes(rows))
 	for _, status := range statuses {
-		if slices.ContainsFunc(status.Partitions, func(p mirror.PartitionStatus) bool {
-			return p.Failure != nil && diverged(p.Failure) && c.topics.match(p.Topic)
-		}) {
-			c.noteLines(c.afterDivergence(status.Mirror))
+		var divergences []*mirror.Failure
+		for _, p := range status.Partitions {
+			if p.Failure != nil && diverged(p.Failure) && c.topics.match(p.Topic) {
+				divergences = append(divergences, p.Failure)
+			}
+		}
+		if len(divergences) > 0 {
+			c.noteLines(c.afterDivergence(status.Mirror, divergences))
 		}
 	}
 	return nil

@@ -67,11 +67,13 @@ func (c *command) needingSource(action string) []string {
 func (c *command) runAHost(name string) string { return c.onMirror(name, c.needingSource("--run")...) }
 
 // afterDivergence leaves the policy to the operator, since one of the two deletes a topic.
-func (c *command) afterDivergence(name string) []string {
-	return []string{
-		"To save the stranded records: " + c.onTopics(name, "--export-stranded", "stranded.jsonl"),
-		"Then, with append or rebuild as the POLICY: " + c.onTopics(name, "--recover", "--policy", "POLICY"),
+// For the same reason no pasted line takes several topics at once.
+func (c *command) afterDivergence(name string, failures []*mirror.Failure) []string {
+	choose := "Then, with append or rebuild as the POLICY: " + c.onTopics(name, "--recover", "--policy", "POLICY")
+	if slices.ContainsFunc(failures, func(f *mirror.Failure) bool { return f.Topic != failures[0].Topic }) {
+		choose = "Then, for each TOPIC, with append or rebuild as its POLICY: " + c.onMirror(name, "--recover", "--policy", "POLICY", "--topics", "TOPIC")
 	}
+	return []string{"To save the stranded records: " + c.onTopics(name, "--export-stranded", "stranded.jsonl"), choose}
 }
 
 func diverged(err error) bool {
@@ -95,14 +97,19 @@ func (c *command) afterError(err error) []string {
 	case (errors.Is(err, mirror.ErrLoop) || errors.Is(err, mirror.ErrClusterChanged)) && c.bootstrapServer != "" && c.mirrorConfig != "":
 		return []string{"--bootstrap-server must name the destination, and bootstrap.servers in " + c.mirrorConfig + " the source."}
 	case diverged(err):
-		return c.afterDivergence(c.mirror)
+		return c.afterDivergence(c.mirror, failuresIn(err))
 	case illegal && c.action.name == "delete":
 		return []string{
 			"A stop ends the copy, and makes the topics writable. If you mean that: " + c.onTopics(c.mirror, "--stop"),
 			"To move applications here with no loss, promote instead: " + c.onTopics(c.mirror, c.needingSource("--promote")...),
 		}
+	case illegal && transition.State == mirror.Stopped:
+		return []string{
+			"Applications may be writing to that topic here, and --start would make it a read-only copy again.",
+			"If this is a failback, give the old source as --bootstrap-server.",
+		}
 	case illegal:
-		first := map[mirror.State]string{mirror.Pausing: "--resume", mirror.Paused: "--resume", mirror.Stopping: "--stop", mirror.Stopped: "--start"}[transition.State]
+		first := map[mirror.State]string{mirror.Pausing: "--resume", mirror.Paused: "--resume", mirror.Stopping: "--stop"}[transition.State]
 		if first != "" {
 			return []string{"To do that: " + c.onMirror(c.mirror, first, "--topics", quoted(regexp.QuoteMeta(transition.Topic)))}
 		}

@@ -35,7 +35,8 @@ func TestAnErrorIsFollowedByTheNextCommand(t *testing.T) {
 		"w:1 --list":                  mirror.ErrUnknownMirror,
 		"dr --describe":               mirror.ErrUnknownTopic,
 		"dr --export-stranded":        &mirror.Failure{Cause: mirror.ErrForeignWrite},
-		`dr --start --topics 'a\.b'`:  &mirror.TransitionError{Topic: "a.b", State: mirror.Stopped},
+		`dr --resume --topics 'a\.b'`: &mirror.TransitionError{Topic: "a.b", State: mirror.Paused},
+		"Applications may be writing": &mirror.TransitionError{Topic: "a.b", State: mirror.Stopped},
 		"must name the destination, ": &net.OpError{Op: "dial", Err: net.ErrClosed},
 	} {
 		if got := strings.Join(c.afterError(fmt.Errorf("wrapped: %w", err)), "\n"); !strings.Contains(got, want) {

@@ -14,6 +14,7 @@ import (
 
 	"go.uber.org/multierr"
 
+	"github.com/clustermirror/clustermirror/internal/control"
 	"github.com/clustermirror/clustermirror/mirror"
 )
 
@@ -140,7 +141,7 @@ func (s summary) groupTexts(drained bool) (texts []string) {
 	}
 	// AgainAtMost allows for commits that the mirror never saw, and a safe promotion has seen them all.
 	if drained && s.Safe && !slices.ContainsFunc(s.Groups, func(g jsonGroup) bool { return g.AgainAtLeast > 0 }) {
-		return []string{"Only what a group had read on the source and not committed."}
+		return []string{"Only what a group had read on the source and not yet committed."}
 	}
 	again := slices.DeleteFunc(slices.Clone(s.Groups), func(g jsonGroup) bool { return g.AgainAtMost == 0 })
 	slices.SortStableFunc(again, func(a, b jsonGroup) int { return cmp.Compare(b.AgainAtMost, a.AgainAtMost) })
@@ -184,7 +185,7 @@ func (c *command) nextSteps(s summary, drained bool) []string {
 	steps := mapped(s.Risks, func(risk mirror.Risk) string { return sentence(risk.Remedy) })
 	looking := c.dryRun || c.action.name == "status"
 	switch stopped := everyTopicStopped(s.report); {
-	case stopped && looking:
+	case stopped && (looking || drained && slices.Contains(s.report.Warnings, control.StoppedAlready)):
 		// The stop may be long past, and the applications may have moved again since.
 		return append(steps, "The topics are STOPPED already, so nothing is copied to this cluster. The lines above are about that stop.",
 			"Unless the applications have moved again since, they belong here, and whatever they write to the old source is stranded.",

@@ -45,3 +45,14 @@ func TestAWrongSourceIsFollowedByTheRuleForTheAddresses(t *testing.T) {
 		}
 	}
 }
+
+func TestNoProposedRecoveryTakesSeveralTopics(t *testing.T) {
+	c := &command{}
+	one, two := []*mirror.Failure{{Topic: "a"}, {Topic: "a", Partition: 1}}, []*mirror.Failure{{Topic: "a"}, {Topic: "b"}}
+	if lines := c.afterDivergence("dr", one); !strings.HasSuffix(lines[1], "--recover --policy POLICY") {
+		t.Errorf("for one topic: %q", lines)
+	}
+	if lines := c.afterDivergence("dr", two); !strings.HasSuffix(lines[1], "--topics TOPIC") {
+		t.Errorf("for two topics: %q", lines)
+	}
+}

@@ -53,9 +53,11 @@ func Restamped(tp lifecycle.TopicPartition, offset int64) *lifecycle.Failure {
 
 // Truncated is for a source that no longer has offsets that were copied.
 func Truncated(tp lifecycle.TopicPartition, copied lifecycle.Range, sourceEnd int64) *lifecycle.Failure {
-	return Diverged(tp, copied.From, fmt.Sprintf(
-		"the source has dropped offsets %s after they were copied, as in an unclean election, and holds in their place: %s",
-		copied, lifecycle.Range{From: copied.From, To: sourceEnd}))
+	detail := fmt.Sprintf("the source has dropped offsets %s after they were copied, as in an unclean election", copied)
+	if instead := (lifecycle.Range{From: copied.From, To: sourceEnd}); instead.Len() > 0 {
+		detail += ", and holds in their place: " + instead.String()
+	}
+	return Diverged(tp, copied.From, detail)
 }
 
 // Stranded is for a destination that has used offsets beyond the last mirrored position.
@@ -64,9 +66,14 @@ func Stranded(tp lifecycle.TopicPartition, taken lifecycle.Range, records int64,
 	if records == 1 {
 		noun = "record"
 	}
-	detail := fmt.Sprintf("the destination has %d stranded %s in offsets %s, which the source does not have; the source's own new offsets are %s", records, noun, taken, delta)
+	detail := fmt.Sprintf("the destination has %d stranded %s in offsets %s, which the source does not have", records, noun, taken)
 	if records == 0 {
-		detail = fmt.Sprintf("the destination has used offsets %s for markers, aborted records or holes; the source's own new offsets are %s", taken, delta)
+		detail = fmt.Sprintf("the destination has used offsets %s for markers, aborted records or holes", taken)
+	}
+	if delta.Len() > 0 {
+		detail += "; the source's own new offsets are " + delta.String()
+	} else {
+		detail += "; the source has nothing new yet"
 	}
 	effect := ". With append, the source's new records get higher offsets than they have there"
 	if !shifts {
