@@ -76,7 +76,7 @@ func (s *stopping) readUpTo(p *partitionPass, memory map[string]ledger.Row[ledge
 			positions[ledger.GroupOf(name)] = offset
 		}
 	}
-	for _, commit := range s.snapshot.CutCommits() {
+	for _, commit := range s.snapshot.CutCommits(memory) {
 		if commit.TopicPartition == tp {
 			// The stop moves the group here, even if the sync had taken it further.
 			positions[commit.Group] = commit.Offset

@@ -137,17 +137,17 @@ func (s *stopping) commitCut(ctx context.Context, topics topicPasses) (torn stri
 	for _, p := range topics.partitions() {
 		partitions[p.log.TopicPartition], metadata.Topics[p.topic.name] = p, p.topic.forCommits()
 	}
+	memory, err := s.Book().Groups.List(ctx)
+	if err != nil {
+		return "", err
+	}
 	byGroup, asked := make(map[string][]ledger.CutCommit), make(map[string]groups.Group)
-	for _, commit := range s.snapshot.CutCommits() {
+	for _, commit := range s.snapshot.CutCommits(memory) {
 		if topic := s.snapshot.Topics[commit.Topic]; partitions[commit.TopicPartition] != nil {
 			byGroup[commit.Group], asked[commit.Group] = append(byGroup[commit.Group], commit), groups.Group{}
 		} else if topic.Exists() && topic.Value.State != lifecycle.Stopped {
 			torn = fmt.Sprintf("group %q also reads topic %s, which is not stopped with the set", commit.Group, commit.Topic)
 		}
-	}
-	memory, err := s.Book().Groups.List(ctx)
-	if err != nil {
-		return "", err
 	}
 	committer := groups.Committer{Client: s.Client, Topics: metadata, Records: s.Book().Groups, MayWrite: control.Unleased}
 	positions := groups.Fetch(ctx, s.Client, asked)

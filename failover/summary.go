@@ -80,7 +80,7 @@ func groupReports(snapshot ledger.Snapshot, topics []TopicReport, memory map[str
 	for _, t := range topics {
 		byName[t.Topic] = t
 	}
-	cut := snapshot.CutCommits()
+	cut := snapshot.CutCommits(memory)
 	inSet := func(group string) bool {
 		return slices.ContainsFunc(cut, func(commit ledger.CutCommit) bool { return commit.Group == group })
 	}

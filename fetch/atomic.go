@@ -165,10 +165,10 @@ func (s *atomicSet) store(record ledger.Cut) error {
 	env := s.engine.env
 	s.stored = nil
 	_, err := env.book.Cut.Update(env.ctx, ledger.CutName, func(row *ledger.Row[ledger.Cut]) error {
-		if record.Obstacle == "" {
+		// An earlier cut of the same groups stays one, and a stop can use it for as long as the logs end there.
+		if record.Obstacle == "" || !slices.Equal(row.Value.Groups, env.config.AtomicGroups) {
 			row.Value = record
 		}
-		// An earlier cut stays one, and a stop can use it for as long as the logs end there.
 		row.Value.Obstacle = record.Obstacle
 		return env.mayWrite()
 	})

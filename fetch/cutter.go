@@ -262,7 +262,7 @@ func (c *cutter) publish(now time.Time) {
 
 // record describes the present cut, and reports whether the destination has all of it and no more.
 func (c *cutter) record() (_ ledger.Cut, complete bool) {
-	record := ledger.Cut{Topics: make(map[string]int32), Commits: c.cut.Commits()}
+	record := ledger.Cut{Topics: make(map[string]int32), Groups: c.env.config.AtomicGroups, Commits: c.cut.Commits()}
 	record.Inputs = lists.Union(lists.Map(record.Commits, func(commit ledger.CutCommit) string { return commit.Topic }))
 	complete = true
 	for _, m := range c.members {

@@ -157,3 +157,42 @@ func TestACutDoesNotRepeatRecordsThatTheSourceHasCompactedAway(t *testing.T) {
 		}
 	})
 }
+
+func TestAStopWithdrawsAFirstCommitThatTheCutHasNotRead(t *testing.T) {
+	onAtomicSet(t, func(t *testing.T, r race, _ *mirror.Mirror, stop func()) {
+		stop()
+		outside := r.source.Begin("someone else")
+		outside.CommitOffset("bystander", debits, 1)
+		outside.Commit()
+		r.run(atomicBook(), mirror.WithAtomicGroups("app"), mirror.WithGroupsMaxHold(0))
+		r.source.SetHook("host", func(call brokermodel.Call) brokermodel.Fate {
+			return brokermodel.Fate{DropRequest: call.Request.Key() == kmsg.Fetch.Int16()}
+		})
+		time.Sleep(2 * time.Second)
+		transaction := r.source.Begin("bank")
+		transaction.Append(credits, value())
+		transaction.CommitOffset("app", debits, 1)
+		transaction.Commit()
+		time.Sleep(3 * time.Second)
+		if synced := r.destination.GroupOffset("app", debits); synced != 1 {
+			t.Fatalf("the group sync has committed %d", synced)
+		}
+
+		r.assertWhole(1)
+
+		if app, bystander := r.destination.GroupOffset("app", debits), r.destination.GroupOffset("bystander", debits); app != -1 || bystander != 1 {
+			t.Errorf("the set's group is at %d without its output, and the other at %d", app, bystander)
+		}
+	})
+}
+
+func TestACutFromBeforeAGroupJoinedTheSetIsNotWhole(t *testing.T) {
+	onAtomicSet(t, func(t *testing.T, r race, _ *mirror.Mirror, stop func()) {
+		stop()
+		r.killSource()
+		r.run(atomicBook(), mirror.WithAtomicGroups("app"))
+		if set := r.stop().Transactions; set.Whole {
+			t.Errorf("the transactions are %+v", set)
+		}
+	})
+}

@@ -1,8 +1,13 @@
 package ledger
 
 import (
+	"maps"
+	"slices"
+
 	"github.com/clustermirror/clustermirror/coordinator/lifecycle"
+	"github.com/clustermirror/clustermirror/internal/kafka/cluster"
 	"github.com/clustermirror/clustermirror/internal/plumbing/lists"
+	"github.com/clustermirror/clustermirror/internal/plumbing/pattern"
 )
 
 // CutName is the name of the only record in Book.Cut.
@@ -15,6 +20,8 @@ type Cut struct {
 	// Topics counts the partitions of each topic that the host copies as a set, and Inputs lists the source's topics that the set's groups read.
 	Topics map[string]int32 `json:"topics,omitempty"`
 	Inputs []string         `json:"inputs,omitempty"`
+	// Groups is transactions.atomic.groups. A group that it selects has no commit in the cut but those in Commits.
+	Groups []string `json:"groups,omitempty"`
 	// Positions is set once the copy has come to rest at a cut, whose groups are at Commits. The copy may have gone on since.
 	Positions []CutPosition `json:"positions,omitempty"`
 	Commits   []CutCommit   `json:"commits,omitempty"`
@@ -43,4 +50,32 @@ type CutCommit struct {
 // AtomicTopics gives the keys of the topics in the atomic set that are not stopped, sorted.
 func (s Snapshot) AtomicTopics() []string {
 	return lists.Keys(s.Topics, func(_ string, row Row[Topic]) bool { return row.Value.Atomic && row.Value.State != lifecycle.Stopped })
+}
+
+// CutCommits gives the stored cut's commits in the mirror's topics, with the destination's names for their groups and topics.
+// The group sync can have copied a group's first commit in a partition before the cut had read it. Memory shows those, and each is given as NoCommit.
+func (s Snapshot) CutCommits(memory map[string]Row[GroupMemory]) (commits []CutCommit) {
+	keys, inCut := s.Keys(), make(map[CutCommit]bool)
+	for _, commit := range s.Cut.Value.Commits {
+		key, has := keys[cluster.SourceTopic(commit.Topic)]
+		if group, follows := s.Topics[string(key)].Value.Groups.Name(commit.Group); has && follows {
+			commit.Topic, commit.Group = string(key), group
+			commits, inCut[CutCommit{Group: group, TopicPartition: commit.TopicPartition, Offset: NoCommit}] = append(commits, commit), true
+		}
+	}
+	// The host has compiled the same expressions.
+	inSet, _ := pattern.Compile(s.Cut.Value.Groups)
+	for _, name := range slices.Sorted(maps.Keys(memory)) {
+		topic, remembered := s.Topics[TopicOf(name)].Value, memory[name].Value
+		if group, follows := topic.Groups.OnSource(GroupOf(name)); !follows || !inSet.Match(group) || remembered.DestinationID != topic.DestinationID {
+			continue
+		}
+		for _, partition := range slices.Sorted(maps.Keys(remembered.Source)) {
+			none := CutCommit{Group: GroupOf(name), TopicPartition: lifecycle.TopicPartition{Topic: TopicOf(name), Partition: partition}, Offset: NoCommit}
+			if !inCut[none] {
+				commits = append(commits, none)
+			}
+		}
+	}
+	return commits
 }

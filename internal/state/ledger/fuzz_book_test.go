@@ -62,7 +62,7 @@ func FuzzEveryRecord(f *testing.F) {
 		allocation.Bounded(t, len(stored), func() {
 			snapshot.Reported(time.Now())
 			snapshot.LiveHosts(time.Now())
-			snapshot.CutCommits()
+			snapshot.CutCommits(nil)
 		})
 		if count := snapshot.Topics["orders"].Value.Partitions; count > 1<<20 {
 			t.Errorf("every reader would make a list of %d partitions", count)

@@ -87,6 +87,9 @@ func (g GroupNaming) Name(group string) (_ string, follows bool) {
 	return g.Prefix + rest, follows && rest != ""
 }
 
+// OnSource undoes Name.
+func (g GroupNaming) OnSource(group string) (_ string, follows bool) { return g.Reversed().Name(group) }
+
 // Reversed gives the naming for a failback.
 func (g GroupNaming) Reversed() GroupNaming { return GroupNaming{Prefix: g.Strip, Strip: g.Prefix} }
 
@@ -99,17 +102,4 @@ func (s Snapshot) GroupNamings() map[GroupNaming]bool {
 		}
 	}
 	return namings
-}
-
-// CutCommits gives the stored cut's commits in the mirror's topics, with the destination's names for their groups and topics.
-func (s Snapshot) CutCommits() (commits []CutCommit) {
-	keys := s.Keys()
-	for _, commit := range s.Cut.Value.Commits {
-		key, has := keys[cluster.SourceTopic(commit.Topic)]
-		if group, follows := s.Topics[string(key)].Value.Groups.Name(commit.Group); has && follows {
-			commit.Topic, commit.Group = string(key), group
-			commits = append(commits, commit)
-		}
-	}
-	return commits
 }

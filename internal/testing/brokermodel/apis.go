@@ -32,6 +32,7 @@ var apis = map[kmsg.Key]api{
 	kmsg.Metadata:                  serves(0, 13, (*link).metadata),
 	kmsg.OffsetCommit:              serves(2, 10, (*link).offsetCommit),
 	kmsg.OffsetFetch:               serves(1, 10, (*link).offsetFetch),
+	kmsg.OffsetDelete:              serves(0, 0, (*link).offsetDelete),
 	kmsg.FindCoordinator:           serves(0, 6, (*link).findCoordinator),
 	kmsg.JoinGroup:                 serves(0, 9, (*link).joinGroup),
 	kmsg.Heartbeat:                 serves(0, 4, (*link).heartbeat),

@@ -85,6 +85,27 @@ func (l *link) offsetCommit(request *kmsg.OffsetCommitRequest, reply *kmsg.Offse
 	}
 }
 
+// offsetDelete refuses any group with members. Kafka lets through a consumer group's topics that no member subscribes to.
+func (l *link) offsetDelete(request *kmsg.OffsetDeleteRequest, reply *kmsg.OffsetDeleteResponse) {
+	g, err := l.groups[request.Group], l.coordinates(request.Group)
+	if err == nil && g == nil {
+		err = kerr.GroupIDNotFound
+	} else if err == nil && g.state != empty {
+		err = kerr.NonEmptyGroup
+	}
+	if reply.ErrorCode = codeOf(err); err != nil {
+		return
+	}
+	for _, sent := range request.Topics {
+		answers := kmsg.OffsetDeleteResponseTopic{Topic: sent.Topic}
+		for _, part := range sent.Partitions {
+			delete(g.commits, TopicPartition{sent.Topic, part.Partition})
+			answers.Partitions = append(answers.Partitions, kmsg.OffsetDeleteResponseTopicPartition{Partition: part.Partition})
+		}
+		reply.Topics = append(reply.Topics, answers)
+	}
+}
+
 func (l *link) offsetFetch(request *kmsg.OffsetFetchRequest, reply *kmsg.OffsetFetchResponse) {
 	if request.Version >= manyGroupsVersion {
 		for _, asked := range request.Groups {

@@ -115,3 +115,17 @@ func TestOutsiderCommitsOnlyToAnEmptyGroup(t *testing.T) {
 	ask[*kmsg.LeaveGroupResponse](p, &kmsg.LeaveGroupRequest{Group: p.topic, Members: []kmsg.LeaveGroupRequestMember{{MemberID: m.id}}})
 	expectError(t, "once the member has left", p.commitAsOutsider(8), nil)
 }
+
+func TestOutsiderDeletesACommitOfAnEmptyGroup(t *testing.T) {
+	p := newPartition(t, singleBroker(t))
+	admin := kadm.NewClient(p.client)
+	expectError(t, "the commit", p.commitAsOutsider(7), nil)
+
+	deleted, err := admin.DeleteOffsets(t.Context(), p.topic, kadm.TopicsSet{p.topic: {0: {}}})
+	must(t, err)
+	must(t, deleted.Error())
+
+	commits, err := admin.FetchOffsetsForTopics(t.Context(), p.topic, p.topic)
+	must(t, err)
+	expect(t, "offset", commits[p.topic][0].At, -1)
+}

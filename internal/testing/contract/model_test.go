@@ -42,6 +42,7 @@ var onBoth = []func(*testing.T){
 	TestTrimCanEndInsideAFillerBatch,
 	TestGroupRebalancesAndDropsASilentMember,
 	TestOutsiderCommitsOnlyToAnEmptyGroup,
+	TestOutsiderDeletesACommitOfAnEmptyGroup,
 	TestUncleanElectionShowsInTheEpochsEnd,
 	TestCleanerLeavesHolesAndEmptyBatches,
 	TestCleanerRemovesTombstonesThatARecordSupersedes,
