@@ -44,6 +44,8 @@ func (l *leg) noteWrite(c *copyState, event change) {
 		limit = "a late write, after the broker forgot the producer"
 	case late && !c.lastWrite.After(event.sent) && (c.translated || c.packed || l.plan.topic(c.Topic).compacts()):
 		limit = "a late batch of a compacted, packed or translated topic, between a look and the next write"
+	case late && !c.lastWrite.After(event.sent) && event.Offset < c.source.expiredBelow:
+		limit = "a late batch that the source has dropped, between a look and the next write"
 	case c.lostTailAt.After(c.alignedAt):
 		limit = "a write to a broker that leads again without its tail"
 	}

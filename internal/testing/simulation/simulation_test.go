@@ -98,6 +98,9 @@ var pinnedSeeds = []uint64{
 	6383,   // ledger.TestAnEstimatedPositionKeepsTheLaterEpochs
 	2695,   // mirror.TestRecordsThatReplaceALeftOutTailAreNotLeftOut
 	1413,   // ledger.TestUnpairedRecordsOfAPackedHistoryDoNotPassForIdentical
+	2343,   // mirror.TestACutDoesNotRepeatRecordsThatTheSourceHasCompactedAway
+	1335,   // ownership.TestAStopCanLearnOfWritesThatMayStillLand
+	3913,   // mirror.TestAStopWithdrawsAFirstCommitThatTheCutHasNotRead
 	7447,   // appender.TestTheRecordAfterTheLastTombstoneEndsTheFilling
 }
 
