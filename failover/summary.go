@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -15,16 +14,6 @@ import (
 	"github.com/clustermirror/clustermirror/internal/plumbing/lists"
 	"github.com/clustermirror/clustermirror/internal/state/ledger"
 )
-
-// GroupReport says where a failover leaves one group.
-type GroupReport struct {
-	Group string
-	// The group reads again from AgainAtLeast to AgainAtMost offsets that it had consumed on the source. The
-	// first is what it is known to have committed there, and the second all that the copy has beyond its position.
-	AgainAtLeast, AgainAtMost int64
-	// Ahead says why the group may skip inputs whose outputs the destination lacks. It is empty if it cannot.
-	Ahead string
-}
 
 // Risk is something that keeps a failover from being safe, in words for people.
 type Risk struct {
@@ -48,7 +37,7 @@ func (s *stopping) summarize(ctx context.Context, report *Report, failed error) 
 		report.ProposedHeadroom, report.PeakRate = proposeHeadroom(s.snapshot, report.Topics)
 	}
 	memory, err := s.Book().Groups.List(ctx)
-	report.Groups = groupReports(s.snapshot, current, memory)
+	report.Groups = groupReports(s.snapshot, current, memory, s.positionsOf(ctx, memory))
 	report.Risks = append(topicRisks(*report, current, s.action), groupRisks(*report, s.groups)...)
 	if err = cmp.Or(failed, err); err != nil {
 		report.Risks = slices.Insert(report.Risks, 0, Risk{"not every step has succeeded: " + status.Clip(err.Error()), "mend that, and run this again"})
@@ -72,55 +61,6 @@ func transactionsOf(snapshot ledger.Snapshot, topics []TopicReport) (set lifecyc
 	}
 	set.Whole = len(set.Topics) > 0 && set.Reason == ""
 	return set
-}
-
-// groupReports tells of the groups that the mirror has committed for in the topics.
-func groupReports(snapshot ledger.Snapshot, topics []TopicReport, memory map[string]ledger.Row[ledger.GroupMemory]) []GroupReport {
-	byName, byGroup := make(map[string]TopicReport, len(topics)), make(map[string]*GroupReport)
-	for _, t := range topics {
-		byName[t.Topic] = t
-	}
-	cut := snapshot.CutCommits(memory)
-	inSet := func(group string) bool {
-		return slices.ContainsFunc(cut, func(commit ledger.CutCommit) bool { return commit.Group == group })
-	}
-	lacking := lists.Filter(topics, func(t TopicReport) bool { return !t.aftermath.HasOutputs })
-	for _, name := range slices.Sorted(maps.Keys(memory)) {
-		topic, stopped := byName[ledger.TopicOf(name)]
-		remembered := groups.MemoryFor(memory[name].Value, snapshot.Topics[topic.Topic].Value.DestinationID)
-		if !stopped || len(remembered.Source) == 0 {
-			continue
-		}
-		group := ledger.GroupOf(name)
-		if byGroup[group] == nil {
-			byGroup[group] = &GroupReport{Group: group}
-			// A cut has all the outputs of its own groups, whatever they have waited for.
-			byGroup[group].notWaitedFor(named(lists.Filter(lacking, func(t TopicReport) bool { return !t.aftermath.Whole || !inSet(group) })))
-		}
-		if !topic.aftermath.Whole || !inSet(group) {
-			byGroup[group].notWaitedFor(topic.uncovered)
-		}
-		byGroup[group].add(topic, remembered)
-	}
-	return lists.Map(slices.Sorted(maps.Keys(byGroup)), func(group string) GroupReport { return *byGroup[group] })
-}
-
-func (g *GroupReport) notWaitedFor(topics string) {
-	if g.Ahead == "" && topics != "" {
-		g.Ahead = fmt.Sprintf("its commits have not waited for the copy of %s, which was paused, FAILED, in its first copy or stopped earlier, or has lost its tail", topics)
-	}
-}
-
-func (g *GroupReport) add(topic TopicReport, memory ledger.GroupMemory) {
-	if !memory.Backed && g.Ahead == "" {
-		g.Ahead = "a commit was applied before its outputs were known to be copied, as a first one is, and one that has waited for groups.hold.max.ms"
-	}
-	for _, p := range topic.Partitions {
-		if followed, follows := memory.Source[p.Partition]; follows && !memory.AtCut {
-			g.AgainAtLeast += max(0, min(memory.Latest[p.Partition], p.Position)-followed)
-			g.AgainAtMost += max(0, p.Position-followed)
-		}
-	}
 }
 
 func named(topics []TopicReport) string {

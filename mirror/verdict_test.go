@@ -259,3 +259,21 @@ func TestASynchronizerWithTheNameOfAMeasurementRunsBesideIt(t *testing.T) {
 		}
 	})
 }
+
+func TestACommitThatNeverLandedCountsAsReadAgain(t *testing.T) {
+	onModel(t, func(t *testing.T, r race) {
+		r.pipeline()
+		r.destination.SetHook("host", func(call brokermodel.Call) brokermodel.Fate {
+			return brokermodel.Fate{DropRequest: call.Request.Key() == kmsg.OffsetCommit.Int16()}
+		})
+		r.source.CommitOffset("app", racedPartition, 3)
+		settle()
+		r.killSource()
+		for _, options := range [][]mirror.ActionOption{{mirror.DryRun()}, nil} {
+			if g := r.stop(options...).Groups[0]; g.AgainAtMost != 2 {
+				t.Errorf("the group stands at 1 of 3, and the report has %+v", g)
+			}
+		}
+		r.assertGroupAt(1)
+	})
+}
