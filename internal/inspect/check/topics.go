@@ -81,9 +81,10 @@ func (c *check) newTopic(name string) *Topic {
 	}
 	if state := before.Value.State; before.Exists() && before.Err == nil && state != lifecycle.Mirroring {
 		remedy := "--resume"
-		if state == lifecycle.Stopped {
+		switch state {
+		case lifecycle.Stopped:
 			remedy = "--start"
-		} else if state == lifecycle.Stopping {
+		case lifecycle.Stopping:
 			remedy = "--stop to its end, and then --start"
 		}
 		finding := warning(AspectSelection, "it is %s, and nothing is copied until you run %s", state, remedy)
