@@ -149,7 +149,7 @@ func (r Refiner) pairFrom(ctx context.Context, record ledger.Partition, from off
 // conclude takes the map on from the last pair to the end of the copy.
 func conclude(finer offsetmap.Map, paired pairing.Result, end int64) (_ offsetmap.Map, unpaired *ledger.Point) {
 	last, next := paired.End(), paired.Next
-	if paired.Unpaired > next.Holes {
+	if !paired.Dropped {
 		// They stand where the source has other records, or none. The map goes on as if they belonged, so that the fork can be found in it.
 		return finer.Through(last.Source, last.Destination).Through(next.Offset, last.Destination).OpenAt(next.Offset+end-last.Destination, end),
 			&ledger.Point{Source: last.Source, Destination: last.Destination}

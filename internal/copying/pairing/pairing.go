@@ -62,7 +62,9 @@ type Result struct {
 	Pairs    int
 	// Unpaired counts the copy's records after the last pair.
 	Unpaired int64
-	// Next is the source's next record after the last pair, or the end of its window. Its Holes count from the last pair.
+	// Dropped says that the source has holes in which all of those can have stood.
+	Dropped bool
+	// Next is the source's next record after the last pair, or the end of its window.
 	Next Record
 }
 
@@ -95,8 +97,22 @@ func Pair(from offsetmap.Segment, source, copy Window, whole bool) Result {
 	}
 	at.Thinned = true
 	result := Result{Segments: mark(segments, at), Pairs: len(pairs), Unpaired: int64(len(copy.Records) - next.copy), Next: source.at(next.source)}
-	result.Next.Holes = source.holesAfter(next.source, next.source)
+	result.Dropped = fitsHoles(source, copy, next, whole)
 	return result
+}
+
+// fitsHoles reports whether each of the copy's records from next on has a hole of the source to stand in. If the copy's log goes on,
+// later writes may have had its cleaner remove records that the source still has, so the holes after those count too.
+func fitsHoles(source, copy Window, next pair, whole bool) bool {
+	before := next.source
+	for i := next.copy; i < len(copy.Records); i++ {
+		for source.holesAfter(next.source, before) <= int64(i-next.copy) {
+			if before++; whole || before > len(source.Records) || int64(before-next.source) > copy.holesAfter(next.copy, i) {
+				return false
+			}
+		}
+	}
+	return true
 }
 
 // mark appends a segment unless the map implies it. One that begins at the same offsets as the last takes its place.

@@ -87,3 +87,22 @@ func TestPairingFindsEveryRecordThatBothLogsKeep(t *testing.T) {
 		}
 	}
 }
+
+func TestUnpairedRecordsNeedHolesOfTheSource(t *testing.T) {
+	for name, test := range map[string]struct {
+		source, copy   string
+		whole, dropped bool
+	}{
+		"none is unpaired":                       {"a-b", "a", true, true},
+		"the source has dropped them":            {"a..d", "abc", true, true},
+		"only one of them":                       {"a.d", "abc", true, false},
+		"later writes have cleaned the copy too": {"ab-.d", "a.c", false, true},
+		"nothing can have cleaned the copy":      {"ab-.d", "a.c", true, false},
+		"the copy has no hole for a record":      {"ab-.d", "ac", false, false},
+		"nor the source for the copy's":          {"ab-d", "a.c", false, false},
+	} {
+		if got := Pair(offsetmap.Segment{}, window(test.source), window(test.copy), test.whole); got.Dropped != test.dropped {
+			t.Errorf("%s: got %+v", name, got)
+		}
+	}
+}

@@ -101,6 +101,7 @@ var pinnedSeeds = []uint64{
 	2343,   // mirror.TestACutDoesNotRepeatRecordsThatTheSourceHasCompactedAway
 	1335,   // ownership.TestAStopCanLearnOfWritesThatMayStillLand
 	3913,   // mirror.TestAStopWithdrawsAFirstCommitThatTheCutHasNotRead
+	7775,   // pairing.TestUnpairedRecordsNeedHolesOfTheSource
 	7447,   // appender.TestTheRecordAfterTheLastTombstoneEndsTheFilling
 }
 
