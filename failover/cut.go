@@ -180,17 +180,18 @@ func planCut(group string, commits []ledger.CutCommit, have groups.Positions, me
 		present, committed := have.Commits[tp]
 		source := groups.Commit{Offset: max(commit.Offset, p.topic.record.Start(tp.Partition)), Metadata: commit.Metadata}
 		target, _ := groups.Target(source, record.Segments, record.Stop.Destination)
-		switch exact := record.Segments.ExactAt(offsetmap.Place{Offset: source.Offset}); {
-		case committed && groups.Moved(present, remembered.Known[tp.Partition]):
+		exact, known := record.Segments.ExactAt(offsetmap.Place{Offset: source.Offset}), remembered.Known[tp.Partition]
+		switch {
+		case committed && groups.Moved(present, known):
 			return &groups.Update{Name: group}, fmt.Sprintf("group %q has made progress of its own on the destination", group)
 		case commit.Offset == ledger.NoCommit:
 			if committed && follows {
 				update.Withdraw(tp)
 			}
 			continue
-		case !exact && committed && follows && followed == source.Offset:
-			// The group sync has translated this very offset, with the source's help.
-			target.Offset = present.Offset
+		case !exact && committed && follows && followed == source.Offset && !remembered.Inexact[tp.Partition] && len(known) > 0:
+			// The group sync has translated this very offset, with the source's help. Its commit may not have landed.
+			target.Offset, exact = known[len(known)-1], true
 		case !exact:
 			obstacle = fmt.Sprintf("without the source, the offset of group %q in partition %s cannot be translated exactly", group, tp)
 		case status.Repartitions(p.topic.record.Names(tp.Topic).Source) && source.Offset >= record.Origin && target.Offset < p.extent.From:
@@ -198,7 +199,7 @@ func planCut(group string, commits []ledger.CutCommit, have groups.Positions, me
 		case !p.topic.record.Atomic && source.Offset > record.Stop.Source:
 			obstacle = fmt.Sprintf("group %q has read further in topic %s, which is not in the set, than that is copied", group, tp.Topic)
 		}
-		update.Follow(tp, source.Offset, target, have)
+		update.Follow(tp, source.Offset, target, exact, have)
 	}
 	return update, obstacle
 }

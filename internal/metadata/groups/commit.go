@@ -61,11 +61,12 @@ func (u *Update) Set(tp lifecycle.TopicPartition, target Commit, have Positions)
 	u.editKnown(tp, func(known []int64) []int64 { return beforeCommit(known, now, has, target.Offset) })
 }
 
-// Follow adds a commit that is a group's exact position in a cut, where it has that source offset.
-func (u *Update) Follow(tp lifecycle.TopicPartition, source int64, target Commit, have Positions) {
+// Follow adds a commit that is a group's position in a cut, where it has that source offset.
+func (u *Update) Follow(tp lifecycle.TopicPartition, source int64, target Commit, exact bool, have Positions) {
 	u.Set(tp, target, have)
 	u.edit(tp.Topic, func(memory *ledger.GroupMemory) {
-		memory.Source[tp.Partition], memory.Latest, memory.Backed, memory.AtCut = source, nil, true, true
+		memory.Follow(tp.Partition, source, exact)
+		memory.Latest, memory.Backed, memory.AtCut = nil, true, true
 	})
 }
 

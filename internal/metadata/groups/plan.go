@@ -225,8 +225,11 @@ func (p *Plan) follow(tp lifecycle.TopicPartition, latest Commit, have Positions
 		segments = refined.Segments
 	}
 	target, exact := Target(source, segments, end.Offset)
+	place, _ := segments.Translate(source.Offset)
+	// A commit that is cut down to the copy's end falls short of its place once the copy has grown.
+	inPlace := exact && place <= end.Offset
 	if p.view.Refined[SourceOffset{tp, source.Offset}].Ahead {
-		target.Offset = end.Offset
+		target.Offset, inPlace = end.Offset, false
 	}
 	if target.Offset == end.Offset && slices.Contains(p.view.Unreached, tp.Topic) {
 		// The sync's time would otherwise vouch for a commit that has not followed.
@@ -237,8 +240,8 @@ func (p *Plan) follow(tp lifecycle.TopicPartition, latest Commit, have Positions
 	}
 	stored := p.stored(tp.Topic)
 	p.following[tp] = source.Offset
-	if followed, has := stored.Source[tp.Partition]; !has || followed != source.Offset {
-		p.edit(tp.Topic, func(memory *ledger.GroupMemory) { memory.Source[tp.Partition] = source.Offset })
+	if followed, has := stored.Source[tp.Partition]; !has || followed != source.Offset || stored.Inexact[tp.Partition] == inPlace {
+		p.edit(tp.Topic, func(memory *ledger.GroupMemory) { memory.Follow(tp.Partition, source.Offset, inPlace) })
 	}
 	if now, has := have.Commits[tp]; !has || now != target {
 		p.Set(tp, target, have)

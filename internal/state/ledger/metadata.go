@@ -18,6 +18,8 @@ type GroupMemory struct {
 	// Source holds, by partition, the source offset that the mirror last followed. A shifted copy that
 	// loses its tail can come back at other offsets, and a commit must then be translated again.
 	Source map[int32]int64 `json:"source,omitempty"`
+	// Inexact has the partitions in which the commit lies before the place of Source, since that was not copied yet or could not be translated exactly.
+	Inexact map[int32]bool `json:"inexact,omitempty"`
 	// Latest holds, by partition, the source's commit where that was beyond Source, and waiting for its outputs.
 	Latest map[int32]int64 `json:"latest,omitempty"`
 	// Backed says that the commits have waited for the topics in Book.Outputs. A host of the first release waits for nothing, and drops this.
@@ -29,13 +31,22 @@ type GroupMemory struct {
 // Clone gives a copy whose maps can be written to.
 func (g GroupMemory) Clone() GroupMemory {
 	g.Known, g.Source, g.Latest = maps.Collect(maps.All(g.Known)), maps.Collect(maps.All(g.Source)), maps.Collect(maps.All(g.Latest))
+	g.Inexact = maps.Collect(maps.All(g.Inexact))
 	return g
+}
+
+// Follow notes the source offset that the commit in a partition stands for. G must be a clone.
+func (g *GroupMemory) Follow(partition int32, source int64, exact bool) {
+	g.Source[partition] = source
+	if delete(g.Inexact, partition); !exact {
+		g.Inexact[partition] = true
+	}
 }
 
 // Same reports whether two memories of one copy say the same.
 func (g GroupMemory) Same(other GroupMemory) bool {
 	return maps.EqualFunc(g.Known, other.Known, slices.Equal) && maps.Equal(g.Source, other.Source) && maps.Equal(g.Latest, other.Latest) &&
-		g.Backed == other.Backed && g.AtCut == other.AtCut
+		maps.Equal(g.Inexact, other.Inexact) && g.Backed == other.Backed && g.AtCut == other.AtCut
 }
 
 // GroupName is a group's and topic's name in Book.Groups. The topic comes first, since a topic's name cannot have a slash.
