@@ -220,3 +220,29 @@ func TestRecordsThatReplaceALeftOutTailAreNotLeftOut(t *testing.T) {
 		}
 	})
 }
+
+func TestFillerShutsOutALateMarkerForTheSameGap(t *testing.T) {
+	onModel(t, func(t *testing.T, r race) {
+		m, _ := r.run()
+		var held atomic.Bool
+		r.destination.SetHook("host", func(call brokermodel.Call) brokermodel.Fate {
+			if call.Request.Key() != kmsg.WriteTxnMarkers.Int16() || held.Swap(true) {
+				return brokermodel.Fate{}
+			}
+			r.destination.Trim(racedPartition, 1)
+			r.destination.Disconnect("host")
+			return brokermodel.Fate{DelayRequest: 10 * time.Second}
+		})
+		r.write("dropped", "before", "they were copied")
+		r.source.Trim(racedPartition, 4)
+		r.write("kept")
+		settle()
+		r.write("later")
+		settle()
+
+		got := r.destination.Committed(racedPartition, 0)
+		if !held.Load() || len(got) != 2 || got[1].Offset != 5 || !m.Status().CaughtUp() {
+			t.Errorf("the copy has %v, and is %v", got, m.Status().Partitions)
+		}
+	})
+}

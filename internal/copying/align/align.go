@@ -120,6 +120,10 @@ func (j Job) Run(ctx context.Context, stored ledger.Row[ledger.Partition]) (Resu
 		record.CloseMap(ledger.Point{Source: found.position, Destination: j.Extent.To})
 	}
 	cursor, leadIn := resume(&record, found.position, found.source.From, j.Extent, fresh, j.Translated)
+	if leadIn.Kind == route.Trimmed && stored.Value.FillTo == 0 && record.FenceBelow > 0 {
+		// The log was emptied while this gap was being padded. No marker follows now that would shut out a late one.
+		j.NewEpoch = true
+	}
 	if fresh {
 		record.SeeOrigin(j.Source.Log.Epoch, found.source.To)
 	}
