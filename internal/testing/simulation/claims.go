@@ -139,7 +139,7 @@ func (l *leg) checkWhole(p mirror.PartitionStatus) {
 		original := c.source.held(copied.id)
 		listed := slices.ContainsFunc(p.Stranded, func(r mirror.Range) bool { return r.Contains(copied.Offset) })
 		switch {
-		case original == nil && !listed && !copied.cleaned && copied.Offset >= c.sharedFrom && !l.leftOutBefore(c, copied):
+		case original == nil && !listed && !copied.cleaned && copied.Offset >= c.sharedFrom && !l.leftOutBefore(c, copied) && !l.forkExpired(c, copied):
 			l.violated("%v: the source does not have record %s at offset %d, and status does not list it as stranded", c.partitionID, copied.id, copied.Offset)
 		case original != nil && listed:
 			l.judge(c, fmt.Sprintf("status lists record %s at offset %d as stranded, and the source has it", copied.id, copied.Offset), strandedNeedless.when(c.mayDiverge()))

@@ -58,12 +58,12 @@ func (l *leg) checkCut() {
 		}
 		for _, w := range t.writes {
 			if has, matters := l.holds(w); matters {
-				note(has, "record %s of %v", w.id, w.partitionID)
+				note(has, "record %s at %d of %v", w.id, w.offset, w.partitionID)
 			}
 		}
 		for _, w := range t.consumed {
 			if has, matters := l.holds(w); matters {
-				note(has && l.copies[w.partitionID].destination.held(w.id).Offset < l.to.groupOffset(w.partitionID), "the commit past record %s of %v", w.id, w.partitionID)
+				note(has && l.copies[w.partitionID].destination.held(w.id).Offset < l.to.groupOffset(w.partitionID), "the commit past record %s at %d of %v", w.id, w.offset, w.partitionID)
 			}
 		}
 		if len(present) > 0 && len(absent) > 0 {

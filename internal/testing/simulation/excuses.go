@@ -48,8 +48,10 @@ var (
 	markerAfterLoss   = allow("markers out of place after the source lost its tail", 35)
 	reportAfterLoss   = allow("failover reports that the source's lost tail made untrue", 35)
 	positionAfterLoss = allow("commits of position.group that the source's lost tail made untrue", 20)
-	trimAfterLoss     = allow("records of a lost tail that were trimmed with the source's log before their divergence was found", 10)
+	trimAfterLoss     = allow("copied records of a lost tail, beyond which the source has then deleted", 30)
 	unreadAndLost     = allow("unread records that a group skips after their cluster lost them", 5)
+	cleanedAndBack    = allow("records that a failback returns to a cluster which had cleaned them away below a fork", 3)
+	commitIntoLoss    = allow("records skipped by a commit that the source's group had made in its lost tail", 3)
 	notCopiedBack     = allow("records that a failback does not return to the cluster that lost them", 95)
 
 	// Where the oracle cannot tell right from wrong, or the mirror has said what is wrong.
@@ -64,6 +66,8 @@ var (
 	groupBehindFiller  = allow("groups held back by a partition that failed with filler in it", 12)
 	lostBelowStart     = allow("offsets that a failback calls lost, after the source lost its tail below start.position", 5)
 	groupInCleanedGap  = allow("groups set too early where compaction hides the gaps", 60)
+	historyBySkew      = allow("records from before start.position=latest that a host's clock dates after it", 3)
+	slowCleaning       = allow("waits of over two minutes for the cleaner, among month-old records", 4)
 	noFailback         = allow("topics left out of a failback", 310)
 )
 

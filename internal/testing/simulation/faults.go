@@ -176,7 +176,8 @@ func (l *leg) loseSourceTail(s *step) string {
 	for _, e := range before {
 		l.lost[e.id] = l.lost[e.id] || e.isDropped()
 	}
-	if l.from.groupOffset(tp) > end {
+	if committed := l.from.groupOffset(tp); committed > end {
+		l.copies[tp].committedInLostTail = max(l.copies[tp].committedInLostTail, committed)
 		l.from.clock.Do(func() { l.from.CommitOffset(l.from.group(), l.from.named(tp), end) })
 	}
 	l.copies[tp].sourceLostTail = true

@@ -3,6 +3,7 @@ package simulation
 import (
 	"bytes"
 	"fmt"
+	"maps"
 	"math"
 	"slices"
 	"strings"
@@ -91,7 +92,8 @@ func (l *leg) leftOutBefore(c *copyState, e *entry) bool {
 // closeSegment has the application write once more to a partition that waits for a record to close its last segment with filler.
 // A marker cannot do that where the destination's clock is behind the records' timestamps.
 func (l *leg) closeSegment(p mirror.PartitionStatus) {
-	tp := l.copyOf(p).partitionID
+	c := l.copyOf(p)
+	tp := c.partitionID
 	if strings.Contains(p.WaitingFor, "the source's next record") && p.Position == l.from.state(tp).End {
 		l.counts["records written to close a segment"]++
 		record := l.loadOn(l.from, nil).batch(l.plan.topic(tp.Topic))[0]
@@ -102,9 +104,23 @@ func (l *leg) closeSegment(p mirror.PartitionStatus) {
 		for _, kept := range l.from.read(tp) {
 			record.Timestamp = max(record.Timestamp, kept.Timestamp+1000)
 		}
+		// A segment that begins with a marker is closed only by a record from after the destination's present.
+		if c.closingRecords++; c.closingRecords > 2 {
+			record.Timestamp = max(record.Timestamp, l.to.clock.Now().UnixMilli()+1000)
+		}
 		l.from.clock.Do(func() { l.from.Append(l.from.named(tp), record) })
 		l.audit()
 	}
+}
+
+// cleanerPatience is how long a partition waits for the cleaner before it fails.
+const cleanerPatience = 15 * time.Minute
+
+// cleansOldRecords reports whether a copy has filler among records that are too old to close a segment which a marker has begun.
+func (l *leg) cleansOldRecords() bool {
+	return slices.ContainsFunc(l.partitions, func(tp partitionID) bool {
+		return l.plan.topic(tp.Topic).old && slices.ContainsFunc(l.to.read(tp), isTombstone)
+	})
 }
 
 // failedUnclean reports whether a partition of the topic has failed before its filler was known to be gone. That holds the topic's groups back.
@@ -147,7 +163,11 @@ func (l *leg) checkHistory(c *copyState, p mirror.PartitionStatus) {
 	for _, e := range c.source.entries {
 		unwanted := c.mayLeaveOut && (l.plan.start == latest && e.since.Before(l.began) || l.plan.start == midway && e.since.Before(l.began) && e.Timestamp < l.midway.UnixMilli() && !l.plan.topic(c.Topic).transacts())
 		if copied := c.destination.held(e.id) != nil; unwanted && copied && !c.sourceLostTail {
-			l.violated("%v: record %s lies before start.position, and was copied", c.partitionID, e.id)
+			// Under latest, a topic that is taken up after the others begins at the time at which they were, by the host's clock.
+			datedLater := l.plan.start == latest && len(l.plan.topics) > 1 && slices.ContainsFunc(slices.Collect(maps.Values(l.processes)), func(p *process) bool {
+				return p.role == host && p.clock.Read(l.began.UnixNano()) <= e.Timestamp*int64(time.Millisecond)
+			})
+			l.judge(c, fmt.Sprintf("record %s lies before start.position, and was copied", e.id), historyBySkew.when(datedLater))
 		} else if unwanted {
 			l.counts["records left out"]++
 		}

@@ -33,6 +33,11 @@ type copyState struct {
 
 	// lastFiller is when a tombstone of the mirror's last landed.
 	lastFiller time.Time
+	// closingRecords counts those that the application has written to close a segment with filler.
+	closingRecords int
+
+	// committedInLostTail is the highest commit of the source's group that a lost tail has left beyond the log's end.
+	committedInLostTail int64
 
 	sourceLostTail bool
 	lostTailAt     time.Time
@@ -139,6 +144,8 @@ func (l *leg) compare(c *copyState, except []mirror.Range) string {
 			return fmt.Sprintf("record %s at offset %d was never committed on the source", copied.id, copied.Offset)
 		case c.source.held(copied.id) == nil && (copied.cleaned || l.leftOutBefore(c, copied)):
 			continue
+		case !own && l.forkExpired(c, copied):
+			continue
 		case original == nil || original.isDropped():
 			stranded = copied
 			continue
@@ -156,7 +163,13 @@ func (l *leg) compare(c *copyState, except []mirror.Range) string {
 			}
 		}
 		i := slices.Index(rest, original)
-		if i < 0 {
+		// Where the source had cleaned the records below a fork, the fork can lie too low, and the failback takes them for new ones.
+		had := c.before != nil && c.before.closesGaps() && c.before.sourceLostTail && !own && slices.ContainsFunc(c.destination.entries, func(e *entry) bool {
+			return e.id == copied.id && e.cleaned && e.Offset < c.ownEnd
+		})
+		if i < 0 && l.excused(c.about("record "+string(copied.id)), cleanedAndBack.when(had)) {
+			continue
+		} else if i < 0 {
 			return fmt.Sprintf("record %s at offset %d is a duplicate or out of order", copied.id, copied.Offset)
 		}
 		if missing := slices.IndexFunc(rest[:i], func(e *entry) bool { return l.needs(c, e) }); missing >= 0 {
@@ -236,7 +249,8 @@ func (l *leg) checkCommit(c *copyState, offset int64) string {
 			continue
 		}
 		lowered := c.lateWriteUnseen && !c.translated && e.Offset < original.Offset
-		if !l.excused(c.about("record "+string(e.id)), unreadAndLost.when(l.lost[e.id]), loweredRecord.when(lowered), droppedUnpaired.when(c.closesGaps() && original.cleaned)) {
+		if !l.excused(c.about("record "+string(e.id)), unreadAndLost.when(l.lost[e.id]), commitIntoLoss.when(original.Offset < c.committedInLostTail),
+			loweredRecord.when(lowered), droppedUnpaired.when(c.closesGaps() && original.cleaned)) {
 			return fmt.Sprintf("the group was committed at %d, and so skips record %s at %d", offset, e.id, e.Offset)
 		}
 	}

@@ -38,6 +38,12 @@ func (l *leg) checkLossNamed(c *copyState, lost []mirror.Range) {
 	}
 }
 
+// forkExpired takes the copy of a record that the source has lost with its tail, if its log now starts beyond. Nothing then shows the fork.
+func (l *leg) forkExpired(c *copyState, copied *entry) bool {
+	original := c.source.byID[copied.id]
+	return original != nil && original.isDropped() && l.excused(c.about("record "+string(copied.id)), trimAfterLoss.when(original.Offset < c.source.expiredBelow))
+}
+
 // checkTrim lets a trim take filler, and records that the source has deleted.
 func (l *leg) checkTrim(c *copyState, event change) {
 	for _, e := range c.destination.below(event.Offset) {
@@ -48,8 +54,9 @@ func (l *leg) checkTrim(c *copyState, event change) {
 		// A history that was left out is older than all that the source has, so it goes with the first of that.
 		outlived := original == nil && l.leftOutBefore(c, e) && c.source.expired
 		if !outlived && (original == nil || !original.cleaned || l.plan.topic(c.Topic).compacts()) {
-			overtaken := original != nil && original.isDropped() && original.Offset < c.source.expiredBelow
-			l.judge(c, fmt.Sprintf("a trim destroyed record %s: %v", e.id, event), trimOnWrongLog.when(c.wrong != ""), trimAfterLoss.when(overtaken))
+			if !l.forkExpired(c, e) {
+				l.judge(c, fmt.Sprintf("a trim destroyed record %s: %v", e.id, event), trimOnWrongLog.when(c.wrong != ""))
+			}
 		}
 		e.cleaned = true
 		l.counts["records trimmed as on the source"]++

@@ -102,6 +102,8 @@ var pinnedSeeds = []uint64{
 	1335,   // ownership.TestAStopCanLearnOfWritesThatMayStillLand
 	3913,   // mirror.TestAStopWithdrawsAFirstCommitThatTheCutHasNotRead
 	7775,   // pairing.TestUnpairedRecordsNeedHolesOfTheSource
+	13024,  // failover.TestACommitThatWasNotExactDoesNotBecomeSo
+	13328,  // mirror.TestFillerShutsOutALateMarkerForTheSameGap
 	7447,   // appender.TestTheRecordAfterTheLastTombstoneEndsTheFilling
 }
 

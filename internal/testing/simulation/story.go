@@ -148,7 +148,7 @@ func ended(p mirror.PartitionStatus) bool {
 
 func (l *leg) awaitRest() (status mirror.Status) {
 	var waiting string
-	if !await(patience+l.throttleLeft(), func() bool {
+	atRest := func() bool {
 		status = l.describe()
 		l.checkStatus("an admin", status)
 		for _, p := range status.Partitions {
@@ -156,7 +156,8 @@ func (l *leg) awaitRest() (status mirror.Status) {
 		}
 		waiting = l.restless(status)
 		return waiting == ""
-	}) {
+	}
+	if !await(patience+l.throttleLeft(), atRest) && (!l.excused(waiting, slowCleaning.when(l.cleansOldRecords())) || !await(cleanerPatience, atRest)) {
 		l.violated("%v after the last fault, %s; syncs: %+v", patience, waiting, status.Syncs)
 	}
 	return status
