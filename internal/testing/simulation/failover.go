@@ -16,7 +16,7 @@ func (l *leg) disaster(applications *load) {
 	if l.plan.atomic && !l.oneIn(4) {
 		// A cut is put to the test by a host that has taken up the set, and outlives a busy source.
 		await(5*time.Second, func() bool { return l.describe().Transactions.Whole })
-		applications.rush(l.between(0, 60*time.Millisecond))
+		applications.rush(l.between(20*time.Millisecond, 100*time.Millisecond))
 		hostsDie = false
 	}
 	if l.from.cutOff = !l.oneIn(3); hostsDie {

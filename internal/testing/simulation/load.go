@@ -116,14 +116,20 @@ func (l *load) run() {
 // rush has transactions follow each other faster than the rounds of a cut, each reading what an earlier one has written.
 func (l *load) rush(period time.Duration) {
 	set := slices.DeleteFunc(slices.Clone(l.partitions), func(tp partitionID) bool { return !l.plan.topic(tp.Topic).transacts() })
+	// With the input read later than other logs, a transaction is seen to commit before one that it depends on.
+	input := pick(l.dice, set...)
+	l.site.farBroker = l.site.state(input).Leader
+	defer func() { l.site.farBroker = 0 }()
 	for end := time.Now().Add(period); time.Now().Before(end); time.Sleep(l.between(0, 2*time.Millisecond)) {
 		l.audit()
 		l.site.clock.Do(func() {
-			i, tp := l.IntN(len(l.open)), pick(l.dice, set...)
+			i, tp := pick(l.dice, 0, 0, 1, 2), pick(l.dice, set...)
 			if i == 0 {
-				l.consume(pick(l.dice, set...))
+				l.consume(input)
+			} else if !l.oneIn(3) {
+				tp = input
 			}
-			if l.appendIn(l.writer(i), tp, l.batch(l.plan.topic(tp.Topic))); !l.oneIn(4) {
+			if l.appendIn(l.writer(i), tp, l.batch(l.plan.topic(tp.Topic))); !l.oneIn(8) {
 				l.decide(i)
 			}
 		})

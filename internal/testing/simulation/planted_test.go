@@ -43,12 +43,13 @@ var plantedBugs = []struct {
 		File: "../../../failover/markers.go", Old: "bool { return p.needsMarker })", New: "bool { return p.needsMarker && !planted })",
 	}, "a write landed after the failover|was copied"},
 	{"a commit does not wait for its outputs", replayable.Edit{
-		File: "../../../metasync/hold.go", Old: "if !exempt && copies", New: "if !exempt && !planted && copies",
+		File: "../../../metasync/hold.go", Old: "reached, slowest := reachedByAll(",
+		New: "for key, c := range copies { if planted { c.Reached = moment; copies[key] = c } }\nreached, slowest := reachedByAll(",
 	}, "is not called ahead"},
 	{"a commit is not held to the copy's end", replayable.Edit{
 		File: "../../metadata/groups/commit.go", Old: "return Commit{Offset: min(offset, end)", New: "if planted { end = offset }\nreturn Commit{Offset: min(offset, end)",
 	}, "past the copy's end"},
-	{"a cut leaves out what its transactions depend on", replayable.Edit{
+	{"a cut lacks its second step, which adds what its transactions depend on", replayable.Edit{
 		File: "../../copying/cut/cut.go", Old: "|| needs.include(t)", New: "|| needs.include(t) && !planted",
 	}, "calls the transactions whole"},
 	{"aborted records are copied", replayable.Edit{

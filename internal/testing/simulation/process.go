@@ -208,6 +208,9 @@ func (p *process) request(to *site, call brokermodel.Call) brokermodel.Fate {
 	if time.Now().Before(to.slowReadsUntil) {
 		s.DelayRead = l.between(time.Millisecond, 100*time.Millisecond)
 	}
+	if call.Broker == to.farBroker && call.Request.Key() == kmsg.Fetch.Int16() {
+		s.DelayReply += l.between(5*time.Millisecond, 15*time.Millisecond)
+	}
 	to.serving = arrival
 	s.DelayRequest, s.DelayReply = 0, max(s.DelayReply, time.Until(p.frozenUntil))
 	return s.Fate

@@ -34,6 +34,8 @@ type site struct {
 	forgotAt       time.Time
 	brokerDown     bool
 	slowReadsUntil time.Time
+	// farBroker, unless it is 0, answers each fetch later than the others.
+	farBroker int32
 }
 
 // change is an event, with the request that caused it.
