@@ -163,8 +163,8 @@ func (l *leg) checkHistory(c *copyState, p mirror.PartitionStatus) {
 	for _, e := range c.source.entries {
 		unwanted := c.mayLeaveOut && (l.plan.start == latest && e.since.Before(l.began) || l.plan.start == midway && e.since.Before(l.began) && e.Timestamp < l.midway.UnixMilli() && !l.plan.topic(c.Topic).transacts())
 		if copied := c.destination.held(e.id) != nil; unwanted && copied && !c.sourceLostTail {
-			// Under latest, a topic that is taken up after the others begins at the time at which they were, by the host's clock.
-			datedLater := l.plan.start == latest && len(l.plan.topics) > 1 && slices.ContainsFunc(slices.Collect(maps.Values(l.processes)), func(p *process) bool {
+			// Under latest, a topic that is not taken up at the first attempt begins at that attempt's time, by the host's clock.
+			datedLater := l.plan.start == latest && slices.ContainsFunc(slices.Collect(maps.Values(l.processes)), func(p *process) bool {
 				return p.role == host && p.clock.Read(l.began.UnixNano()) <= e.Timestamp*int64(time.Millisecond)
 			})
 			l.judge(c, fmt.Sprintf("record %s lies before start.position, and was copied", e.id), historyBySkew.when(datedLater))

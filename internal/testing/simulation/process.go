@@ -186,10 +186,6 @@ func (p *process) request(to *site, call brokermodel.Call) brokermodel.Fate {
 		l.counts["batches in flight behind another"]++
 		arrival = delivery{sent: ahead.sent, held: ahead.held || arrival.held}
 	}
-	if delete(to.lastBatch, call.Connection); s.class == batchWrite {
-		// A broker reads the next request only once this one's reply has gone, so a late reply holds that up too.
-		to.lastBatch[call.Connection] = delivery{sent: arrival.sent, held: arrival.held || s.DelayReply > 0}
-	}
 	if s.partition != nil {
 		if s.class == markerWrite && to.leaderOnly[*s.partition] {
 			l.counts["markers that share a batch's wait"]++
@@ -213,6 +209,10 @@ func (p *process) request(to *site, call brokermodel.Call) brokermodel.Fate {
 	}
 	to.serving = arrival
 	s.DelayRequest, s.DelayReply = 0, max(s.DelayReply, time.Until(p.frozenUntil))
+	if delete(to.lastBatch, call.Connection); s.class == batchWrite {
+		// A broker reads the next request only once this one's reply has gone, so a late reply holds that up too.
+		to.lastBatch[call.Connection] = delivery{sent: arrival.sent, held: arrival.held || s.DelayReply > 0}
+	}
 	return s.Fate
 }
 
