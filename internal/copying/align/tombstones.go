@@ -67,8 +67,26 @@ func (j Job) advanceCleaning(ctx context.Context, record *ledger.Partition, foun
 		}
 	}
 	if t := record.Tombstones; t.Stage == ledger.Filling && (planDone() || t.Written >= t.Stride) {
-		record.SealTombstones(j.Extent.To, planDone())
+		return j.seal(ctx, record, planDone())
 	}
+	return nil
+}
+
+func (j Job) seal(ctx context.Context, record *ledger.Partition, last bool) error {
+	if t, end := record.Tombstones, j.Extent.To; t.Written > 0 && t.Last == end-1 && t.Last > j.Extent.From {
+		lone := true
+		err := EachRecord(ctx, j.Destination, lifecycle.Range{From: t.Last - 1, To: t.Last}, func(before batch.Record) error {
+			lone = before.Value() != nil
+			return nil
+		})
+		if err != nil && !EndsInHole(true, err) {
+			return fmt.Errorf("reading the record before the last tombstone: %w", err)
+		}
+		if lone {
+			record.EndInLoneTombstone()
+		}
+	}
+	record.SealTombstones(j.Extent.To, last)
 	return nil
 }
 

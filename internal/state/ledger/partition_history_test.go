@@ -71,3 +71,12 @@ func TestOnlyAForkBelowTheStartLowersIt(t *testing.T) {
 		t.Errorf("the starts %v have become %v", stored.Starts, topic.Starts)
 	}
 }
+
+func TestALoneTombstoneAtTheEndVouchesForNoOther(t *testing.T) {
+	p := Partition{Tombstones: Tombstones{Stage: Filling}}
+	p.WriteTombstones(89, 180, 0)
+	p.EndInLoneTombstone()
+	if p.SealTombstones(181, false); p.Tombstones.Dirty != span(0, 181) {
+		t.Errorf("only %v is looked at", p.Tombstones.Dirty)
+	}
+}

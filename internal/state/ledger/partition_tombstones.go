@@ -108,6 +108,10 @@ func (p *Partition) SeeTimestamp(timestamp int64) {
 	}
 }
 
+// EndInLoneTombstone notes that the log ends in a tombstone after a record. No cleaner removes that one, so it
+// cannot show whether the earlier ones are gone, and the whole log must be looked at.
+func (p *Partition) EndInLoneTombstone() { p.Tombstones.Last = 0 }
+
 // SealTombstones ends a stretch of filler at the destination's end, and with last the whole filling.
 func (p *Partition) SealTombstones(end int64, last bool) {
 	t := &p.Tombstones
