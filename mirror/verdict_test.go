@@ -8,6 +8,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/clustermirror/clustermirror/internal/state/ledger"
 	"github.com/clustermirror/clustermirror/internal/testing/brokermodel"
 	"github.com/clustermirror/clustermirror/internal/testing/mirrortest"
 	"github.com/clustermirror/clustermirror/metasync"
@@ -275,5 +276,30 @@ func TestACommitThatNeverLandedCountsAsReadAgain(t *testing.T) {
 			}
 		}
 		r.assertGroupAt(1)
+	})
+}
+
+func TestAHostThatHasNotAlignedYetSaysWhatItWaitsFor(t *testing.T) {
+	onModel(t, func(t *testing.T, r race) {
+		_, end := r.run()
+		end()
+		tp, book := mirror.TopicPartition{Topic: racedPartition.Topic}, r.book()
+		_, err := book.Hosts.Set(t.Context(), "next", ledger.Host{LeaseMillis: 60_000, At: time.Now(), Format: ledger.Format})
+		mirrortest.Must(t, "store a host", err)
+		waiting := []mirror.Progress{{TopicPartition: tp, State: mirror.LogAlignment, WaitingFor: "the cleaner"}}
+		var state ledger.Snapshot
+		// A report counts as current once it has been seen to change.
+		for sequence := range int64(2) {
+			time.Sleep(time.Second)
+			_, err = book.Hosts.Set(t.Context(), "next", ledger.Host{LeaseMillis: 60_000, At: time.Now(), Format: ledger.Format})
+			mirrortest.Must(t, "renew the host", err)
+			_, err = book.Reports.Set(t.Context(), ledger.ReportName("next", 0), ledger.Report{At: time.Now(), Sequence: 100 + sequence, ValidMillis: 60_000, Partitions: waiting})
+			mirrortest.Must(t, "store a report", err)
+			state, err = book.Read(t.Context(), state)
+			mirrortest.Must(t, "read the state", err)
+		}
+		if p := state.Reported(time.Now())[tp]; p.WaitingFor != "the cleaner" || p.Position != 1 || !p.Source.Stale {
+			t.Errorf("the partition is reported as %#v", p)
+		}
 	})
 }

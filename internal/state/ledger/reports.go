@@ -154,7 +154,10 @@ func (s Snapshot) Reported(now time.Time) map[lifecycle.TopicPartition]Reported 
 			case reported.Source.At.IsZero() && !progress.Source.At.IsZero():
 				reported.Source, reported.Destination, reported.Position = progress.Source, progress.Destination, progress.Position
 				reported.Undecided = progress.Undecided
+				// Only the figures are borrowed. What the present host waits for is still true.
+				waitingFor := reported.WaitingFor
 				reported.Progress, reported.measured = Outdated(reported.Progress), name
+				reported.WaitingFor = waitingFor
 			}
 			merged[progress.TopicPartition] = reported
 		}
