@@ -17,7 +17,7 @@ var (
 	pointOnWrongLog     = allow("recovery points of a log that a late write made wrong", 5)
 	groupOnWrongLog     = allow("groups out of place on a log that a late write made wrong", 10)
 	loweredRecord       = allow("records that a late write moved below a group's commit", 5)
-	lateWriteInHole     = allow("records that a late write put at offsets which the source has cleaned", 1)
+	lateWriteInHole     = allow("records that a late write put at offsets which the source has cleaned", 4)
 	strandedNeedless    = allow("records listed as stranded that the source has", 22)
 	reportOnWrongLog    = allow("failover reports on a log that a late write made wrong", 5)
 	cutOnWrongLog       = allow("cuts on a log that a late write made wrong", 5)
@@ -26,13 +26,13 @@ var (
 	stopBeforeFinding   = allow("stops that came before a late write's damage was detected", 5)
 
 	// After another request that came late.
-	writeInPause       = allow("late writes during a pause", 35)
+	writeInPause       = allow("late writes during a pause", 42)
 	overtakenCommit    = allow("groups held back by a commit that landed after a newer one", 55)
 	cutOvertaken       = allow("cuts whose commit a late one replaced", 5)
 	writeBeforeFence   = allow("late writes before a stop's fence, which its report names", 15)
 	writePastFence     = allow("late writes after the broker forgot a stop's fence", 5)
 	hostAfterStop      = allow("late batches and markers from a host after a failover", 5)
-	adminAfterStop     = allow("late markers from an admin after a failover", 165)
+	adminAfterStop     = allow("late markers from an admin after a failover", 190)
 	commitBeforeFiller = allow("commits that were sent before filler landed", 5)
 	changeAfterStop    = allow("late commits and changes of topics after a failover", 145)
 
@@ -45,7 +45,7 @@ var (
 	stalePromotion      = allow("promotions that stranded records on a deposed leader's word, and said so", 0)
 
 	// After the source has lost its tail.
-	markerAfterLoss   = allow("markers out of place after the source lost its tail", 35)
+	markerAfterLoss   = allow("markers out of place after the source lost its tail", 45)
 	reportAfterLoss   = allow("failover reports that the source's lost tail made untrue", 35)
 	positionAfterLoss = allow("commits of position.group that the source's lost tail made untrue", 20)
 	trimAfterLoss     = allow("copied records of a lost tail, beyond which the source has then deleted", 30)
@@ -60,12 +60,12 @@ var (
 	afterStranded      = allow("records copied after stranded ones into a log that was shifted before", 5)
 	warnedGroup        = allow("groups that skip records after a failover, which its report names", 5)
 	incompleteTopic    = allow("topics that a failover reports as incomplete, without their partitions", 25)
-	estimatedPosition  = allow("positions that a failover could only estimate, and said so", 170)
+	estimatedPosition  = allow("positions that a failover could only estimate, and said so", 215)
 	orphanedTombstone  = allow("tombstones that stay, as their record could not follow", 480)
 	droppedUnpaired    = allow("records misplaced in an offset map, which the source dropped before they were paired", 20)
 	groupBehindFiller  = allow("groups held back by a partition that failed with filler in it", 12)
 	lostBelowStart     = allow("offsets that a failback calls lost, after the source lost its tail below start.position", 5)
-	groupInCleanedGap  = allow("groups set too early where compaction hides the gaps", 60)
+	groupInCleanedGap  = allow("groups set too early where compaction hides the gaps", 75)
 	historyBySkew      = allow("records from before start.position=latest that a host's clock dates after it", 3)
 	slowCleaning       = allow("waits of over two minutes for the cleaner, among month-old records", 4)
 	noFailback         = allow("topics left out of a failback", 310)

@@ -104,6 +104,8 @@ var pinnedSeeds = []uint64{
 	7775,   // pairing.TestUnpairedRecordsNeedHolesOfTheSource
 	13024,  // failover.TestACommitThatWasNotExactDoesNotBecomeSo
 	13328,  // mirror.TestFillerShutsOutALateMarkerForTheSameGap
+	866,    // ledger.TestALoneTombstoneAtTheEndVouchesForNoOther
+	2540,   // mirror.TestAHostThatHasNotAlignedYetSaysWhatItWaitsFor
 	7447,   // appender.TestTheRecordAfterTheLastTombstoneEndsTheFilling
 }
 
