@@ -67,7 +67,7 @@ func (s *stopping) run(ctx context.Context) (_ Report, err error) {
 		return report, err
 	}
 	if len(moves) > 0 && !slices.ContainsFunc(moves, func(move control.Move) bool { return move.From != lifecycle.Stopped }) {
-		report.Warnings = append(report.Warnings, control.StoppedAlready)
+		report.Warnings = append(report.Warnings, "the topics were STOPPED already, so this is the report of that stop, and their positions and headroom stay as they were")
 	}
 	// A stop of all topics also drops the pending requests to start others.
 	if _, err := s.Book().Control.Update(ctx, ledger.ControlName, func(row *ledger.Row[ledger.Control]) error {

@@ -40,9 +40,6 @@ type Order struct {
 	Registry             []sr.ClientOpt
 }
 
-// StoppedAlready is the warning of a failover that has found nothing left to do.
-const StoppedAlready = "the topics were STOPPED already, so this is the report of that stop, and their positions and headroom stay as they were"
-
 // MaxHeadroom is the most that a failover pads. That many markers take 78 GB in each partition.
 const MaxHeadroom = 1_000_000_000
 

@@ -14,7 +14,6 @@ import (
 
 	"go.uber.org/multierr"
 
-	"github.com/clustermirror/clustermirror/internal/control"
 	"github.com/clustermirror/clustermirror/mirror"
 )
 
@@ -180,12 +179,16 @@ func everyTopicStopped(report mirror.FailoverReport) bool {
 	return !slices.ContainsFunc(report.Topics, func(t mirror.TopicReport) bool { return t.State != mirror.Stopped })
 }
 
+func repeatsAnEarlierStop(report mirror.FailoverReport) bool {
+	return slices.ContainsFunc(report.Warnings, func(warning string) bool { return strings.Contains(warning, "STOPPED already") })
+}
+
 // nextSteps gives the remedy for each risk, and then what to do or to run.
 func (c *command) nextSteps(s summary, drained bool) []string {
 	steps := mapped(s.Risks, func(risk mirror.Risk) string { return sentence(risk.Remedy) })
 	looking := c.dryRun || c.action.name == "status"
 	switch stopped := everyTopicStopped(s.report); {
-	case stopped && (looking || drained && slices.Contains(s.report.Warnings, control.StoppedAlready)):
+	case stopped && (looking || drained && repeatsAnEarlierStop(s.report)):
 		// The stop may be long past, and the applications may have moved again since.
 		return append(steps, "The topics are STOPPED already, so nothing is copied to this cluster. The lines above are about that stop.",
 			"Unless the applications have moved again since, they belong here, and whatever they write to the old source is stranded.",
