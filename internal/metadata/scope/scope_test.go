@@ -157,3 +157,14 @@ func TestWhatWakesTheSyncs(t *testing.T) {
 		}
 	}
 }
+
+func TestAWantedTopicThatGetsNoRecordIsNamedWithItsReason(t *testing.T) {
+	state, rules := stateOf(topics{"recorded": copying}), Rules{Selected: filter(t, "a", "private")}
+	source := rules.Name(sourceWith("a", "private", "internal"), state, Upstream{})
+	for wanted, reason := range map[string]string{"a": "", "recorded": "", "absent": "has no topic", "internal": "for itself", "private": "topics.exclude"} {
+		skipped := rules.Unmet([]string{wanted, wanted}, source, state)
+		if reason == "" && len(skipped) > 0 || reason != "" && (len(skipped) != 1 || !strings.Contains(skipped[0].Reason, reason)) {
+			t.Errorf("%s: got %v, want %q", wanted, skipped, reason)
+		}
+	}
+}
