@@ -4,6 +4,7 @@ import (
 	"errors"
 	"strconv"
 	"testing"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 )
@@ -35,7 +36,7 @@ func TestAJournalGrowsWithTheKeysAndNotWithTheWrites(t *testing.T) {
 		v := newTopicView(0)
 		for i := range 10_000 {
 			attempt := topicAttempt{key: strconv.Itoa(i % keys), generation: int64(i + 1), version: 1, try: 1}
-			v.apply(int64(i), attempt.recordKey(), encodeTopicValue(attempt.key, nil))
+			v.apply(int64(i), time.Time{}, attempt.recordKey(), encodeTopicValue(attempt.key, nil))
 		}
 		if got := len(v.journal.keys); got != want {
 			t.Errorf("with %d keys the journal holds %d changes, want %d", keys, got, want)
@@ -57,7 +58,7 @@ func TestNoCursorOutlastsTheStateTopic(t *testing.T) {
 func TestADamagedRecordFailsTheChangesToo(t *testing.T) {
 	v := newTopicView(0)
 	cursor := v.journal.cursor()
-	v.apply(0, "nonsense", []byte("nonsense"))
+	v.apply(0, time.Time{}, "nonsense", []byte("nonsense"))
 	if _, err := v.changes("", cursor); err == nil {
 		t.Error("the changes pass over a record that may be a key's latest")
 	}

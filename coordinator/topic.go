@@ -19,8 +19,7 @@ var errStoreClosed = errors.New("the store is closed")
 
 // TopicStore is a [Store] in a compacted Kafka topic with one partition, which
 // any number of processes may share. Its records are JSON that a console
-// consumer can read. A deleted key leaves one small record behind for good,
-// unless it is one of those that a mirror makes anew at each start or action.
+// consumer can read. Only the latest few hundred deleted keys leave a record.
 //
 // The first write creates the topic if it is missing; until then the store is
 // empty. An existing topic is refused if it has several partitions or its

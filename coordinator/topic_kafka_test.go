@@ -12,6 +12,7 @@ import (
 
 	"github.com/cenkalti/backoff/v4"
 	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kgo"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/clustermirror/clustermirror/internal/testing/kafkatest"
@@ -77,9 +78,8 @@ func TestTopicStoreRightsOnKafka(t *testing.T) {
 	untilTopicStore(t, func() error { return s.Delete(ctx, "k", version) })
 }
 
-func TestTopicStoreRacesTheCleanerOnKafka(t *testing.T) {
-	opts, topic, ctx := topicKafka(t).ClientOpts(), uniqueTopic(t), storeContext(t)
-	_, err := kadm.NewClient(newTopicClient(t, opts)).CreateTopic(ctx, 1, 1, map[string]*string{
+func createEagerlyCleaned(t *testing.T, opts []kgo.Opt, topic string) {
+	_, err := kadm.NewClient(newTopicClient(t, opts)).CreateTopic(storeContext(t), 1, 1, map[string]*string{
 		"cleanup.policy":            new("compact"),
 		"min.insync.replicas":       new("1"),
 		"segment.ms":                new("100"),
@@ -87,6 +87,11 @@ func TestTopicStoreRacesTheCleanerOnKafka(t *testing.T) {
 		"delete.retention.ms":       new("0"),
 	}, topic)
 	wantStoreError(t, err, nil)
+}
+
+func TestTopicStoreRacesTheCleanerOnKafka(t *testing.T) {
+	opts, topic, ctx := topicKafka(t).ClientOpts(), uniqueTopic(t), storeContext(t)
+	createEagerlyCleaned(t, opts, topic)
 	lagging := openTopicStore(t, opts, WithTopic(topic))
 	mustSwap(t, lagging, "counter", Absent, "0")
 
@@ -152,6 +157,30 @@ func TestTopicStoreRacesTheCleanerOnKafka(t *testing.T) {
 		return nil
 	})
 	wantEntry(t, openTopicStore(t, opts, WithTopic(topic)), "counter", entry.Version, string(entry.Value))
+}
+
+func TestTheCleanerLeavesOnlyTheLatestDeletionsOnKafka(t *testing.T) {
+	opts, topic := topicKafka(t).ClientOpts(), uniqueTopic(t)
+	createEagerlyCleaned(t, opts, topic)
+	store := openTopicStore(t, opts, WithTopic(topic))
+	kept := mustSwap(t, store, "kept", Absent, "v")
+	bury(t, store, "first-%d")
+	bury(t, store, "second-%d")
+	version := Absent
+	untilTopicStore(t, func() error {
+		version = mustSwap(t, store, "roll", version, "")
+		if left := countTopicRecords(t, opts, topic); left > keptDeletions+10 {
+			return fmt.Errorf("%d records remain", left)
+		}
+		return nil
+	})
+
+	late := &kgo.Record{Topic: topic, Key: []byte("first-0/2/00000000000000ff.1"), Value: encodeTopicValue("first-0", nil)}
+	wantStoreError(t, newTopicClient(t, opts).ProduceSync(storeContext(t), late).FirstErr(), nil)
+	fresh := openTopicStore(t, opts, WithTopic(topic))
+	wantStoreError(t, errorOf(fresh.Get(storeContext(t), "first-0")), ErrNotFound)
+	wantEntry(t, fresh, "kept", kept, "v")
+	wantEntry(t, store, "first-0", mustSwap(t, fresh, "first-0", Absent, "again"), "again")
 }
 
 func TestTopicStoreSurvivesItsLeaderOnKafka(t *testing.T) {

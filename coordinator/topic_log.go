@@ -168,7 +168,7 @@ func applyTopicBatches(v *topicView, reader *batch.Reader, buf []byte) error {
 				return err
 			}
 			for record, ok := reader.Next(); ok; record, ok = reader.Next() {
-				v.apply(record.Offset, string(record.Key()), record.Value())
+				v.apply(record.Offset, time.UnixMilli(record.Timestamp), string(record.Key()), record.Value())
 			}
 			if err := reader.Err(); err != nil {
 				return err

@@ -2,23 +2,34 @@ package coordinator
 
 import (
 	"bytes"
+	"crypto/rand"
 	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"regexp"
 	"strconv"
+	"strings"
 	"unicode/utf8"
 )
 
-// topicFormat is the version of the records that this code reads and writes.
-const topicFormat = 1
+const (
+	// attemptFormat is the format of values and deletions, which every release reads.
+	attemptFormat = 1
+	// floorFormat is that of floors, and the newest that this code reads.
+	floorFormat = 2
+
+	// floorPrefix begins a floor's record key. That is no attempt's, so a release that cannot read the floor refuses every key.
+	floorPrefix = "floor-"
+	// maxGeneration is the highest that fits a record key.
+	maxGeneration = 1e18 - 1
+)
 
 // topicAttempt identifies one try at writing a key. It is the Kafka record's
 // key, "<key>/<generation>/<version in hex>.<try>".
 type topicAttempt struct {
 	key        string
-	generation int64   // counts the key's writes, deletions included
+	generation int64   // rises with each write of the key, deletions included
 	version    Version // random, and the same for every try of one call
 	try        int
 }
@@ -41,11 +52,13 @@ func parseTopicAttempt(recordKey string) (topicAttempt, bool) {
 	return topicAttempt{key: parts[1], generation: generation, version: Version(version), try: try}, version != 0
 }
 
-// topicRecord is a decoded record of the topic.
+// topicRecord is a decoded record of the topic: an attempt, or else a floor.
 type topicRecord struct {
 	topicAttempt
-	value   []byte
-	deleted bool
+	value          []byte
+	deleted        bool
+	byFirstRelease bool
+	floor          int64
 }
 
 // encodeTopicValue splices a JSON value in as it is, since encoding/json would
@@ -62,10 +75,15 @@ func encodeTopicValue(key string, value []byte) []byte {
 
 func encodeTopicDeletion(key string) []byte { return topicEnvelope(key, "deleted", []byte("true")) }
 
-// topicEnvelope repeats the key, as a console consumer hides record keys by default.
+// topicEnvelope repeats the key, as a console consumer hides record keys by default. It also names the newest format that the writer reads.
 func topicEnvelope(key, field string, content []byte) []byte {
 	quotedKey, _ := json.Marshal(key) // a string cannot fail
-	return fmt.Appendf(nil, `{"format":%d,"key":%s,"%s":%s}`, topicFormat, quotedKey, field, content)
+	return fmt.Appendf(nil, `{"format":%d,"reads":%d,"key":%s,"%s":%s}`, attemptFormat, floorFormat, quotedKey, field, content)
+}
+
+// newTopicFloor gives each floor a record key of its own. The cleaner must leave them all, since each voids what follows it.
+func newTopicFloor(generation int64) topicWrite {
+	return topicWrite{key: floorPrefix + rand.Text(), value: fmt.Appendf(nil, `{"format":%d,"floor":%d}`, floorFormat, generation)}
 }
 
 var errNewerTopicFormat = errors.New("written by a newer clustermirror")
@@ -77,6 +95,8 @@ func decodeTopicRecord(recordKey string, recordValue []byte) (topicRecord, error
 	record := topicRecord{topicAttempt: attempt}
 	var envelope struct {
 		Format  int             `json:"format"`
+		Reads   int             `json:"reads"`
+		Floor   int64           `json:"floor"`
 		Key     string          `json:"key"`
 		Value   json.RawMessage `json:"value"`
 		Base64  *string         `json:"base64"`
@@ -84,12 +104,17 @@ func decodeTopicRecord(recordKey string, recordValue []byte) (topicRecord, error
 	}
 	// A field of another type does not stop the decoding of the others.
 	err := json.Unmarshal(recordValue, &envelope)
+	record.byFirstRelease = envelope.Reads < floorFormat
 	hasValue, hasBase64 := envelope.Value != nil, envelope.Base64 != nil
 	switch {
-	case envelope.Format > topicFormat:
-		err = fmt.Errorf("%w, in format %d, and this one reads format %d", errNewerTopicFormat, envelope.Format, topicFormat)
+	case envelope.Format > floorFormat:
+		err = fmt.Errorf("%w, in format %d, and this one reads up to format %d", errNewerTopicFormat, envelope.Format, floorFormat)
 	case err != nil:
-	case envelope.Format != topicFormat:
+	case envelope.Format == floorFormat:
+		if record.floor = envelope.Floor; keyOK || !strings.HasPrefix(recordKey, floorPrefix) || record.floor <= 0 || record.floor >= maxGeneration {
+			err = errors.New("it has the format of a floor, and is none")
+		}
+	case envelope.Format != attemptFormat:
 		err = errors.New("it names no known format")
 	case !keyOK || envelope.Key != attempt.key:
 		err = errors.New("its record key does not match its content")

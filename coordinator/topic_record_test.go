@@ -35,9 +35,10 @@ func TestTopicRecordFormatIsStable(t *testing.T) {
 	for got, want := range map[string]string{
 		topicAttempt{key: "a/b", generation: 3, version: 255, try: 1}.recordKey(): "a/b/3/00000000000000ff.1",
 
-		string(encodeTopicValue("k", []byte(`{"n":1}`))): `{"format":1,"key":"k","value":{"n":1}}`,
-		string(encodeTopicValue("k", []byte{0xff})):      `{"format":1,"key":"k","base64":"/w=="}`,
-		string(encodeTopicDeletion("k")):                 `{"format":1,"key":"k","deleted":true}`,
+		string(encodeTopicValue("k", []byte(`{"n":1}`))): `{"format":1,"reads":2,"key":"k","value":{"n":1}}`,
+		string(encodeTopicValue("k", []byte{0xff})):      `{"format":1,"reads":2,"key":"k","base64":"/w=="}`,
+		string(encodeTopicDeletion("k")):                 `{"format":1,"reads":2,"key":"k","deleted":true}`,
+		string(newTopicFloor(7).value):                   `{"format":2,"floor":7}`,
 	} {
 		if got != want {
 			t.Errorf("got %s, want %s", got, want)
@@ -51,8 +52,11 @@ func TestTopicRecordsThatCannotBeRead(t *testing.T) {
 		key, value string
 		newer      bool
 	}{
-		{key, `{"key":[],"format":2}`, true},
-		{"another layout", `{"format":2}`, true},
+		{key, `{"key":[],"format":3}`, true},
+		{"another layout", `{"format":3}`, true},
+		{key, `{"format":2,"floor":1}`, false},
+		{"floor-A", `{"format":2}`, false},
+		{"floor-A", `{"format":2,"floor":9223372036854775807}`, false},
 		{key, ``, false},
 		{key, `{"format":1,"key":"k","value":`, false},
 		{key, `{"key":"k","value":1}`, false},

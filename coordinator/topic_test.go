@@ -181,7 +181,7 @@ func TestTopicStoreNeverWritesOverWhatItCannotRead(t *testing.T) {
 	}
 	version, other := mustSwap(t, s, "k", Absent, "v"), mustSwap(t, s, "other", Absent, "v")
 	const recordKey = "k/2/00000000000000ff.1"
-	for mention, value := range map[string]string{"upgrade": `{"format":2}`, "damaged": `{"form`} {
+	for mention, value := range map[string]string{"upgrade": `{"format":3}`, "damaged": `{"form`} {
 		produce(recordKey, []byte(value))
 		wantTopicRefusal(t, errorOf(s.Get(ctx, "k")), mention, recordKey)
 		wantTopicRefusal(t, errorOf(s.List(ctx, "")), mention)

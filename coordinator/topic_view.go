@@ -8,8 +8,7 @@ import (
 	"slices"
 	"sort"
 	"strings"
-
-	"github.com/clustermirror/clustermirror/internal/kafka/statetopic"
+	"time"
 )
 
 // topicView is the store's state as of some offset of the topic. It does no I/O.
@@ -21,9 +20,8 @@ import (
 //   - no record key is used twice, not even by a retry, so the cleaner never
 //     replaces a record with a later one;
 //   - only losers and superseded records get tombstones;
-//   - a deletion is a generation like any other and stays, so a slow loser
-//     cannot bring a key back, and a reader that misses tombstones loses nothing.
-//     Only the deletions of disposable keys go in the end: see topic_purge.go.
+//   - a deletion is a generation like any other, so a slow loser cannot bring
+//     a key back. topic_purge.go says how old deletions go all the same.
 //
 // Part of the way through a cleaned log the view may be wrong, as it can take a
 // loser for the winner. It is right again at the log's end.
@@ -37,8 +35,14 @@ type topicView struct {
 	garbage    map[string]struct{}     // record keys that still need a tombstone
 	unreadable map[string]topicProblem // by record key
 	claims     map[string]*topicClaim  // this process's writes in progress
-	// purgeable holds the offset of each disposable key's winner, if that is a deletion.
-	purgeable map[string]int64
+
+	disposableDeletions, otherDeletions topicDeletions
+	keptDeletions                       int
+	// floor is the highest generation that can no longer be won.
+	floor int64
+	// These are the latest timestamps of any write, and of one by the first release.
+	lastWritten, firstReleaseWrote time.Time
+
 	// journal begins anew with the view, so no cursor outlasts a topic that was deleted or has lost records.
 	journal journal
 }
@@ -58,8 +62,11 @@ func newTopicView(start int64) *topicView {
 		garbage:    make(map[string]struct{}),
 		unreadable: make(map[string]topicProblem),
 		claims:     make(map[string]*topicClaim),
-		purgeable:  make(map[string]int64),
 		journal:    newJournal(),
+
+		disposableDeletions: make(topicDeletions),
+		otherDeletions:      make(topicDeletions),
+		keptDeletions:       keptDeletions,
 	}
 }
 
@@ -72,7 +79,7 @@ func (v *topicView) skipTo(offset int64) {
 }
 
 // apply takes in the next record. A nil value is a tombstone.
-func (v *topicView) apply(offset int64, recordKey string, recordValue []byte) {
+func (v *topicView) apply(offset int64, written time.Time, recordKey string, recordValue []byte) {
 	if offset < v.next {
 		return
 	}
@@ -83,36 +90,44 @@ func (v *topicView) apply(offset int64, recordKey string, recordValue []byte) {
 	if recordValue == nil {
 		if attempt, ok := parseTopicAttempt(recordKey); ok && v.winners[attempt.key].topicAttempt == attempt {
 			delete(v.winners, attempt.key)
-			delete(v.purgeable, attempt.key)
+			delete(v.deletionsLike(attempt.key), attempt.key)
 			v.sorted = nil
 			v.journal.note(attempt.key, len(v.winners))
 		}
 		return
 	}
 	record, err := decodeTopicRecord(recordKey, recordValue)
-	if err != nil {
+	switch {
+	case err != nil:
 		v.unreadable[recordKey] = topicProblem{key: record.key, offset: offset, err: err}
-		return
+	case record.floor > 0:
+		v.floor = max(v.floor, record.floor)
+	default:
+		if v.lastWritten = written; record.byFirstRelease && written.After(v.firstReleaseWrote) {
+			v.firstReleaseWrote = written
+		}
+		v.contest(record)
 	}
-	v.contest(record)
 }
 
 func (v *topicView) contest(record topicRecord) {
 	winner, exists := v.winners[record.key]
 	switch {
-	case !exists || record.topicAttempt == winner.topicAttempt:
-	case record.generation > winner.generation:
-		v.garbage[winner.recordKey()] = struct{}{}
-	default:
+	case record.topicAttempt == winner.topicAttempt:
+	case record.generation <= max(winner.generation, v.floor):
 		v.garbage[record.recordKey()] = struct{}{}
 		return
+	case exists:
+		v.garbage[winner.recordKey()] = struct{}{}
 	}
 	if v.winners[record.key] = record; !exists {
 		v.sorted = nil
 	}
 	v.journal.note(record.key, len(v.winners))
-	if delete(v.purgeable, record.key); record.deleted && statetopic.Disposable(record.key) {
-		v.purgeable[record.key] = v.next - 1
+	if record.deleted {
+		v.deletionsLike(record.key)[record.key] = v.next - 1
+	} else if winner.deleted {
+		delete(v.deletionsLike(record.key), record.key)
 	}
 	if claim := v.claims[record.key]; claim != nil && claim.generation == record.generation && claim.holes == v.holes && claim.winner == Absent {
 		claim.winner = record.version
@@ -192,52 +207,4 @@ func (v *topicView) checkReadable(matches func(key string) bool) error {
 		}
 	}
 	return nil
-}
-
-// topicClaim follows one write until the log shows whether its record was the first of its generation.
-type topicClaim struct {
-	topicAttempt
-	view  *topicView
-	holes int
-	// winner is the version of the generation's first record, if the view read that with no offsets missing since the claim. That
-	// settles the outcome even if the key has been written again since.
-	winner Version
-}
-
-// claim starts a contest for the key's next generation. The view must be at the
-// log's end, and the key unclaimed.
-func (v *topicView) claim(key string, version Version) *topicClaim {
-	attempt := topicAttempt{key: key, generation: v.nextGeneration(key), version: version}
-	v.claims[key] = &topicClaim{topicAttempt: attempt, view: v, holes: v.holes}
-	return v.claims[key]
-}
-
-func (c *topicClaim) release() { delete(c.view.claims, c.key) }
-
-var (
-	errTopicOutcomeCleaned = errors.New("the outcome of the write is unknown: the key has changed again, and compaction has removed the evidence")
-	errTopicOutcomeReset   = errors.New("the outcome of the write is unknown: the topic was deleted or lost records meanwhile")
-)
-
-// outcome tells how the claim ended, given a view at the log's end. If it is
-// not decided, nobody's record has landed yet.
-func (v *topicView) outcome(c *topicClaim) (decided bool, err error) {
-	if c.view != v {
-		return true, errTopicOutcomeReset
-	}
-	winner := c.winner
-	if winner == Absent {
-		switch current := v.winners[c.key]; {
-		case current.generation < c.generation:
-			return false, nil
-		case current.generation == c.generation:
-			winner = current.version
-		default:
-			return true, errTopicOutcomeCleaned
-		}
-	}
-	if winner != c.version {
-		return true, ErrConflict
-	}
-	return true, nil
 }

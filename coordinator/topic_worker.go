@@ -220,6 +220,10 @@ func (c *topicCall) answer(v *topicView) (reply topicReply, ok bool) {
 	if err := v.checkKey(c.key); err != nil {
 		return topicReply{err: err}, true
 	}
+	if c.claim != nil && v.voided(c.claim) {
+		c.claim.release()
+		c.claim = nil
+	}
 	switch {
 	case c.claim != nil:
 		if ok, reply.err = v.outcome(c.claim); ok && reply.err == nil {
@@ -244,7 +248,7 @@ type topicWrite struct {
 const topicWriteBudget = 192 << 10
 
 // planTopicWrites picks the calls whose records go into the next batch, oldest first and one for each key, and claims their
-// generations. Tombstones are only ever added to such a batch, so a store that only reads never writes.
+// generations. Tombstones and floors are only ever added to such a batch, so a store that only reads never writes.
 func planTopicWrites(v *topicView, calls []*topicCall) (writers []*topicCall, writes []topicWrite) {
 	writes = topicTombstones(v)
 	size := 0
@@ -263,6 +267,10 @@ func planTopicWrites(v *topicView, calls []*topicCall) (writers []*topicCall, wr
 		call.claim.try++
 		writers = append(writers, call)
 		writes = append(writes, topicWrite{key: call.claim.recordKey(), value: call.record})
+	}
+	// A floor comes last, since it would void the attempts behind it.
+	if floor, due := v.nextFloor(); due {
+		writes = append(writes, newTopicFloor(floor))
 	}
 	return writers, writes
 }

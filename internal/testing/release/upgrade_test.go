@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/clustermirror/clustermirror/coordinator"
 	"github.com/clustermirror/clustermirror/internal/testing/mirrortest"
 )
 
@@ -50,6 +51,9 @@ func TestTodaysCodeGoesOnFromEachRelease(t *testing.T) {
 			stage.run()
 			u.assertReadable(u.old, u.today)
 			t.Log("took", time.Since(began).Round(100*time.Millisecond))
+		}
+		if r.format == 1 {
+			u.meetFloor()
 		}
 	})
 }
@@ -314,4 +318,14 @@ func (u *upgrade) failBack() {
 	back.awaitState(u.old, pattern(topics...), "MIRRORING")
 	back.assertReadable(u.old, u.today)
 	host.interrupt()
+}
+
+// meetFloor writes a floor by hand, since today's store would wait a week for that. A release that passed over it would miss deletions.
+func (u *upgrade) meetFloor() {
+	u.destination.Write(coordinator.DefaultTopic, 0, &kgo.Record{Key: []byte("floor-A"), Value: []byte(`{"format":2,"floor":1000000}`)})
+	if r := execute(u.t, u.old.command, u.args("--describe")...); r.status == 0 || !strings.Contains(r.stderr, "upgrade this program") {
+		u.t.Errorf("the release does not refuse a floor: %v", r)
+	}
+	u.do(u.today, "--stop")
+	u.assertReadable(u.today)
 }

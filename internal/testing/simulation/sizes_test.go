@@ -25,5 +25,6 @@ var smallSizes = []replayable.Edit{
 	{File: "../../inspect/sample/history.go", Old: "TombstoneStride = 250_000_000", New: "TombstoneStride = 80"},
 	{File: "../../copying/partition/cleaning.go", Old: "rollAgainAfter = 3 * time.Minute", New: "rollAgainAfter = 5 * time.Second"},
 	{File: "../../../metasync/cleaning.go", Old: "= time.Minute, 3 * time.Minute, 48 * time.Minute", New: "= 10 * time.Second, 20 * time.Second, 20 * time.Second"},
+	{File: "../../../coordinator/topic_purge.go", Old: "keptDeletions = 256", New: "keptDeletions = 1"},
 	{File: "../../inspect/sample/history.go", Old: "fewGaps = 1000", New: "fewGaps = 25"},
 }

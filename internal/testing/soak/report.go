@@ -24,9 +24,6 @@ type figure struct {
 	of    func(sample) int64
 }
 
-// heapPerKeptDeletion is what each process holds for a deletion that the state topic keeps for good. Anything more counts as growth.
-const heapPerKeptDeletion = 512
-
 func figures() []figure {
 	var all []figure
 	for i := range hostCount {
@@ -36,9 +33,7 @@ func figures() []figure {
 			scale = 4
 		}
 		all = append(all,
-			figure{host + "live heap without the kept deletions, KiB", 256 * scale, func(s sample) int64 {
-				return (s.Hosts[i].HeapBytes - heapPerKeptDeletion*s.State.KeptRecords) >> 10
-			}},
+			figure{host + "live heap, KiB", 256 * scale, func(s sample) int64 { return s.Hosts[i].HeapBytes >> 10 }},
 			figure{host + "goroutines", 3 * scale, func(s sample) int64 { return s.Hosts[i].Goroutines }},
 			figure{host + "connections", 3 * scale, func(s sample) int64 { return s.Hosts[i].Connections }},
 		)
@@ -66,8 +61,6 @@ func (s *soak) report() (_ string, verdict error) {
 	row("Restarts of a host", s.hostRestarts)
 	row("Restarts of a broker", s.brokerRestarts)
 	row("Records compared", s.compared.Load())
-	row("Deletions kept for names that were used once", fmt.Sprintf("%d, of %d bytes", last.State.KeptRecords, last.State.KeptBytes))
-	row("Live heap of host 0 at the end, with those, KiB", last.Hosts[0].HeapBytes>>10)
 
 	text.WriteString("\n| Figure | Early level | Late level | Growth | Allowed | |\n|---|--:|--:|--:|--:|---|\n")
 	for _, f := range figures() {

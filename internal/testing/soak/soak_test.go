@@ -56,7 +56,7 @@ func TestEachDifferenceInARecordShows(t *testing.T) {
 	}
 }
 
-func TestOnlyTheDeletionsOfNamesUsedOnceCountAsKept(t *testing.T) {
+func TestTheStateCountsAllThatHasNoTombstone(t *testing.T) {
 	var r stateReader
 	for _, record := range [][2]string{
 		{"a", `{"key":"c/mirrors/soak/topics/once1-plain","deleted":true}`},
@@ -67,7 +67,7 @@ func TestOnlyTheDeletionsOfNamesUsedOnceCountAsKept(t *testing.T) {
 		r.apply(&kgo.Record{Key: []byte(record[0]), Value: []byte(record[1])})
 	}
 	r.apply(&kgo.Record{Key: []byte("d")})
-	if size := r.count(); size.Records != 2 || size.KeptRecords != 1 || r.hasTopic("once1-plain") || !r.hasTopic("once2-plain") {
+	if size := r.count(); size.Records != 3 || r.hasTopic("once1-plain") || !r.hasTopic("once2-plain") {
 		t.Errorf("got %+v", size)
 	}
 }

@@ -13,12 +13,9 @@ import (
 
 // stateSize measures the state topic.
 type stateSize struct {
-	// Records and Bytes count what has no tombstone, and so would outlast the cleaner, except for what is counted as kept.
+	// Records and Bytes count what has no tombstone, and so would outlast the cleaner.
 	Records, Bytes int64
-	// KeptRecords and KeptBytes count the deletions of keys with a name that the soak uses only once.
-	// The store keeps those for good, as docs/reference/state.md says.
-	KeptRecords, KeptBytes int64
-	DiskBytes              int64
+	DiskBytes      int64
 }
 
 // stateReader follows the state topic as an ordinary consumer.
@@ -69,11 +66,7 @@ func (r *stateReader) hasTopic(name string) bool {
 
 func (r *stateReader) count() (size stateSize) {
 	for _, record := range r.records {
-		if record.Deleted && strings.Contains(record.Key, "/"+usedOnce) {
-			size.KeptRecords, size.KeptBytes = size.KeptRecords+1, size.KeptBytes+record.bytes
-		} else {
-			size.Records, size.Bytes = size.Records+1, size.Bytes+record.bytes
-		}
+		size.Records, size.Bytes = size.Records+1, size.Bytes+record.bytes
 	}
 	return size
 }
