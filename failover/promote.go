@@ -80,6 +80,9 @@ func (p *promotion) run(ctx context.Context, request Request, source *kgo.Client
 	// The stop takes the topics by name, so that it leaves alone any that a host has discovered since, and that is not drained.
 	p.Topics = lists.Map(p.selected, regexp.QuoteMeta)
 	report, err := (&stopping{operation: operation{Run: p.Run, audits: p.audits}, action: lifecycle.Promote}).run(ctx)
+	if err == nil {
+		report.Risks = append(p.checkNotMovedBack(ctx), report.Risks...)
+	}
 	if report.Warnings = append(report.Warnings, p.warnings...); p.unaudited {
 		report.Warnings = append(report.Warnings, unaudited)
 	}

@@ -188,12 +188,17 @@ func TestAReversalFromBeforeTheLastFailoverIsNotRunAgain(t *testing.T) {
 	back.start("--run")
 	back.await("orders 0 5 5 0 MIRRORING")
 	forth.done("--reverse", "--quiet-period", "100ms").expectOutput("STOPPED already")
+	back.source.Write("orders", 0, mirrortest.Records(5, 1)...)
+	back.await("orders 0 6 6 0 MIRRORING")
+	if text := forth.done("--promote").stdout.String(); strings.Contains(text, "NOT SAFE") {
+		t.Errorf("a failback's writes count as the applications':\n%s", text)
+	}
 
 	back.done("--stop")
-	forth.source.Write("orders", 0, mirrortest.Records(5, 2)...)
+	forth.source.Write("orders", 0, mirrortest.Records(6, 1)...)
 	forth.fails("--reverse", "--quiet-period", "100ms").expectNotes("has failed over to the source since", "--start")
 	back.done("--describe").expectOutput("STOPPED")
-	forth.done("--promote").expectOutput("Unless the applications have moved again since")
+	forth.done("--promote").expectOutput("NOT SAFE", "source has been written to in orders since an earlier promotion", "--start")
 	forth.fails("--resume", "--topics", "orders").expectNotes("would make it a read-only copy again")
 
 	forth.done("--start")
