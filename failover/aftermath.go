@@ -43,7 +43,7 @@ func (s *stopping) noteAftermath(ctx context.Context, topics topicPasses) error 
 	if err != nil {
 		return err
 	}
-	points := s.snapshot.RecoveryPoints()
+	points, cut := s.snapshot.RecoveryPoints(), s.snapshot.CutCommits(memory)
 	for _, t := range topics {
 		mirrored := func(partition int32) int64 {
 			if int(partition) >= len(t.partitions) {
@@ -55,7 +55,7 @@ func (s *stopping) noteAftermath(ctx context.Context, topics topicPasses) error 
 			t.aftermath.RecoveryPoint = points[t.name].Point
 		}
 		for _, p := range t.partitions {
-			if dropped := p.row.Value.LostFrom(s.readUpTo(p, memory), p.extent.From); dropped > 0 {
+			if dropped := p.row.Value.LostFrom(p.readUpTo(memory, cut), p.extent.From); dropped > 0 {
 				t.aftermath.Dropped = with(t.aftermath.Dropped, p.log.Partition, dropped)
 			}
 		}
@@ -65,7 +65,7 @@ func (s *stopping) noteAftermath(ctx context.Context, topics topicPasses) error 
 
 // readUpTo gives the source offset below which a partition's records are of no more use. Kafka Streams deletes
 // from a repartition topic what it has processed, so those records are no loss once every group is past them.
-func (s *stopping) readUpTo(p *partitionPass, memory map[string]ledger.Row[ledger.GroupMemory]) int64 {
+func (p *partitionPass) readUpTo(memory map[string]ledger.Row[ledger.GroupMemory], cut []ledger.CutCommit) int64 {
 	tp := p.log.TopicPartition
 	if !status.Repartitions(p.topic.record.Names(tp.Topic).Source) || len(p.row.Value.Lost) == 0 {
 		return 0
@@ -76,7 +76,7 @@ func (s *stopping) readUpTo(p *partitionPass, memory map[string]ledger.Row[ledge
 			positions[ledger.GroupOf(name)] = offset
 		}
 	}
-	for _, commit := range s.snapshot.CutCommits(memory) {
+	for _, commit := range cut {
 		if commit.TopicPartition == tp {
 			// The stop moves the group here, even if the sync had taken it further.
 			positions[commit.Group] = commit.Offset

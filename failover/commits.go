@@ -60,14 +60,10 @@ func (s *stopping) lowerCommits(ctx context.Context, partitions []*partitionPass
 	if err != nil || len(suspects) == 0 {
 		return err
 	}
-	listed, listingErr := groups.List(ctx, s.Client)
-	asked := make(map[string]groups.Group)
-	for group := range suspects {
-		asked[group] = listed[group]
-	}
-	positions := groups.Fetch(ctx, s.Client, asked)
-	for _, group := range slices.Sorted(maps.Keys(suspects)) {
-		update := &groups.Update{Name: group, Share: asked[group].Share, Err: positions[group].Err}
+	names := slices.Sorted(maps.Keys(suspects))
+	listed, positions, listingErr := s.fetchGroups(ctx, names)
+	for _, group := range names {
+		update := &groups.Update{Name: group, Share: listed[group].Share, Err: positions[group].Err}
 		if _, found := listed[group]; !found && len(positions[group].Commits) == 0 {
 			// This may be a share group that the listing missed. It was asked for as a consumer group, so an empty answer proves nothing.
 			update.Err = cmp.Or(update.Err, listingErr)

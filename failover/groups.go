@@ -22,18 +22,28 @@ type GroupReport struct {
 	Ahead string
 }
 
-// positionsOf asks the destination where the groups stand that the mirror has committed for.
-func (s *stopping) positionsOf(ctx context.Context, memory map[string]ledger.Row[ledger.GroupMemory]) map[string]groups.Positions {
-	if len(memory) == 0 {
+// positionsOf asks the destination where the groups stand that the mirror has committed for in the topics.
+func (s *stopping) positionsOf(ctx context.Context, topics []TopicReport, memory map[string]ledger.Row[ledger.GroupMemory]) map[string]groups.Positions {
+	names := slices.Sorted(slices.Values(lists.Map(topics, func(t TopicReport) string { return t.Topic })))
+	records := lists.Keys(memory, func(name string, _ ledger.Row[ledger.GroupMemory]) bool {
+		return lists.Has(names, ledger.TopicOf(name))
+	})
+	if len(records) == 0 {
 		return nil
 	}
-	// The listing only tells which are share groups. One that it misses seems to have no commit, which makes its bound higher.
-	listed, _ := groups.List(ctx, s.Client)
-	asked := make(map[string]groups.Group)
-	for name := range memory {
-		asked[ledger.GroupOf(name)] = listed[ledger.GroupOf(name)]
+	// A share group that the listing misses seems to have no commit, which makes its bound higher.
+	_, positions, _ := s.fetchGroups(ctx, lists.Map(records, ledger.GroupOf))
+	return positions
+}
+
+// fetchGroups reads some groups' positions on the destination. The listing, with its error, tells which are share groups.
+func (s *stopping) fetchGroups(ctx context.Context, names []string) (listed map[string]groups.Group, _ map[string]groups.Positions, listingErr error) {
+	listed, listingErr = groups.List(ctx, s.Client)
+	asked := make(map[string]groups.Group, len(names))
+	for _, name := range names {
+		asked[name] = listed[name]
 	}
-	return groups.Fetch(ctx, s.Client, asked)
+	return listed, groups.Fetch(ctx, s.Client, asked), listingErr
 }
 
 // groupReports tells of the groups that the mirror has committed for in the topics.

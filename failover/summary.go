@@ -37,7 +37,7 @@ func (s *stopping) summarize(ctx context.Context, report *Report, failed error) 
 		report.ProposedHeadroom, report.PeakRate = proposeHeadroom(s.snapshot, report.Topics)
 	}
 	memory, err := s.Book().Groups.List(ctx)
-	report.Groups = groupReports(s.snapshot, current, memory, s.positionsOf(ctx, memory))
+	report.Groups = groupReports(s.snapshot, current, memory, s.positionsOf(ctx, current, memory))
 	report.Risks = append(topicRisks(*report, current, s.action), groupRisks(*report, s.groups)...)
 	if err = cmp.Or(failed, err); err != nil {
 		report.Risks = slices.Insert(report.Risks, 0, Risk{"not every step has succeeded: " + status.Clip(err.Error()), "mend that, and run this again"})

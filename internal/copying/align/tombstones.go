@@ -25,11 +25,8 @@ func (j Job) advanceTombstones(ctx context.Context, record *ledger.Partition, fo
 	}
 	var awaited bool
 	if last := found.tail.data; last != nil && found.position < found.source.To {
-		err := EachRecord(ctx, j.Destination, lifecycle.Range{From: last.LastOffset(), To: last.LastOffset() + 1}, func(record batch.Record) error {
-			awaited = record.Value() == nil
-			return nil
-		})
-		if err != nil && !EndsInHole(true, err) {
+		var err error
+		if awaited, err = j.hasTombstoneAt(ctx, last.LastOffset()); err != nil {
 			return fmt.Errorf("looking whether the copy ends in a tombstone: %w", err)
 		}
 	}
@@ -74,20 +71,27 @@ func (j Job) advanceCleaning(ctx context.Context, record *ledger.Partition, foun
 
 func (j Job) seal(ctx context.Context, record *ledger.Partition, last bool) error {
 	if t, end := record.Tombstones, j.Extent.To; t.Written > 0 && t.Last == end-1 && t.Last > j.Extent.From {
-		lone := true
-		err := EachRecord(ctx, j.Destination, lifecycle.Range{From: t.Last - 1, To: t.Last}, func(before batch.Record) error {
-			lone = before.Value() != nil
-			return nil
-		})
-		if err != nil && !EndsInHole(true, err) {
+		preceded, err := j.hasTombstoneAt(ctx, t.Last-1)
+		if err != nil {
 			return fmt.Errorf("reading the record before the last tombstone: %w", err)
 		}
-		if lone {
+		if !preceded {
 			record.EndInLoneTombstone()
 		}
 	}
 	record.SealTombstones(j.Extent.To, last)
 	return nil
+}
+
+func (j Job) hasTombstoneAt(ctx context.Context, offset int64) (has bool, _ error) {
+	err := EachRecord(ctx, j.Destination, lifecycle.Range{From: offset, To: offset + 1}, func(record batch.Record) error {
+		has = record.Value() == nil
+		return nil
+	})
+	if EndsInHole(true, err) {
+		return has, nil
+	}
+	return has, err
 }
 
 // isClean reports whether no replica in sync has a tombstone in the range that the next record supersedes. Each replica cleans by itself.
