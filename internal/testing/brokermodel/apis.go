@@ -56,6 +56,8 @@ var apis = map[kmsg.Key]api{
 	kmsg.DescribeCluster:           serves(0, 2, (*link).describeCluster),
 	kmsg.DescribeProducers:         serves(0, 0, (*link).describeProducers),
 	kmsg.DescribeTransactions:      serves(0, 0, (*link).describeTransactions),
+	kmsg.DescribeShareGroupOffsets: serves(0, 1, (*link).describeShareGroupOffsets),
+	kmsg.AlterShareGroupOffsets:    serves(0, 0, (*link).alterShareGroupOffsets),
 	kmsg.ListTransactions:          serves(0, 2, (*link).listTransactions),
 }
 

@@ -7,8 +7,8 @@
 // use. Controls never wait, and panic if they name a broker, topic or partition
 // that does not exist, since that is a bug in the test.
 //
-// It enforces no ACLs, has no share groups, static members or quota but that on
-// fetched bytes, and serves only the classic group protocol. Transactions are
+// It enforces no ACLs, has no static members or quota but that on fetched bytes,
+// and serves only the classic group protocol and share groups' offsets. Transactions are
 // made with [Cluster.Begin], not over the wire. Followers copy at once unless
 // they are stopped, the controller never fails, and a crash loses nothing that
 // a broker had written.

@@ -52,7 +52,9 @@ func (g *group) committed(tp TopicPartition) commit {
 
 // mayCommit lets an outsider commit only to a group without members.
 func (l *link) mayCommit(request *kmsg.OffsetCommitRequest) *kerr.Error {
-	if g := l.groups[request.Group]; request.Generation < 0 && (g == nil || g.state == empty) {
+	if g := l.groups[request.Group]; g.isShare() {
+		return cmp.Or(l.coordinates(request.Group), kerr.GroupIDNotFound)
+	} else if request.Generation < 0 && (g == nil || g.state == empty) {
 		return l.coordinates(request.Group)
 	}
 	g, m, err := l.identify(request.Group, request.MemberID, request.Generation)
@@ -88,7 +90,7 @@ func (l *link) offsetCommit(request *kmsg.OffsetCommitRequest, reply *kmsg.Offse
 // offsetDelete refuses any group with members. Kafka lets through a consumer group's topics that no member subscribes to.
 func (l *link) offsetDelete(request *kmsg.OffsetDeleteRequest, reply *kmsg.OffsetDeleteResponse) {
 	g, err := l.groups[request.Group], l.coordinates(request.Group)
-	if err == nil && g == nil {
+	if err == nil && (g == nil || g.share) {
 		err = kerr.GroupIDNotFound
 	} else if err == nil && g.state != empty {
 		err = kerr.NonEmptyGroup
@@ -134,15 +136,11 @@ func (l *link) commitsOf(asked kmsg.OffsetFetchRequestGroup) kmsg.OffsetFetchRes
 	if found.ErrorCode != 0 {
 		return found
 	}
+	if g.isShare() {
+		g = nil
+	}
 	if asked.Topics == nil && g != nil {
-		byTopic := make(map[string][]int32)
-		for tp := range g.commits {
-			byTopic[tp.Topic] = append(byTopic[tp.Topic], tp.Partition)
-		}
-		for _, name := range slices.Sorted(maps.Keys(byTopic)) {
-			slices.Sort(byTopic[name])
-			asked.Topics = append(asked.Topics, kmsg.OffsetFetchRequestGroupTopic{Topic: name, TopicID: l.topics[name].id, Partitions: byTopic[name]})
-		}
+		asked.Topics = l.committedTopics(g)
 	}
 	for _, topic := range asked.Topics {
 		answers := kmsg.OffsetFetchResponseGroupTopic{Topic: topic.Topic, TopicID: topic.TopicID}
@@ -157,4 +155,17 @@ func (l *link) commitsOf(asked kmsg.OffsetFetchRequestGroup) kmsg.OffsetFetchRes
 		found.Topics = append(found.Topics, answers)
 	}
 	return found
+}
+
+// committedTopics lists the partitions in which a group has commits, in order.
+func (c *Cluster) committedTopics(g *group) (topics []kmsg.OffsetFetchRequestGroupTopic) {
+	byTopic := make(map[string][]int32)
+	for tp := range g.commits {
+		byTopic[tp.Topic] = append(byTopic[tp.Topic], tp.Partition)
+	}
+	for _, name := range slices.Sorted(maps.Keys(byTopic)) {
+		slices.Sort(byTopic[name])
+		topics = append(topics, kmsg.OffsetFetchRequestGroupTopic{Topic: name, TopicID: c.topics[name].id, Partitions: byTopic[name]})
+	}
+	return topics
 }

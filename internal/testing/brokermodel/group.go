@@ -33,6 +33,8 @@ type group struct {
 	phaseEnd time.Time
 	alarm    *time.Timer
 	commits  map[TopicPartition]commit
+	// share marks a share group, which has no members here, and whose commits are start offsets.
+	share bool
 }
 
 type member struct {

@@ -179,9 +179,12 @@ func (g *group) leave(id string) *kerr.Error {
 }
 
 func (l *link) listGroups(request *kmsg.ListGroupsRequest, reply *kmsg.ListGroupsResponse) {
-	const groupType = "classic"
 	for _, name := range slices.Sorted(maps.Keys(l.groups)) {
-		if g := l.groups[name]; g.coordinator == l.broker && passes(request.StatesFilter, string(g.state)) && passes(request.TypesFilter, groupType) {
+		g, groupType := l.groups[name], "classic"
+		if g.share {
+			groupType = "share"
+		}
+		if g.coordinator == l.broker && passes(request.StatesFilter, string(g.state)) && passes(request.TypesFilter, groupType) {
 			reply.Groups = append(reply.Groups, kmsg.ListGroupsResponseGroup{Group: name, ProtocolType: g.protocolType, GroupState: string(g.state), GroupType: groupType})
 		}
 	}

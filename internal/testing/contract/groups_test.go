@@ -1,6 +1,7 @@
 package contract
 
 import (
+	"cmp"
 	"errors"
 	"testing"
 	"time"
@@ -128,4 +129,39 @@ func TestOutsiderDeletesACommitOfAnEmptyGroup(t *testing.T) {
 	commits, err := admin.FetchOffsetsForTopics(t.Context(), p.topic, p.topic)
 	must(t, err)
 	expect(t, "offset", commits[p.topic][0].At, -1)
+}
+
+func TestOutsiderSetsTheStartOffsetOfAShareGroup(t *testing.T) {
+	broker := singleBroker(t)
+	p, consumers := newPartition(t, broker), newPartition(t, broker)
+	alter := func(group string, offset int64) error {
+		var offsets kadm.Offsets
+		offsets.AddOffset(p.topic, 0, offset, -1)
+		answers, err := kadm.NewClient(p.client).AlterShareGroupOffsets(t.Context(), group, offsets)
+		return cmp.Or(err, answers.Error())
+	}
+	described := func(group string) []kmsg.DescribeShareGroupOffsetsResponseGroupTopic {
+		request := &kmsg.DescribeShareGroupOffsetsRequest{Groups: []kmsg.DescribeShareGroupOffsetsRequestGroup{{GroupID: group}}}
+		reply, err := request.RequestWith(t.Context(), p.client)
+		must(t, err)
+		must(t, kerr.ErrorForCode(reply.Groups[0].ErrorCode))
+		return reply.Groups[0].Topics
+	}
+	// The first request also makes the topic that holds share groups' state.
+	eventually(t, "a new share group", func() bool { return alter(p.topic, 7) == nil })
+	expectError(t, "a lower offset", alter(p.topic, 3), nil)
+	expect(t, "start offset", described(p.topic)[0].Partitions[0].StartOffset, 3)
+
+	admin := kadm.NewClient(p.client)
+	listed, err := admin.ListGroups(t.Context())
+	must(t, err)
+	expect(t, "listing", listed[p.topic].GroupType+" "+listed[p.topic].ProtocolType+" "+listed[p.topic].State, "share share Empty")
+	expectError(t, "a commit in a share group", p.commitAsOutsider(8), kerr.GroupIDNotFound)
+	commits, err := admin.FetchOffsets(t.Context(), p.topic)
+	must(t, err)
+	expect(t, "a share group's commits", len(commits), 0)
+
+	must(t, consumers.commitAsOutsider(1))
+	expectError(t, "a start offset for a consumer group", alter(consumers.topic, 3), kerr.GroupIDNotFound)
+	expect(t, "a consumer group's start offsets", len(described(consumers.topic)), 0)
 }

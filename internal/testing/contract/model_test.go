@@ -43,6 +43,7 @@ var onBoth = []func(*testing.T){
 	TestGroupRebalancesAndDropsASilentMember,
 	TestOutsiderCommitsOnlyToAnEmptyGroup,
 	TestOutsiderDeletesACommitOfAnEmptyGroup,
+	TestOutsiderSetsTheStartOffsetOfAShareGroup,
 	TestUncleanElectionShowsInTheEpochsEnd,
 	TestCleanerLeavesHolesAndEmptyBatches,
 	TestCleanerRemovesTombstonesThatARecordSupersedes,

@@ -58,9 +58,13 @@ func (l *leg) checkNoLag(viewer string, p mirror.PartitionStatus) {
 		// A record that a rebuild has dropped is missing on the source's word too, if it lies beyond the end that the source gave.
 		unseen := copied == nil || e.Offset >= p.Source.Offset
 		deposed := unseen && !sourceAt.After(c.source.staleUntil) || copied != nil && !destinationAt.After(c.destination.staleUntil)
-		l.judge(c, fmt.Sprintf("%s says that it had no lag (source %d at %.4f s, destination %d at %.4f s), but it lacked record %s of offset %d",
-			viewer, p.Source.Offset, l.seconds(sourceAt), p.Destination.Offset, l.seconds(destinationAt), e.id, e.Offset),
-			staleClaim.when(deposed), claimOnWrongLog.when(c.wrong != ""))
+		wrong := fmt.Sprintf("%s says that it had no lag (source %d at %.4f s, destination %d at %.4f s), but it lacked record %s of offset %d",
+			viewer, p.Source.Offset, l.seconds(sourceAt), p.Destination.Offset, l.seconds(destinationAt), e.id, e.Offset)
+		if !deposed && c.wrong == "" && copied != nil && c.lateWriteUnseen {
+			// In a shifted log no marker is judged, so this is the first sign that one has taken the place of a lost tail.
+			l.judgeLog(c, wrong)
+		}
+		l.judge(c, wrong, staleClaim.when(deposed), claimOnWrongLog.when(c.wrong != ""))
 		return
 	}
 }

@@ -37,8 +37,8 @@ func (c *copyState) closesGaps() bool {
 	return c.translated || c.packed || c.before != nil && c.before.packed
 }
 
-// isTombstone holds only for the mirror's filler, since the applications delete no key.
-func isTombstone(r brokermodel.Record) bool { return r.Key != nil && r.Value == nil }
+// isTombstone holds only for the mirror's filler, since the applications' tombstones have an ID.
+func isTombstone(r brokermodel.Record) bool { return r.Key != nil && r.Value == nil && idOf(r) == "" }
 
 func (l *leg) hasTombstones(c *copyState) bool {
 	return slices.ContainsFunc(l.readWithoutOrphans(c), isTombstone)

@@ -11,6 +11,16 @@ import (
 // recordID is a record's value, which no other record has. Filler has the empty one.
 type recordID string
 
+// tombstoneHeader holds the ID of an application's tombstone, which has no value.
+const tombstoneHeader = "deletes"
+
+func idOf(r brokermodel.Record) recordID {
+	if len(r.Headers) > 0 && r.Headers[0].Key == tombstoneHeader {
+		return recordID(r.Headers[0].Value)
+	}
+	return recordID(r.Value)
+}
+
 // entry is a record that a read_committed consumer could read at some time.
 type entry struct {
 	brokermodel.Record
@@ -25,7 +35,7 @@ type entry struct {
 func (e *entry) isDropped() bool { return !e.dropped.IsZero() }
 
 func (e *entry) sameContent(other *entry) bool {
-	return e.Timestamp == other.Timestamp && bytes.Equal(e.Key, other.Key) && (e.Key == nil) == (other.Key == nil) &&
+	return e.Timestamp == other.Timestamp && bytes.Equal(e.Key, other.Key) && (e.Key == nil) == (other.Key == nil) && (e.Value == nil) == (other.Value == nil) &&
 		slices.EqualFunc(e.Headers, other.Headers, func(a, b brokermodel.Header) bool { return a.Key == b.Key && bytes.Equal(a.Value, b.Value) })
 }
 
@@ -57,12 +67,12 @@ func (h *history) catchUp(s *site, tp partitionID) bool {
 		return false
 	}
 	for _, record := range s.Committed(s.named(tp), h.stable) {
-		keep := len(record.Value) > 0
+		keep := idOf(record) != ""
 		if h.masked {
 			record, keep = asMasked(record)
 		}
 		if keep {
-			e := &entry{Record: record, id: recordID(record.Value), since: time.Now()}
+			e := &entry{Record: record, id: idOf(record), since: time.Now()}
 			h.entries, h.byID[e.id] = append(h.entries, e), e
 		}
 	}

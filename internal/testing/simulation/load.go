@@ -184,7 +184,10 @@ func (l *load) batch(topic topicPlan) []brokermodel.Record {
 			at = at.Add(-month)
 		}
 		records[i] = brokermodel.Record{Timestamp: at.UnixMilli(), Key: fmt.Append(nil, "k", l.IntN(12)), Value: fmt.Append(nil, "r", l.records)}
-		if l.oneIn(4) {
+		if topic.deletes && l.oneIn(4) {
+			records[i].Value, records[i].Headers = nil, []brokermodel.Header{{Key: tombstoneHeader, Value: records[i].Value}}
+			l.counts["tombstones of the applications"]++
+		} else if l.oneIn(4) {
 			records[i].Headers = []brokermodel.Header{{Key: "h", Value: records[i].Value}}
 		}
 	}
@@ -203,6 +206,9 @@ func (l *load) consume(tp partitionID) {
 	}
 	to := pick(l.dice, state.StableEnd, from+l.Int64N(state.StableEnd-from+1))
 	switch {
+	case l.plan.shareGroup:
+		l.markConsumed(tp, to)
+		l.site.SetStartOffset(l.site.group(), l.site.named(tp), to)
 	case !l.plan.atomic:
 		l.markConsumed(tp, to)
 		l.site.CommitOffset(l.site.group(), l.site.named(tp), to)

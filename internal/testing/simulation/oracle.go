@@ -219,7 +219,9 @@ func (l *leg) checkChange(by *process, event change) {
 				markerInShiftedLog.when(l.mayShift(c)), markerAfterLoss.when(c.sourceLostTail), markerInFailover.when(l.failingOver))
 		}
 	case brokermodel.OffsetCommitted:
-		l.noteCommit(event)
+		if l.noteCommit(event); l.plan.shareGroup {
+			l.counts["start offsets of a share group"]++
+		}
 		l.judge(c, l.checkCommit(c, event.Offset), groupOnWrongLog.when(c.wrong != ""))
 		l.checkCommitAfterCleaning(c, event)
 	case brokermodel.TopicDeleted:

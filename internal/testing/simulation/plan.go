@@ -40,6 +40,8 @@ type topicPlan struct {
 	sparse, packed bool
 	// expiring has the source delete records while they are copied, which can overtake the copy.
 	masked, expiring bool
+	// deletes has the applications write tombstones of their own.
+	deletes bool
 }
 
 func (t topicPlan) compacts() bool  { return t.kind == compacted || t.kind == changelog }
@@ -85,7 +87,9 @@ type settings struct {
 	// atomic puts the topics with transactions into the atomic set, and sharing gives each host a second mirror on the same clients.
 	atomic, sharing         bool
 	positionGroup, unmerged bool
-	ending                  ending
+	// shareGroup makes the applications' group a share group.
+	shareGroup bool
+	ending     ending
 	// skew and drift, which is in parts per million, bound how far each clock is from true time, either way.
 	skew  time.Duration
 	drift int64
@@ -103,6 +107,7 @@ func newPlan(d dice) plan {
 		// Only a disaster shows whether a cut is whole.
 		p.ending = disaster
 	}
+	p.shareGroup = !p.atomic && d.oneIn(8)
 	if d.oneIn(6) {
 		p.start = pick(d, latest, midway, midway)
 	}
@@ -116,6 +121,7 @@ func newPlan(d dice) plan {
 			trimmed: d.oneIn(4), old: d.oneIn(4), translated: d.oneIn(6), packed: d.oneIn(5), sparse: d.oneIn(2), masked: d.oneIn(10),
 		}
 		topic.expiring = !topic.compacts() && d.oneIn(8)
+		topic.deletes = topic.compacts() && !topic.masked && d.oneIn(2)
 		p.topics = append(p.topics, topic)
 	}
 	for range 2 + d.IntN(4) {

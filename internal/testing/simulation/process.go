@@ -229,7 +229,8 @@ func (s *step) classify(request kmsg.Request) {
 		if tp := s.site.idOf(topic.Topic, topic.Partitions[0]); s.site.logs[tp] != nil {
 			s.class, s.partition, s.markers = markerWrite, &tp, request.Markers
 		}
-	case *kmsg.OffsetCommitRequest, *kmsg.CreateTopicsRequest, *kmsg.DeleteTopicsRequest, *kmsg.DeleteRecordsRequest, *kmsg.IncrementalAlterConfigsRequest:
+	case *kmsg.OffsetCommitRequest, *kmsg.AlterShareGroupOffsetsRequest,
+		*kmsg.CreateTopicsRequest, *kmsg.DeleteTopicsRequest, *kmsg.DeleteRecordsRequest, *kmsg.IncrementalAlterConfigsRequest:
 		s.class = metadataWrite
 	case *kmsg.OffsetForLeaderEpochRequest, *kmsg.DescribeProducersRequest, *kmsg.ListOffsetsRequest:
 		s.class = look

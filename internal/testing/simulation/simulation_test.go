@@ -77,6 +77,7 @@ func TestSeeds(t *testing.T) {
 	expected = append(expected, "batches in flight behind another", "markers that share a batch's wait")
 	expected = append(expected, "cuts checked", "commits held against their outputs", "runs of a mirror that shares its host's clients")
 	expected = append(expected, "losses to retention", "records trimmed as on the source", "commits of the position group")
+	expected = append(expected, "tombstones of the applications", "start offsets of a share group")
 	for _, kind := range faultKinds {
 		expected = append(expected, "fault: "+kind.name)
 	}

@@ -34,7 +34,7 @@ func (l *load) writer(i int) *transaction {
 func (l *load) appendIn(t *transaction, tp partitionID, records []brokermodel.Record) {
 	first := t.Append(l.site.named(tp), records...)
 	for i, record := range records {
-		t.writes = append(t.writes, write{tp, first + int64(i), recordID(record.Value)})
+		t.writes = append(t.writes, write{tp, first + int64(i), idOf(record)})
 	}
 }
 
@@ -44,7 +44,7 @@ func (l *load) acknowledged(w write) bool {
 		return false
 	}
 	there := l.site.Uncommitted(l.site.named(w.partitionID), w.offset)
-	return len(there) > 0 && recordID(there[0].Value) == w.id
+	return len(there) > 0 && idOf(there[0]) == w.id
 }
 
 // decide ends a producer's transaction, if it has one.
