@@ -74,7 +74,7 @@ func (g *groupSync) Sync(ctx context.Context, round Round) (report Report, err e
 		return report, sourceErr
 	}
 	// Read before the commits, so that a round sees a group's own progress either as saved or as restored.
-	if view.AwaitingOwn, err = groupsAwaitingOwnProgress(ctx, round); err != nil {
+	if view.Restoring, err = groupsToRestore(ctx, round); err != nil {
 		return report, err
 	}
 	if err := dropUnsupported(ctx, round, view.Source.Groups, &report); err != nil {

@@ -214,15 +214,15 @@ func saveGroups(ctx context.Context, round Round, topic string, copies map[lifec
 	})
 }
 
-func groupsAwaitingOwnProgress(ctx context.Context, round Round) (map[string]bool, error) {
+// groupsToRestore gives [groups.View.Restoring].
+func groupsToRestore(ctx context.Context, round Round) (map[string]bool, error) {
 	rows, err := round.book().SavedGroups.List(ctx)
-	awaiting := make(map[string]bool)
+	restoring := make(map[string]bool)
 	for name, row := range rows {
-		if row.Value.Own {
-			awaiting[ledger.GroupOf(name)] = true
-		}
+		group := ledger.GroupOf(name)
+		restoring[group] = restoring[group] || row.Value.Own
 	}
-	return awaiting, err
+	return restoring, err
 }
 
 // restoreGroups commits the saved offsets that the rebuilt copies have reached, and reports the others.

@@ -47,7 +47,7 @@ type Update struct {
 	// read holds, by topic, the rows that a [Plan] rests on, so a write to one since is a conflict. If it is nil, the edits apply to
 	// the latest rows.
 	read map[string]ledger.Row[ledger.GroupMemory]
-	// racing is set if the group sync may commit for the group at the same time. Its offsets must then stay known.
+	// racing is set if the group sync and a rebuild's restoring may both commit for the group. The other's offset must then stay known.
 	racing bool
 }
 

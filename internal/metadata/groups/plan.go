@@ -30,8 +30,8 @@ type Listing struct {
 
 // View is everything that a round of the group sync has read. The fields are in the order in which they must be read.
 type View struct {
-	// AwaitingOwn holds the groups whose own progress a rebuild has saved and has yet to restore.
-	AwaitingOwn map[string]bool
+	// Restoring holds the groups whose commits a rebuild has saved and has yet to restore, and says whether any is their own progress.
+	Restoring map[string]bool
 	// BeforeCommits is the mirror's state from before the source's commits were read.
 	BeforeCommits       ledger.Snapshot
 	Source, Destination Listing
@@ -164,7 +164,8 @@ func (v *View) Plan(name string) *Plan {
 		return plan
 	}
 
-	progressed := v.AwaitingOwn[name]
+	progressed, restoring := v.Restoring[name]
+	plan.racing = restoring
 	for tp, commit := range have.Commits {
 		if !v.mirrored(tp) {
 			continue
@@ -245,7 +246,7 @@ func (p *Plan) follow(tp lifecycle.TopicPartition, latest Commit, have Positions
 	}
 	if now, has := have.Commits[tp]; !has || now != target {
 		p.Set(tp, target, have)
-	} else if known := stored.Known[tp.Partition]; !slices.Equal(known, afterCommit(known, target.Offset)) {
+	} else if known := stored.Known[tp.Partition]; !p.racing && !slices.Equal(known, afterCommit(known, target.Offset)) {
 		p.editKnown(tp, func(known []int64) []int64 { return afterCommit(known, target.Offset) })
 	}
 }

@@ -103,7 +103,7 @@ func TestPlan(t *testing.T) {
 		"new since the last look, in another partition": {
 			change: func(v *View) { v.Destination.Positions["g"], v.Watched["t"] = at(second, 70), copyID }, commit: none, reason: "progress of its own",
 		},
-		"own progress is saved":   {change: func(v *View) { v.AwaitingOwn = map[string]bool{"g": true} }, commit: none, reason: "progress of its own"},
+		"own progress is saved":   {change: func(v *View) { v.Restoring = map[string]bool{"g": true} }, commit: none, reason: "progress of its own"},
 		"with members":            {change: func(v *View) { v.Destination.Groups["g"] = Group{Active: true} }, commit: none, reason: "has members"},
 		"of the other kind":       {change: func(v *View) { v.Destination.Groups["g"] = Group{Share: true} }, commit: none, reason: "share group"},
 		"in filler":               {change: func(v *View) { v.Filling = map[string]bool{"t": true} }, commit: none, reason: "not readable"},
@@ -156,6 +156,24 @@ func TestATopicIsWatchedOnlyOnceAllItsCommitsWereSeen(t *testing.T) {
 		c.change(view)
 		if view.Watch([]string{"t"}); (view.Watched["t"] == copyID) != c.want {
 			t.Errorf("%s: watched %v", name, view.Watched)
+		}
+	}
+}
+
+// The restored commit can land after the sync's. If the sync forgot it, it would take it for a consumer's, and never follow the source again.
+func TestACommitThatRacesARestoredOneForgetsNeither(t *testing.T) {
+	for _, shown := range []Positions{{}, at(first, 50)} {
+		view := viewOf()
+		memory := ledger.GroupMemory{DestinationID: copyID, Known: map[int32][]int64{0: {50, 80}}, Source: map[int32]int64{0: 80}}
+		view.Restoring, view.Destination.Positions["g"] = map[string]bool{"g": false}, shown
+		view.Memory[ledger.GroupName("g", "t")] = ledger.Row[ledger.GroupMemory]{Version: 1, Value: memory}
+		view.Backed, _ = Commits{}.Next(view.Source.Positions, []string{"t"})
+		plan, memory := view.Plan("g"), memory.Clone()
+		for _, edit := range plan.edits["t"] {
+			edit(&memory)
+		}
+		if known := memory.Known[0]; !plan.racing || Moved(Commit{Offset: 50}, known) || Moved(Commit{Offset: 80}, known) {
+			t.Errorf("with %v on the destination the mirror knows %v, and may forget more: %t", shown.Commits, known, !plan.racing)
 		}
 	}
 }
