@@ -82,8 +82,8 @@ func describe(name string, topic ledger.Topic, records []ledger.Partition) Topic
 		if partition.KnownLost = stop.Dropped[int32(i)] + stop.LeftOut[int32(i)] + partition.Missing.Len(); !partition.PositionEstimated {
 			partition.KnownLost += lag - partition.Undecided
 		}
-		if record.Unclean() {
-			report.Warnings = append(report.Warnings, fmt.Sprintf("partition %d is not clean: below offset %d consumers get tombstones that only fill gaps, until "+
+		if record.MayShowFiller() {
+			report.Warnings = append(report.Warnings, fmt.Sprintf("partition %d is not clean: below offset %d consumers can get tombstones that only fill gaps, until "+
 				"the cleaner removes them. The record that follows each run restores its key, unless the stop came within the last run", i, record.Stop.Destination))
 		}
 		if record.Stop.Estimated {

@@ -80,3 +80,19 @@ func TestALoneTombstoneAtTheEndVouchesForNoOther(t *testing.T) {
 		t.Errorf("only %v is looked at", p.Tombstones.Dirty)
 	}
 }
+
+func TestAStopBetweenTwoStretchesMayLeaveATombstone(t *testing.T) {
+	p := Partition{Tombstones: Tombstones{Stage: Filling}}
+	if p.MayShowFiller() {
+		t.Error("a copy that has not begun shows filler")
+	}
+	p.WriteTombstones(89, 182, 1000)
+	p.SeeTimestamp(1000)
+	p.SealTombstones(183, false)
+	if p.TombstonesCleaned(); !p.MayShowFiller() {
+		t.Error("the tombstone at the log's end counts as cleaned")
+	}
+	if p.SealTombstones(200, true); p.MayShowFiller() {
+		t.Error("a finished filling shows filler")
+	}
+}

@@ -69,6 +69,12 @@ func (p Partition) Unclean() bool {
 	return p.Tombstones.Written > 0 || p.Tombstones.Dirty.Len() > 0 || p.Tombstones.Stage == Superseding
 }
 
+// MayShowFiller is [Partition.Unclean] for a copy that does not go on. A stretch that has been cleaned can have ended
+// inside a gap, and then only the rest of the filling would have superseded its last tombstone.
+func (p Partition) MayShowFiller() bool {
+	return p.Unclean() || p.Tombstones.Stage == Filling && p.Tombstones.Newest > 0
+}
+
 // BeginTombstones has a history's gaps filled with tombstones, or a filling go on by a newer plan.
 func (p *Partition) BeginTombstones(plan TombstonePlan) {
 	if p.Tombstones.Stage != "" {
