@@ -38,6 +38,9 @@ type Event struct {
 	codecs *codecs
 }
 
+// Sequence gives the first sequence number of a BatchAppended event's batch.
+func (e Event) Sequence() int32 { return e.batch.FirstSequence }
+
 // Records decodes the batch of a BatchAppended event.
 func (e Event) Records() []Record {
 	if e.Kind != BatchAppended {

@@ -48,6 +48,11 @@ func (l *leg) noteWrite(c *copyState, event change) {
 		limit = "a late batch that the source has dropped, between a look and the next write"
 	case c.lostTailAt.After(c.alignedAt):
 		limit = "a write to a broker that leads again without its tail"
+	case event.behind && event.Kind == brokermodel.BatchAppended && event.Sequence() != c.nextSequence && !l.to.forgotAt.Before(c.lastWrite):
+		limit = "a batch behind a refused one, after the broker forgot the producer"
+	}
+	if event.Kind == brokermodel.BatchAppended {
+		c.nextSequence = event.Sequence() + int32(event.Count)
 	}
 	if c.lateWriteUnseen = c.lateWriteUnseen || limit != ""; limit != "" && !c.lateWrite {
 		c.lateWrite = true

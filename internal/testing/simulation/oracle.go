@@ -43,6 +43,8 @@ type copyState struct {
 	lostTailAt     time.Time
 	// lookedAt is when the mirror last read the log's end, and lastWrite when the newest of its writes that landed was sent.
 	lookedAt, lastWrite time.Time
+	// nextSequence follows the last of its batches that landed.
+	nextSequence int32
 	// alignedAt is when it last asked for the producer's state, as each alignment does.
 	alignedAt time.Time
 	// lateWrite says that a request has landed as the guarantees' limit describes. Only then is a wrong log excused.

@@ -47,6 +47,8 @@ type delivery struct {
 	sent time.Time
 	// held says that a fault kept it back.
 	held bool
+	// behind says that it was sent before the batch ahead of it was answered.
+	behind bool
 }
 
 func (l *leg) spawn(role role) *process {
@@ -184,7 +186,7 @@ func (p *process) request(to *site, call brokermodel.Call) brokermodel.Fate {
 	arrival := delivery{sent: time.Now(), held: s.DelayRequest > 0}
 	if behind {
 		l.counts["batches in flight behind another"]++
-		arrival = delivery{sent: ahead.sent, held: ahead.held || arrival.held}
+		arrival = delivery{sent: ahead.sent, held: ahead.held || arrival.held, behind: true}
 	}
 	if s.partition != nil {
 		if s.class == markerWrite && to.leaderOnly[*s.partition] {

@@ -107,6 +107,8 @@ var pinnedSeeds = []uint64{
 	13328,  // mirror.TestFillerShutsOutALateMarkerForTheSameGap
 	866,    // ledger.TestALoneTombstoneAtTheEndVouchesForNoOther
 	2540,   // mirror.TestAHostThatHasNotAlignedYetSaysWhatItWaitsFor
+	2864,   // ledger.TestAStopBetweenTwoStretchesMayLeaveATombstone
+	2797,   // groups.TestACommitThatRacesARestoredOneForgetsNeither
 	7447,   // appender.TestTheRecordAfterTheLastTombstoneEndsTheFilling
 }
 
