@@ -110,7 +110,8 @@ func (l *leg) checkOutputs(report mirror.FailoverReport) {
 		for _, e := range c.source.entries {
 			if e.since.Before(committedAt) && c.destination.held(e.id) == nil && l.needs(c, e) {
 				l.judge(c, fmt.Sprintf("the group has a commit from %.4f s and is not called ahead, but the copy lacks record %s from %.4f s", l.seconds(committedAt), e.id, l.seconds(e.since)),
-					outputOnWrongLog.when(l.disturbed(c)), outputBehindDeposed.when(committedAt.Before(c.source.staleUntil)))
+					outputOnWrongLog.when(l.disturbed(c)), outputBehindDeposed.when(committedAt.Before(c.source.staleUntil)),
+					outputOutsideSet.when(l.plan.atomic && !c.atomic && l.adminCommitted))
 				break
 			}
 		}

@@ -94,7 +94,9 @@ func (l *leg) leftOutBefore(c *copyState, e *entry) bool {
 func (l *leg) closeSegment(p mirror.PartitionStatus) {
 	c := l.copyOf(p)
 	tp := c.partitionID
-	if strings.Contains(p.WaitingFor, "the source's next record") && p.Position == l.from.state(tp).End {
+	// A host that has taken the partition up while it waits shows the position of the host before.
+	atEnd := p.Position == l.from.state(tp).End || time.Since(l.calmSince) > patience/2
+	if strings.Contains(p.WaitingFor, "the source's next record") && atEnd {
 		l.counts["records written to close a segment"]++
 		record := l.loadOn(l.from, nil).batch(l.plan.topic(tp.Topic))[0]
 		for _, e := range l.from.logs[tp].entries {
@@ -157,7 +159,10 @@ func (l *leg) checkHistory(c *copyState, p mirror.PartitionStatus) {
 	if c.packed && !c.mayDiverge() && c.historyEnd < math.MaxInt64 {
 		l.counts["packed histories"]++
 		if p.IdenticalFrom < 0 || p.IdenticalFrom > c.historyEnd {
-			l.violated("%v: the history ended at %d, and offsets are identical from %d", c.partitionID, c.historyEnd, p.IdenticalFrom)
+			overshot := slices.ContainsFunc(c.destination.from(c.historyEnd), func(e *entry) bool {
+				return c.source.held(e.id) != nil && c.source.held(e.id).Offset < c.historyEnd
+			})
+			l.judge(c, fmt.Sprintf("the history ended at %d, and offsets are identical from %d", c.historyEnd, p.IdenticalFrom), packedTooHigh.when(overshot))
 		}
 	}
 	for _, e := range c.source.entries {

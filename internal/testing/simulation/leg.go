@@ -35,6 +35,8 @@ type leg struct {
 	// lastCommit is when the newest commit that landed was sent.
 	lastCommit      time.Time
 	overtakenCommit bool
+	// adminCommitted says that a stop has moved the group.
+	adminCommitted bool
 	// over ends the hosts for good.
 	over bool
 }

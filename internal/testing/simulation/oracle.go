@@ -221,6 +221,7 @@ func (l *leg) checkChange(by *process, event change) {
 				markerInShiftedLog.when(l.mayShift(c)), markerAfterLoss.when(c.sourceLostTail), markerInFailover.when(l.failingOver))
 		}
 	case brokermodel.OffsetCommitted:
+		l.adminCommitted = l.adminCommitted || by.role == admin
 		if l.noteCommit(event); l.plan.shareGroup {
 			l.counts["start offsets of a share group"]++
 		}

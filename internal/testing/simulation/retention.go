@@ -15,7 +15,7 @@ func (l *leg) checkLoss(c *copyState, lost mirror.Range) {
 		l.count("losses to retention", "%v %v", c.partitionID, lost)
 		return
 	}
-	belowStart := c.before != nil && c.before.mayLeaveOut && c.before.sourceLostTail && lost.To <= c.sharedFrom
+	belowStart := c.before != nil && c.before.mayLeaveOut && (c.before.sourceLostTail || !c.lostTailAt.IsZero()) && lost.To <= c.sharedFrom
 	l.judge(c, fmt.Sprintf("offsets %v are said to be lost, and the source has not dropped them", lost), lostBelowStart.when(belowStart))
 }
 
