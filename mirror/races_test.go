@@ -246,3 +246,39 @@ func TestFillerShutsOutALateMarkerForTheSameGap(t *testing.T) {
 		}
 	})
 }
+
+// A gap's only marker gets no answer, nor does the fence that is sent in its place. The first lands, and the second much later.
+func TestTheNextBatchShutsOutAFenceWhoseGapALateMarkerHasFilled(t *testing.T) {
+	onModel(t, func(t *testing.T, r race) {
+		m, _ := r.run()
+		var markers atomic.Int32
+		fenceSent := make(chan struct{})
+		r.destination.SetHook("host", func(call brokermodel.Call) (fate brokermodel.Fate) {
+			if call.Request.Key() != kmsg.WriteTxnMarkers.Int16() {
+				return fate
+			}
+			switch markers.Add(1) {
+			case 1:
+				r.destination.Disconnect("host")
+				<-fenceSent
+			case 2:
+				r.destination.Disconnect("host")
+				close(fenceSent)
+				fate.DelayRequest = 10 * time.Second
+			}
+			return fate
+		})
+		transaction := r.source.Begin("writer")
+		transaction.Append(racedPartition, brokermodel.Record{Key: []byte("committed"), Value: []byte("value")})
+		transaction.Commit()
+		r.write("after the gap")
+		settle()
+		r.write("later")
+		settle()
+
+		got := r.destination.Committed(racedPartition, 0)
+		if markers.Load() != 2 || len(got) != 4 || got[3].Offset != 4 || !m.Status().CaughtUp() {
+			t.Errorf("after %d markers the copy has %v, and is %v", markers.Load(), got, m.Status().Partitions)
+		}
+	})
+}

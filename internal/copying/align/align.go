@@ -245,7 +245,7 @@ func (j Job) producer(ctx context.Context, record *ledger.Partition, last header
 	}
 	producer := producerOf(*record, known, last)
 	record.ResumeProducer(producer.Epoch)
-	if j.NewEpoch {
+	if j.NewEpoch || fenceOvertaken(*record, producer.Epoch, last) {
 		producer.Epoch, producer.Sequence = record.BeginBatchEpoch(), 0
 	}
 	return producer, nil

@@ -103,6 +103,12 @@ func producerOf(record ledger.Partition, known map[int64]cluster.ProducerState, 
 	return next
 }
 
+// fenceOvertaken reports whether a marker of an older epoch has filled the gap for which the latest fence was meant.
+// That fence may still be on its way, and a batch in the older epoch would not shut it out.
+func fenceOvertaken(record ledger.Partition, epoch int16, last header) bool {
+	return epoch < record.ProducerEpoch && last.control && last.offsets.To >= record.FenceBelow
+}
+
 // resume gives where the copy goes on, and any gap that it must cross before its first fetch, which it notes in the record.
 // Filler from before must have been trimmed. Fresh says that this is the mirror's first look at the partition.
 func resume(record *ledger.Partition, position, sourceStart int64, extent lifecycle.Range, fresh, translated bool) (route.Cursor, route.Span) {

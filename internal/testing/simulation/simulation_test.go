@@ -109,6 +109,7 @@ var pinnedSeeds = []uint64{
 	2540,   // mirror.TestAHostThatHasNotAlignedYetSaysWhatItWaitsFor
 	2864,   // ledger.TestAStopBetweenTwoStretchesMayLeaveATombstone
 	2797,   // groups.TestACommitThatRacesARestoredOneForgetsNeither
+	27274,  // mirror.TestTheNextBatchShutsOutAFenceWhoseGapALateMarkerHasFilled
 	7447,   // appender.TestTheRecordAfterTheLastTombstoneEndsTheFilling
 }
 
