@@ -128,7 +128,12 @@ func (l *leg) cleansOldRecords() bool {
 // failedUnclean reports whether a partition of the topic has failed before its filler was known to be gone. That holds the topic's groups back.
 func (l *leg) failedUnclean(status mirror.Status, topic string) bool {
 	return slices.ContainsFunc(status.Partitions, func(p mirror.PartitionStatus) bool {
-		return p.Topic == topic && p.State == mirror.Failed && !l.copyOf(p).lastFiller.IsZero()
+		if p.Topic != topic || p.State != mirror.Failed {
+			return false
+		}
+		c := l.copyOf(p)
+		onlyLeadIn := len(c.destination.entries) == 0 && c.destination.highest > 0
+		return onlyLeadIn || !c.lastFiller.IsZero()
 	})
 }
 
@@ -170,13 +175,22 @@ func (l *leg) checkHistory(c *copyState, p mirror.PartitionStatus) {
 		if copied := c.destination.held(e.id) != nil; unwanted && copied && !c.sourceLostTail {
 			// Under latest, a topic that is not taken up at the first attempt begins at that attempt's time, by the host's clock.
 			datedLater := l.plan.start == latest && slices.ContainsFunc(slices.Collect(maps.Values(l.processes)), func(p *process) bool {
-				return p.role == host && p.clock.Read(l.began.UnixNano()) <= e.Timestamp*int64(time.Millisecond)
+				return p.role == host && p.clock.Read(l.began.UnixNano()) <= l.latestStamp(c, e)
 			})
 			l.judge(c, fmt.Sprintf("record %s lies before start.position, and was copied", e.id), historyBySkew.when(datedLater))
 		} else if unwanted {
 			l.counts["records left out"]++
 		}
 	}
+}
+
+// latestStamp gives, in nanoseconds, a record's timestamp or that of a marker before it, which the broker's clock sets.
+func (l *leg) latestStamp(c *copyState, e *entry) int64 {
+	stamp := e.Timestamp * int64(time.Millisecond)
+	if l.plan.topic(c.Topic).transacts() {
+		return max(stamp, l.from.clock.Read(e.since.UnixNano()))
+	}
+	return stamp
 }
 
 // checkTranslation holds that the destination alone gives an offset that is at most a little early, and both clusters the right one.
