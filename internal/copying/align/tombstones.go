@@ -25,8 +25,11 @@ func (j Job) advanceTombstones(ctx context.Context, record *ledger.Partition, fo
 	}
 	var awaited bool
 	if last := found.tail.data; last != nil && found.position < found.source.To {
-		var err error
-		if awaited, err = j.hasTombstoneAt(ctx, last.LastOffset()); err != nil {
+		err := EachRecord(ctx, j.Destination, lifecycle.Range{From: last.LastOffset(), To: last.LastOffset() + 1}, func(record batch.Record) error {
+			awaited = record.Value() == nil
+			return nil
+		})
+		if err != nil && !EndsInHole(true, err) {
 			return fmt.Errorf("looking whether the copy ends in a tombstone: %w", err)
 		}
 	}
@@ -71,7 +74,7 @@ func (j Job) advanceCleaning(ctx context.Context, record *ledger.Partition, foun
 
 func (j Job) seal(ctx context.Context, record *ledger.Partition, last bool) error {
 	if t, end := record.Tombstones, j.Extent.To; t.Written > 0 && t.Last == end-1 && t.Last > j.Extent.From {
-		preceded, err := j.hasTombstoneAt(ctx, t.Last-1)
+		preceded, err := hasFiller(ctx, j.Destination, lifecycle.Range{From: t.Last - 1, To: end})
 		if err != nil {
 			return fmt.Errorf("reading the record before the last tombstone: %w", err)
 		}
@@ -83,17 +86,6 @@ func (j Job) seal(ctx context.Context, record *ledger.Partition, last bool) erro
 	return nil
 }
 
-func (j Job) hasTombstoneAt(ctx context.Context, offset int64) (has bool, _ error) {
-	err := EachRecord(ctx, j.Destination, lifecycle.Range{From: offset, To: offset + 1}, func(record batch.Record) error {
-		has = record.Value() == nil
-		return nil
-	})
-	if EndsInHole(true, err) {
-		return has, nil
-	}
-	return has, err
-}
-
 // isClean reports whether no replica in sync has a tombstone in the range that the next record supersedes. Each replica cleans by itself.
 func (j Job) isClean(ctx context.Context, offsets lifecycle.Range) (bool, error) {
 	replicas, err := j.Destination.Client.InSync(ctx, j.Destination.Log)
@@ -103,25 +95,33 @@ func (j Job) isClean(ctx context.Context, offsets lifecycle.Range) (bool, error)
 	for _, replica := range replicas {
 		side := j.Destination
 		side.Log.Leader = replica
-		var tombstone []byte
-		var at int64
-		err := EachRecord(ctx, side, offsets, func(record batch.Record) error {
-			if tombstone != nil && record.Offset == at+1 && bytes.Equal(record.Key(), tombstone) {
-				return errFound
-			}
-			if tombstone, at = nil, record.Offset; record.Value() == nil {
-				tombstone = bytes.Clone(record.Key())
-			}
-			return nil
-		})
-		switch {
-		case errors.Is(err, errFound):
+		switch found, err := hasFiller(ctx, side, offsets); {
+		case found:
 			return false, nil
 		case errors.Is(err, kerr.NotLeaderForPartition) && replica != j.Destination.Log.Leader:
 			// This broker does not serve consumers from a follower.
-		case err != nil && !EndsInHole(true, err):
+		case err != nil:
 			return false, err
 		}
 	}
 	return true, nil
+}
+
+// hasFiller reports whether a range has a tombstone that the next record supersedes. One that is followed by another key is the source's own.
+func hasFiller(ctx context.Context, side Side, offsets lifecycle.Range) (bool, error) {
+	var tombstone []byte
+	var at int64
+	err := EachRecord(ctx, side, offsets, func(record batch.Record) error {
+		if tombstone != nil && record.Offset == at+1 && bytes.Equal(record.Key(), tombstone) {
+			return errFound
+		}
+		if tombstone, at = nil, record.Offset; record.Value() == nil {
+			tombstone = bytes.Clone(record.Key())
+		}
+		return nil
+	})
+	if found := errors.Is(err, errFound); found || EndsInHole(true, err) {
+		return found, nil
+	}
+	return false, err
 }

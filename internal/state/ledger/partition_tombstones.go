@@ -114,7 +114,7 @@ func (p *Partition) SeeTimestamp(timestamp int64) {
 	}
 }
 
-// EndInLoneTombstone notes that the log ends in a tombstone after a record. No cleaner removes that one, so it
+// EndInLoneTombstone notes that the log ends in a tombstone after another key. No cleaner removes that one, so it
 // cannot show whether the earlier ones are gone, and the whole log must be looked at.
 func (p *Partition) EndInLoneTombstone() { p.Tombstones.Last = 0 }
 

@@ -110,6 +110,7 @@ var pinnedSeeds = []uint64{
 	2864,   // ledger.TestAStopBetweenTwoStretchesMayLeaveATombstone
 	2797,   // groups.TestACommitThatRacesARestoredOneForgetsNeither
 	27274,  // mirror.TestTheNextBatchShutsOutAFenceWhoseGapALateMarkerHasFilled
+	31429,  // align.TestTheSourcesOwnTombstoneDoesNotPassForFiller
 	7447,   // appender.TestTheRecordAfterTheLastTombstoneEndsTheFilling
 }
 
