@@ -165,7 +165,9 @@ func (l *leg) checkReadable(c *copyState) {
 	kept := slices.DeleteFunc(slices.Clone(c.destination.entries), func(e *entry) bool { return e.cleaned })
 	read := slices.DeleteFunc(l.readWithoutOrphans(c), func(r brokermodel.Record) bool { return c.keepsFiller && isTombstone(r) })
 	if !slices.EqualFunc(read, kept, func(r brokermodel.Record, e *entry) bool { return r.Offset == e.Offset }) {
-		l.violated("%v: a consumer reads filler, or misses records that were copied", c.partitionID)
+		const wrong = "a consumer reads filler, or misses records that were copied"
+		l.judge(c, wrong, stopBeforeFinding.when(c.stopped && c.lateWriteUnseen && l.plan.ending == disaster))
+		c.wrong = cmp.Or(c.wrong, wrong)
 	}
 }
 
