@@ -89,3 +89,20 @@ func TestEachTopicAdvancesAlone(t *testing.T) {
 		t.Errorf("a topic at the latest point stores %+v, so its page would be written each round", own)
 	}
 }
+
+func TestRecordsThatReplaceALeftOutTailAreNotReached(t *testing.T) {
+	tp := lifecycle.TopicPartition{Topic: "t"}
+	record := ledger.Partition{ProducerIDs: []int64{1}, Origin: 28, Shared: ledger.Shared{End: 28, Epoch: 0}}
+	snapshot := ledger.Snapshot{Partitions: map[string]ledger.Row[ledger.Partition]{ledger.PartitionName(tp): {Version: 1, Value: record}}}
+	ends, doubts := []End{{Offset: 24, Epoch: 1}}, make(map[lifecycle.TopicPartition]int32)
+	var w Watch[struct{}]
+	if same := w.sameLogs(snapshot, "t", ends, doubts); same || len(doubts) != 1 {
+		t.Errorf("a new leader's end counts as reached (%t), or the leader is not asked: %v", same, doubts)
+	}
+	for firstEpochEnd, want := range map[int64]bool{18: false, 24: true} {
+		w.proofs = map[lifecycle.TopicPartition]proof{tp: {leader: 1, answer: cluster.Offset{Offset: firstEpochEnd}}}
+		if got := w.sameLogs(snapshot, "t", ends, doubts); got != want {
+			t.Errorf("if the first epoch ends at %d, the logs are the same: %t", firstEpochEnd, got)
+		}
+	}
+}

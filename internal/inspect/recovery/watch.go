@@ -205,8 +205,8 @@ func (w *Watch[T]) sameLogs(snapshot ledger.Snapshot, key string, ends []End, do
 		tp := lifecycle.TopicPartition{Topic: key, Partition: int32(i)}
 		record := snapshot.Partition(tp).Value
 		copied := record.EpochBefore(end.Offset).Epoch
-		// What the source dropped unread has no epoch in the copy.
-		dropped := end.Offset <= record.Origin || slices.ContainsFunc(record.Lost, func(r lifecycle.Range) bool { return r.Contains(end.Offset - 1) })
+		// What the source dropped unread has no epoch in the copy, unless the first look has noted its leader.
+		dropped := record.Shared.End < end.Offset && end.Offset <= record.Origin || slices.ContainsFunc(record.Lost, func(r lifecycle.Range) bool { return r.Contains(end.Offset - 1) })
 		if copied == batch.NoEpoch || copied >= end.Epoch || dropped {
 			continue
 		}

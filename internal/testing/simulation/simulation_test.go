@@ -111,6 +111,7 @@ var pinnedSeeds = []uint64{
 	2797,   // groups.TestACommitThatRacesARestoredOneForgetsNeither
 	27274,  // mirror.TestTheNextBatchShutsOutAFenceWhoseGapALateMarkerHasFilled
 	31429,  // align.TestTheSourcesOwnTombstoneDoesNotPassForFiller
+	39192,  // recovery.TestRecordsThatReplaceALeftOutTailAreNotReached
 	7447,   // appender.TestTheRecordAfterTheLastTombstoneEndsTheFilling
 }
 
