@@ -207,10 +207,12 @@ func (l *leg) checkStopped(c *copyState) {
 	if end := l.to.state(c.partitionID).End; c.stop.End > end || !c.translated && end < c.stop.End+c.headroom {
 		l.judge(c, fmt.Sprintf("the failover reports %+v, but the log ends at %d, with a headroom of %d", c.stop, end, c.headroom))
 	}
+	wrong := l.forcedConfig(c.Topic)
 	if policy := l.to.config(c.Topic, "cleanup.policy"); (policy == "compact") != l.plan.topic(c.Topic).compacts() {
-		l.judge(c, "after the failover its cleanup.policy is "+policy)
+		wrong = "after the failover its cleanup.policy is " + policy
 	}
-	l.judge(c, l.forcedConfig(c.Topic))
+	l.judge(c, wrong, configOvertaken.when(l.copies[partitionID{Topic: c.Topic}].lateConfig))
+	c.landedLate = c.landedLate || wrong != ""
 }
 
 // checkPosition holds a failover's position and its end of the source against the logs.

@@ -34,6 +34,7 @@ var (
 	hostAfterStop      = allow("late batches and markers from a host after a failover", 5)
 	adminAfterStop     = allow("late markers from an admin after a failover", 190)
 	commitBeforeFiller = allow("commits that were sent before filler landed", 5)
+	configOvertaken    = allow("configs that a failover restored, and a late change replaced", 3)
 	changeAfterStop    = allow("late commits and changes of topics after a failover", 145)
 
 	// On a deposed leader's word.

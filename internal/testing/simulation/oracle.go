@@ -66,6 +66,8 @@ type copyState struct {
 	omitted bool
 	// heldIntoFailover says that a held write has landed since the failover began.
 	heldIntoFailover bool
+	// lateConfig says that the topic's latest change of configs is a host's, and was held into the failover. Only partition 0 has it.
+	lateConfig bool
 }
 
 func (l *leg) newCopy(tp partitionID) *copyState {
@@ -227,6 +229,8 @@ func (l *leg) checkChange(by *process, event change) {
 		}
 		l.judge(c, l.checkCommit(c, event.Offset), groupOnWrongLog.when(c.wrong != ""))
 		l.checkCommitAfterCleaning(c, event)
+	case brokermodel.ConfigChanged:
+		c.lateConfig = by.role == host && event.held && l.failingOver
 	case brokermodel.TopicDeleted:
 		l.noteRebuild(event.id.Topic)
 	case brokermodel.RecordsDeleted:
