@@ -1,6 +1,7 @@
 package coordinator
 
 import (
+	"cmp"
 	"errors"
 	"math/rand/v2"
 	"slices"
@@ -20,8 +21,9 @@ type topicModel struct {
 	// expected holds the version that each write was to replace, by its own.
 	expected map[Version]Version
 	won      map[Version]bool
-	// expired is the offset after the latest tombstone that the cleaner has removed.
-	expired int64
+	// landedAt holds the offset of each record that is no tombstone.
+	landedAt  map[string]int64
+	processes []*topicModelProcess
 }
 
 type topicModelRecord struct {
@@ -35,7 +37,9 @@ func (m *topicModel) append(writes []topicWrite) {
 	for _, write := range writes {
 		attempt, _ := parseTopicAttempt(write.key)
 		before, held := m.whole.version(attempt.key), m.whole.winners[attempt.key].topicAttempt
-		m.log = append(m.log, topicModelRecord{m.whole.next, write})
+		if m.log = append(m.log, topicModelRecord{m.whole.next, write}); write.value != nil {
+			m.landedAt[write.key] = m.whole.next
+		}
 		m.whole.apply(m.whole.next, time.Time{}, write.key, write.value)
 		switch now := m.whole.winners[attempt.key].topicAttempt; {
 		case now == held:
@@ -56,8 +60,8 @@ func (m *topicModel) clean(random *rand.Rand) {
 		replaced := slices.ContainsFunc(m.log[i+1:], sameKey)
 		expired := m.log[i].value == nil && !slices.ContainsFunc(m.log[:i], sameKey)
 		if (replaced || expired) && random.IntN(3) > 0 {
-			if expired {
-				m.expired = max(m.expired, m.log[i].offset+1)
+			for _, p := range m.processes {
+				p.overslept = p.overslept || expired && p.view != nil && 0 < p.view.next && p.view.next <= m.log[i].offset
 			}
 			m.log = slices.Delete(m.log, i, i+1)
 			i--
@@ -84,26 +88,25 @@ func (m *topicModel) read(v *topicView, limit int) bool {
 type topicModelProcess struct {
 	view *topicView
 	call *topicCall
-	// expiredBefore is the model's expired offset as of the view's first read.
-	expiredBefore int64
+	// overslept says that a tombstone has come and gone between two of the view's reads.
+	overslept bool
 }
 
 // raceOnModel has writers race, restart, lag, retry and have their records delayed or lost. It adds up how their calls end.
 func raceOnModel(t *testing.T, seed uint64, kept int, outcomes map[error]int) *topicModel {
 	random := rand.New(rand.NewPCG(seed, 0))
-	m := &topicModel{t: t, seed: seed, whole: newTopicView(0), expected: make(map[Version]Version), won: make(map[Version]bool)}
-	newView := func(p *topicModelProcess) {
-		p.view, p.expiredBefore = newTopicView(0), m.expired
-		p.view.keptDeletions = kept
+	m := &topicModel{
+		t: t, seed: seed, whole: newTopicView(0), processes: []*topicModelProcess{{}, {}, {}},
+		expected: make(map[Version]Version), won: make(map[Version]bool), landedAt: make(map[string]int64),
 	}
-	processes := []*topicModelProcess{{}, {}, {}}
 	var inFlight [][]topicWrite
 	refused := make(map[Version]bool)
 	for step := range 900 {
-		p := processes[random.IntN(len(processes))]
-		if p.view == nil || m.whole.floor > 0 && m.expired > max(p.view.next, p.expiredBefore) {
-			// The log does this for a reader that may have slept through a tombstone's whole life.
-			newView(p)
+		p := m.processes[random.IntN(len(m.processes))]
+		// A store that has overslept reads the log again. Until a deletion is purged, it must be right even without that.
+		if p.view == nil || p.overslept && m.whole.floor > 0 {
+			p.view, p.overslept = newTopicView(0), false
+			p.view.keptDeletions = kept
 		}
 		switch action := random.IntN(40); {
 		case action == 0:
@@ -133,6 +136,8 @@ func raceOnModel(t *testing.T, seed uint64, kept int, outcomes map[error]int) *t
 			}
 			if !ok {
 				_, writes := planTopicWrites(p.view, []*topicCall{p.call})
+				// The garbage comes first, in the order of a map, which no seed fixes.
+				slices.SortFunc(writes[:len(p.view.garbage)], func(a, b topicWrite) int { return cmp.Compare(m.landedAt[a.key], m.landedAt[b.key]) })
 				inFlight, m.expected[p.call.claim.version] = append(inFlight, writes), p.call.expected
 				continue
 			}
