@@ -46,7 +46,7 @@ func (j Job) advanceCleaning(ctx context.Context, record *ledger.Partition, foun
 	planDone := func() bool {
 		return record.Tombstones.Ended || found.position >= min(record.Tombstones.Below, found.source.To)
 	}
-	if t := record.Tombstones; j.Extent.To < t.Dirty.To {
+	if t := record.Tombstones; t.Outdated(j.Extent.To) {
 		record.ReopenTombstones()
 	} else if t.Stage != ledger.Filling {
 		clean, err := j.isClean(ctx, lifecycle.Range{From: max(t.Dirty.From, j.Extent.From), To: min(t.Dirty.To, j.Extent.To)})

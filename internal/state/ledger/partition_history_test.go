@@ -96,3 +96,18 @@ func TestAStopBetweenTwoStretchesMayLeaveATombstone(t *testing.T) {
 		t.Error("a finished filling shows filler")
 	}
 }
+
+func TestFillerThatLandsAfterItsStretchWasSealedReopensIt(t *testing.T) {
+	p := Partition{Tombstones: Tombstones{Stage: Filling}}
+	p.WriteTombstones(30, 219, 0)
+	p.SealTombstones(190, true)
+	for end, want := range map[int64]bool{189: true, 190: false, 191: false, 220: true} {
+		if got := p.Tombstones.Outdated(end); got != want {
+			t.Errorf("with the log's end at %d the stretch is outdated: %t", end, got)
+		}
+	}
+	p.ReopenTombstones()
+	if p.SealTombstones(220, true); p.Tombstones.Dirty != span(0, 220) || p.Tombstones.Outdated(221) {
+		t.Errorf("sealed again, it is %+v", p.Tombstones)
+	}
+}

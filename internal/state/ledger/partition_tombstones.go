@@ -64,6 +64,12 @@ const progressInterval = 10_000_000
 // RollTimestamp is the least timestamp with which an append closes any segment that holds filler.
 func (t Tombstones) RollTimestamp() int64 { return t.Newest + 2 }
 
+// Outdated reports whether a log with this end no longer fits the stretch that is to be cleaned. It has lost some of
+// that filler, or it may have taken a late batch of filler that had not landed when the stretch was sealed.
+func (t Tombstones) Outdated(end int64) bool {
+	return end < t.Dirty.To || t.Dirty.Len() > 0 && t.Written == 0 && t.Dirty.To <= t.Last && t.Last < end
+}
+
 // Unclean reports whether the log may hold tombstones that the source does not have.
 func (p Partition) Unclean() bool {
 	return p.Tombstones.Written > 0 || p.Tombstones.Dirty.Len() > 0 || p.Tombstones.Stage == Superseding
@@ -144,7 +150,7 @@ func (p *Partition) SeeMarker() { p.Tombstones.NeedsMarker = true }
 // RollAgain is for filler that stays, as it does if a broker heard of segment.ms too late, or its clock is behind the records' timestamps.
 func (p *Partition) RollAgain() { p.Tombstones.Stage, p.Tombstones.Again = Rolling, true }
 
-// ReopenTombstones is for a log that has lost some of the filler that was to be cleaned. What is left of it may lie anywhere.
+// ReopenTombstones is for a stretch that is [Tombstones.Outdated]. Its filler may lie anywhere.
 func (p *Partition) ReopenTombstones() {
 	t := &p.Tombstones
 	t.Stage, t.Ended, t.Written, t.Last, t.Dirty = Filling, false, max(1, t.Written), 0, lifecycle.Range{}

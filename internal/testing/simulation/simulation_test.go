@@ -112,6 +112,7 @@ var pinnedSeeds = []uint64{
 	27274,  // mirror.TestTheNextBatchShutsOutAFenceWhoseGapALateMarkerHasFilled
 	31429,  // align.TestTheSourcesOwnTombstoneDoesNotPassForFiller
 	39192,  // recovery.TestRecordsThatReplaceALeftOutTailAreNotReached
+	59775,  // ledger.TestFillerThatLandsAfterItsStretchWasSealedReopensIt
 	7447,   // appender.TestTheRecordAfterTheLastTombstoneEndsTheFilling
 }
 
