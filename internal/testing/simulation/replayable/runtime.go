@@ -7,7 +7,10 @@ const SeedVariable = "REPLAYABLE_SEED"
 // others from a constant, so that neither the flags nor the environment shift a bubble's draws.
 const seededRandom = `package runtime
 
-import "internal/strconv"
+import (
+	"internal/strconv"
+	"unsafe"
+)
 
 var insideBubble, outsideBubble uint64
 
@@ -36,6 +39,19 @@ func replayableNext(state *uint64) uint64 {
 	return z ^ z>>31
 }
 
+// unused is the rest of the block from which a bubble's small objects are cut, since no collector needs to tell them apart.
+var unused []uint64
+
+func replayableAlloc(size uintptr) unsafe.Pointer {
+	words := int(size+7) / 8
+	if len(unused) <= words {
+		unused = make([]uint64, 1<<17)
+	}
+	object := unsafe.Pointer(&unused[0])
+	unused = unused[words:]
+	return object
+}
+
 const replayable = true
 `
 
@@ -58,7 +74,11 @@ var runtimeEdits = []Edit{
 	// With everything in one bubble, waiting for a mutex lets time pass as waiting for a channel does.
 	after("runtime2.go", "var isIdleInSynctest = [len(waitReasonStrings)]bool{",
 		"waitReasonSyncMutexLock: true, waitReasonSyncRWMutexLock: true, waitReasonSyncRWMutexRLock: true,"),
-	// With no collector, stacks never learn their usual size and all memory is fresh. These make a seed a fifth faster, and change nothing else.
+	// With no collector, objects need no bookkeeping, stacks never learn their usual size and all memory is fresh.
+	// These make a seed faster, and change nothing else.
+	after("malloc.go", "func mallocgc(size uintptr, typ *_type, needzero bool) unsafe.Pointer {",
+		"if size > 0 && size <= 32<<10 && getg().bubble != nil { return replayableAlloc(size) }"),
+	after("mfinal.go", "func SetFinalizer(obj any, finalizer any) {", "if replayable { return }"),
 	{File: "proc.go", Old: "newg = malg(stackMin)", New: "newg = malg(int32(startingStackSize))"},
 	{File: "stack.go", Old: "var startingStackSize uint32 = fixedStack", New: "var startingStackSize uint32 = 16 << 10"},
 	{File: "mem_linux.go", Old: "if debug.disablethp != 0 {\n\t\tsysNoHugePageOS(v, n)", New: "if replayable {\n\t\tsysHugePageOS(v, n)"},
