@@ -15,6 +15,8 @@ type Call struct {
 	// Connection tells the cluster's connections apart. Queued says that the request was sent before its predecessor there was answered.
 	Connection int
 	Queued     bool
+	// SentBy is when the client last wrote to the connection, by its own clock. The request was sent no later.
+	SentBy time.Time
 }
 
 // Fate is what becomes of a request. The zero Fate lets it pass.

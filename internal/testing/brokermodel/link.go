@@ -100,7 +100,7 @@ func (l *link) carryOut(request kmsg.Request) (reply kmsg.Response, alive bool) 
 	l.fate = Fate{}
 	if hook := l.hooks[l.client]; hook != nil && !l.abandoned {
 		l.unlock()
-		l.fate = hook(Call{Client: l.client, Broker: l.broker.id, Request: request, Connection: l.id, Queued: l.queued})
+		l.fate = hook(Call{Client: l.client, Broker: l.broker.id, Request: request, Connection: l.id, Queued: l.queued, SentBy: l.pipe.lastWritten()})
 		l.mu.Lock()
 	}
 	if !l.pause(l.fate.DelayRequest) || l.fate.DropRequest {

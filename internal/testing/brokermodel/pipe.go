@@ -23,7 +23,7 @@ type pipe struct {
 	requests, replies    bytes.Buffer
 	closed               bool // By the client.
 	broken               bool // By the broker or the network.
-	deadline             time.Time
+	deadline, lastWrite  time.Time
 	alarm                *time.Timer
 }
 
@@ -87,6 +87,7 @@ func (p *pipe) Write(data []byte) (int, error) {
 	case p.broken:
 		return 0, p.failure("write", os.NewSyscallError("write", syscall.EPIPE))
 	}
+	p.lastWrite = time.Now()
 	p.forBroker.Signal()
 	return p.requests.Write(data)
 }
@@ -147,6 +148,12 @@ func (p *pipe) reply(frame []byte) {
 		p.replies.Write(frame)
 		p.forClient.Broadcast()
 	}
+}
+
+func (p *pipe) lastWritten() time.Time {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.lastWrite
 }
 
 func (p *pipe) hasRequest() bool {

@@ -64,7 +64,7 @@ func (l *leg) checkNoLag(viewer string, p mirror.PartitionStatus) {
 			// In a shifted log no marker is judged, so this is the first sign that one has taken the place of a lost tail.
 			l.judgeLog(c, wrong)
 		}
-		l.judge(c, wrong, staleClaim.when(deposed), claimOnWrongLog.when(c.wrong != ""))
+		l.judge(c, wrong, staleClaim.when(deposed), claimOnWrongLog.when(c.wrong != "" || copied == nil && c.mayBeShort()))
 		return
 	}
 }
@@ -75,7 +75,7 @@ func (l *leg) checkPositionGroup(c *copyState, position int64) {
 	for _, e := range c.source.below(position) {
 		if c.destination.byID[e.id] == nil && l.needs(c, e) {
 			l.judge(c, fmt.Sprintf("its position.group is at %d, and the copy has never had record %s of offset %d", position, e.id, e.Offset),
-				claimOnWrongLog.when(c.wrong != ""), positionAfterLoss.when(c.sourceLostTail))
+				claimOnWrongLog.when(c.wrong != "" || c.mayBeShort()), positionAfterLoss.when(c.sourceLostTail))
 			return
 		}
 	}

@@ -63,6 +63,9 @@ func (l *leg) noteWrite(c *copyState, event change) {
 	}
 }
 
+// mayBeShort says that a marker may have vouched for a batch which the broker lost. The log then has nothing wrong in it, and only ends early.
+func (c *copyState) mayBeShort() bool { return c.lateWriteUnseen && !c.lostTailAt.IsZero() }
+
 // noteCommit recognizes a commit that a newer one has overtaken. The mirror cannot tell it from a consumer's.
 func (l *leg) noteCommit(event change) {
 	if event.sent.After(l.lastCommit) {
@@ -100,8 +103,11 @@ func (l *leg) lateWriteInCleanedHole(c *copyState, copied *entry) bool {
 func (l *leg) copiedPastPosition(c *copyState, copied *entry) bool {
 	forgotFence := c.heldIntoFailover && copied.Offset > c.stop.End && l.to.forgotAt.After(l.failoverBegan)
 	deposed := l.plan.ending == disaster && c.destination.staleUntil.After(l.failoverBegan)
-	c.landedLate = c.landedLate || forgotFence || deposed
-	return l.excused(c.about("records lie past the position"), reportOnWrongLog.when(c.wrong != ""), writePastFence.when(forgotFence), staleStop.when(deposed))
+	// A late write has put it too low, and the position is what the log's end implies.
+	lowered := l.plan.ending == disaster && c.lateWriteUnseen && !c.closesGaps() && copied.Offset < c.stop.Position
+	c.landedLate = c.landedLate || forgotFence || deposed || lowered
+	return l.excused(c.about("records lie past the position"),
+		reportOnWrongLog.when(c.wrong != ""), writePastFence.when(forgotFence), staleStop.when(deposed), stopBeforeFinding.when(lowered))
 }
 
 // lateWriteReported takes a report's warning of a write between the position and the fence, if one did land there.

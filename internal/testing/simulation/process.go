@@ -42,6 +42,9 @@ type process struct {
 	frozenUntil, storeAwayUntil time.Time
 }
 
+// longestOrdinaryWait is more than a request waits behind others on its connection while no fault holds one up.
+const longestOrdinaryWait = 200 * time.Millisecond
+
 // delivery is how a request came to be carried out.
 type delivery struct {
 	sent time.Time
@@ -187,6 +190,12 @@ func (p *process) request(to *site, call brokermodel.Call) brokermodel.Fate {
 	if behind {
 		l.counts["batches in flight behind another"]++
 		arrival = delivery{sent: ahead.sent, held: ahead.held || arrival.held, behind: true}
+	}
+	// A commit or a change of a topic shares its connection with other requests, and waits if one of those is held.
+	if call.Queued && s.class == metadataWrite {
+		if sent := l.trueTime(call.SentBy); time.Since(sent) > longestOrdinaryWait {
+			arrival.sent, arrival.held = sent, true
+		}
 	}
 	if s.partition != nil {
 		if s.class == markerWrite && to.leaderOnly[*s.partition] {
