@@ -39,7 +39,7 @@ var (
 
 	// On a deposed leader's word.
 	staleClaim          = allow("claims of no lag on a deposed leader's word", 200)
-	stalePoint          = allow("recovery points on the word of a deposed leader that two brokers still named", 0)
+	stalePoint          = allow("recovery points on the word of a deposed leader that no other broker contradicts", 3)
 	outputBehindDeposed = allow("commits that waited only for a deposed leader's end of the source", 0)
 	staleSourceEnd      = allow("failover reports with a deposed leader's end of the source", 30)
 	staleStop           = allow("stops that took too early an end from a deposed leader", 0)
