@@ -78,6 +78,22 @@ func TestOnlyAHaltWhoseCauseWasSeenIsExplained(t *testing.T) {
 	}
 }
 
+// A stop marks its topics one by one, and the mirror's point moves up as those that lag drop out of it.
+func TestTheMirrorsPointDoesNotSpeakOfAStoppedTopic(t *testing.T) {
+	own, whole := time.Now(), time.Now().Add(time.Minute)
+	status := mirror.Status{
+		RecoveryPoint: mirror.RecoveryPoint{At: whole},
+		Topics:        []mirror.TopicStatus{{Topic: "orders", RecoveryPoint: mirror.RecoveryPoint{At: own}}},
+	}
+	for state, want := range map[mirror.State]time.Time{mirror.Mirroring: whole, mirror.Stopping: whole, mirror.Stopped: own} {
+		var p mirror.PartitionStatus
+		p.Topic, p.State = "orders", state
+		if got := pointOf(status, p); got != checker.StampOf(want) {
+			t.Errorf("a partition that is %s is held to %v, want %v", state, got, want)
+		}
+	}
+}
+
 func TestAnyHarmFailsTheCampaign(t *testing.T) {
 	spoilers := map[string]func(*report){"only 0 of 1": func(r *report) { r.injected[0].struck = false }}
 	for _, harm := range checker.Harms {

@@ -139,24 +139,31 @@ func (l *leg) watchStatus(ctx context.Context) error {
 			continue
 		}
 		sources, destinations := l.source.logEnds(ctx, l.partitions()), l.destination.logEnds(ctx, l.partitions())
-		points, read := make(map[string]checker.Stamp), checker.Now()
-		for _, topic := range status.Topics {
-			// The whole mirror's point speaks of each topic too.
-			points[topic.Topic] = max(checker.StampOf(topic.RecoveryPoint.At), checker.StampOf(status.RecoveryPoint.At))
-		}
+		read := checker.Now()
 		l.seen.change(func() {
 			l.seen.latest, l.seen.halts = status, append(l.seen.halts, haltsIn(status)...)
 			for _, p := range status.Partitions {
 				name := checker.Partition{Topic: p.Topic, Number: p.Partition}
 				l.seen.heldBack[p.HeldBackBy]++
 				if s, valid := sampleOf(p, sources[name], destinations[name]); valid {
-					s.Asked, s.Read, s.RecoveryPoint = asked, read, points[p.Topic]
+					s.Asked, s.Read, s.RecoveryPoint = asked, read, pointOf(status, p)
 					l.seen.samples[name] = append(l.seen.samples[name], s)
 				}
 			}
 		})
 	}
 	return nil
+}
+
+// pointOf gives the latest recovery point that speaks of a partition. The whole mirror's does so until the partition is stopped.
+func pointOf(status mirror.Status, p mirror.PartitionStatus) (point checker.Stamp) {
+	if i := slices.IndexFunc(status.Topics, func(topic mirror.TopicStatus) bool { return topic.Topic == p.Topic }); i >= 0 {
+		point = checker.StampOf(status.Topics[i].RecoveryPoint.At)
+	}
+	if p.State == mirror.Stopped {
+		return point
+	}
+	return max(point, checker.StampOf(status.RecoveryPoint.At))
 }
 
 // sampleOf takes the replicas' ends in rising order. Whatever was acknowledged is on two replicas, and so below the second lowest answer.
