@@ -100,6 +100,7 @@ func (c *campaign) runEpisodes(ctx context.Context) error {
 		} else {
 			c.log.Printf("FINDING %s broke off: %v", e.names, err)
 			c.verdict.Harm(checker.BrokeOff, e.names, "%v", err)
+			c.unchecked = len(c.injected) - c.checked
 			e.save("end")
 		}
 		if broken == maxBroken {

@@ -102,7 +102,7 @@ func (l *leg) examine(ctx context.Context, end *outcome) error {
 		l.save(fmt.Sprint("leg-", l.number))
 	}
 	l.verdict.Add(v)
-	l.checked = len(l.injected)
+	l.checked = len(l.injected) - l.unchecked
 	l.measure()
 	l.log.Printf("TOTALS %s", l.summary())
 	return nil

@@ -49,9 +49,9 @@ const longRun, leastRate = 1000, 5000
 // report is the outcome of a campaign so far.
 type report struct {
 	injected []*injection
-	// checked is how many of the faults came before the last verdict.
-	checked int
-	verdict checker.Verdict
+	// checked counts the faults that a verdict has followed, and unchecked those of the legs that broke off.
+	checked, unchecked int
+	verdict            checker.Verdict
 	// records counts the committed ones, and took is the time for them, with all failovers and checks.
 	records         int64
 	took            time.Duration

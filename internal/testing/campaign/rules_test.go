@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kmsg"
 	"go.uber.org/multierr"
 
 	"github.com/clustermirror/clustermirror/internal/copying/failure"
@@ -90,6 +91,19 @@ func TestTheMirrorsPointDoesNotSpeakOfAStoppedTopic(t *testing.T) {
 		p.Topic, p.State = "orders", state
 		if got := pointOf(status, p); got != checker.StampOf(want) {
 			t.Errorf("a partition that is %s is held to %v, want %v", state, got, want)
+		}
+	}
+}
+
+func TestOnlyTheStrandedTopicMayLackAReplica(t *testing.T) {
+	for _, c := range []struct {
+		topic  string
+		inSync []int32
+		enough bool
+	}{{"e1-plain", []int32{1, 2, 3}, true}, {"e1-plain", []int32{1, 2}, false}, {strandedTopic, []int32{1, 2}, true}, {strandedTopic, []int32{1}, false}} {
+		l := layout{partitions: map[checker.Partition]kmsg.MetadataResponseTopicPartition{{Topic: c.topic}: {Leader: 1, ISR: c.inSync}}}
+		if err := l.checkInSync(); (err == nil) != c.enough {
+			t.Errorf("%s with %v in sync: %v", c.topic, c.inSync, err)
 		}
 	}
 }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -125,17 +126,26 @@ func (s *side) awaitInSync(ctx context.Context) error {
 	return await(ctx, "the replicas of "+s.name, func(ctx context.Context) error {
 		for broker := range s.brokers {
 			l, err := layoutOf(s.askOne(ctx, broker, kmsg.NewPtrMetadataRequest()))
-			if err != nil {
+			if err := cmp.Or(err, l.checkInSync()); err != nil {
 				return err
-			}
-			for name, p := range l.partitions {
-				if len(p.ISR) != brokerCount || p.Leader < 0 {
-					return fmt.Errorf("%s has leader %d and %v in sync", name, p.Leader, p.ISR)
-				}
 			}
 		}
 		return nil
 	})
+}
+
+// checkInSync asks less of the stranded topic. It is idle, and after a kill a replica can stay out of its ISR for minutes.
+func (l layout) checkInSync() error {
+	for name, p := range l.partitions {
+		wanted := brokerCount
+		if name.Topic == strandedTopic {
+			wanted--
+		}
+		if len(p.ISR) < wanted || p.Leader < 0 {
+			return fmt.Errorf("%s has leader %d and %v in sync", name, p.Leader, p.ISR)
+		}
+	}
+	return nil
 }
 
 // logEnds asks each replica where its own log ends, and gives the answers by partition in rising order.
